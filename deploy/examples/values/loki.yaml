@@ -4,6 +4,10 @@ ingester:
   podLabels:
     drainwell.dev/enabled: "true"
   podAnnotations:
+    # Keep this. A drained update would run on-prepare in every pod, and nothing undoes that in the replacement.
+    # Caution: after a scale-down, a pod that you add again may find its partition inactive,
+    # and take no writes. Send it DELETE /ingester/prepare_partition_downscale.
+    drainwell.dev/drain-on: scale-down
     # Longer than query_ingesters_within.
     drainwell.dev/delay: 4h
     # Marks the partition inactive. Loki spells its paths with underscores.

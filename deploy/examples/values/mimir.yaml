@@ -4,6 +4,10 @@ ingester:
   podLabels:
     drainwell.dev/enabled: "true"
   podAnnotations:
+    # Keep this. A drained update would run on-prepare in every pod, and nothing undoes that in the replacement.
+    # Caution: after a scale-down, a pod that you add again may find its predecessor's entry read-only, if the ring still has it,
+    # and take no writes. Send it DELETE on the on-prepare path.
+    drainwell.dev/drain-on: scale-down
     # Longer than -querier.query-store-after, so that queriers have turned to the store for what this pod holds.
     drainwell.dev/delay: 13h
     # Distributors find ingesters through the ring, so no port is gated. This makes the ingester read-only there.

@@ -4,6 +4,10 @@ liveStore:
   podLabels:
     drainwell.dev/enabled: "true"
   podAnnotations:
+    # Keep this. A drained update would run on-prepare in every pod, and nothing undoes that in the replacement.
+    # Caution: after a scale-down, a pod that you add again may find its partition inactive,
+    # and take no writes. Send it DELETE /live-store/prepare-partition-downscale.
+    drainwell.dev/drain-on: scale-down
     # Longer than queriers ask live-stores for recent traces.
     drainwell.dev/delay: 1h
     # Marks the partition inactive.
