@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Builds test programs with cargo and runs them: those in tests/tests against the cluster, the rest as they are.
+# Builds test programs with cargo and runs them: those in tests/e2e/tests against the cluster, the rest as they are.
 
 : "${root:?}"
 
@@ -10,7 +10,7 @@ build_tests() {
     jq -r 'select(.executable and .profile.test) | [.target.src_path, .manifest_path, .executable] | @tsv' | sort
 }
 
-needs_cluster() { [[ $1 == "$root"/tests/tests/* ]]; }
+needs_cluster() { [[ $1 == "$root"/tests/e2e/tests/* ]]; }
 
 # run_test SOURCE MANIFEST PROGRAM [ARG]...
 run_test() (

@@ -121,7 +121,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn i5_an_ipv6_pod_is_called_at_its_bracketed_address() {
+    fn an_ipv6_pod_is_called_at_its_bracketed_address() {
         let url = reqwest::Url::parse(&url("fd00::5".parse().unwrap(), ADMIN_PORT, PREPARE_PATH)).unwrap();
         assert_eq!(url.as_str(), "http://[fd00::5]:9820/prepare-downscale");
     }

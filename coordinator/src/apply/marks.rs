@@ -64,7 +64,7 @@ mod tests {
     }
 
     #[test]
-    fn c2_a_cancel_leaves_no_mark_and_restores_the_owners_deletion_cost() {
+    fn a_cancel_leaves_no_mark_and_restores_the_owners_deletion_cost() {
         let mut pod = pod();
         write(&mut pod, &released());
         assert_eq!(pod["metadata"]["annotations"][DELETION_COST], i32::MIN.to_string());

@@ -114,7 +114,7 @@ async fn a_leader_that_stops_hands_over_at_once() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn l6_the_holders_clock_does_not_decide_when_its_lease_ends() {
+async fn the_holders_clock_does_not_decide_when_its_lease_ends() {
     for renewed in [jiff::Timestamp::UNIX_EPOCH, "2999-01-01T00:00:00Z".parse().unwrap()] {
         let spec = LeaseSpec {
             holder_identity: Some("gone".to_owned()),

@@ -109,7 +109,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn i8_a_scale_without_replicas_means_zero() {
+    fn a_scale_without_replicas_means_zero() {
         let object = json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": {}, "spec": {}, "status": {"replicas": 3}});
         assert_eq!(scale(&serde_json::from_value(object).unwrap()), Scale { replicas: 0, status_replicas: 3 });
     }

@@ -30,7 +30,7 @@ fn resize(world: &mut World, sizes: [u32; 2]) {
 }
 
 #[test]
-fn a1_the_retry_window_keeps_an_aborted_canary_through_the_steps_of_its_retry() {
+fn the_retry_window_keeps_an_aborted_canary_through_the_steps_of_its_retry() {
     let mut world = rollout(3, &[("retry-window", "10m")]);
     update(&mut world, 3);
     argo(&mut world).aborted = true;
@@ -87,7 +87,7 @@ fn a_scale_down_does_not_cut_the_retry_window_short() {
 }
 
 #[test]
-fn a3_a_declared_scale_down_reopens_its_pods_for_an_update_and_chooses_again_after_it() {
+fn a_declared_scale_down_reopens_its_pods_for_an_update_and_chooses_again_after_it() {
     let mut world = rollout(2, &[("replicas", "1")]);
     assert_eq!(world.closed(), [1]);
     update(&mut world, 2);
@@ -100,7 +100,7 @@ fn a3_a_declared_scale_down_reopens_its_pods_for_an_update_and_chooses_again_aft
 }
 
 #[test]
-fn a2_a_stable_replica_set_left_at_another_size_after_the_switch_is_named() {
+fn a_stable_replica_set_left_at_another_size_after_the_switch_is_named() {
     for (size, sizes, is_named) in [(3, [2, 3], true), (1, [2, 1], true), (3, [3, 2], false), (3, [3, 3], false)] {
         let mut world = rollout(2, &[]);
         update(&mut world, 2);

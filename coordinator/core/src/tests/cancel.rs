@@ -6,7 +6,7 @@ use super::world::World;
 use crate::{Ingest, Marks, Phase};
 
 #[test]
-fn c1_a_failed_cancel_is_retried_and_the_label_waits_for_it() {
+fn a_failed_cancel_is_retried_and_the_label_waits_for_it() {
     let mut world = World::stateful_set(5, &[]);
     world.sidecar(4).down = true;
     world.declare(2);
@@ -19,7 +19,7 @@ fn c1_a_failed_cancel_is_retried_and_the_label_waits_for_it() {
 }
 
 #[test]
-fn c2_a_drain_that_never_ends_delays_no_scale_up_and_leaves_no_mark() {
+fn a_drain_that_never_ends_delays_no_scale_up_and_leaves_no_mark() {
     let mut world = World::stateful_set(3, &[]);
     world.sidecar(2).check = Some(false);
     world.declare(2);
@@ -30,7 +30,7 @@ fn c2_a_drain_that_never_ends_delays_no_scale_up_and_leaves_no_mark() {
 }
 
 #[test]
-fn c5_a_seal_that_cannot_be_undone_blocks_and_is_retried_ever_more_rarely() {
+fn a_seal_that_cannot_be_undone_blocks_and_is_retried_ever_more_rarely() {
     let mut world = World::stateful_set(2, &[]);
     world.sidecar(1).irreversible = true;
     world.scale(1);
@@ -44,7 +44,7 @@ fn c5_a_seal_that_cannot_be_undone_blocks_and_is_retried_ever_more_rarely() {
 }
 
 #[test]
-fn l2_our_own_cancel_is_not_taken_for_a_manual_one() {
+fn our_own_cancel_is_not_taken_for_a_manual_one() {
     let mut world = World::stateful_set(3, &[]);
     for size in [2, 3, 2] {
         world.declare(size);
@@ -55,7 +55,7 @@ fn l2_our_own_cancel_is_not_taken_for_a_manual_one() {
 }
 
 #[test]
-fn l3_a_delete_by_hand_before_the_stamp_is_a_manual_cancel() {
+fn a_delete_by_hand_before_the_stamp_is_a_manual_cancel() {
     let mut world = World::stateful_set(3, &[("replicas", "1")]);
     world.pod(2).marks.prepared_at = None;
     world.sidecar(2).closed_at = None;

@@ -4,7 +4,7 @@ use super::world::World;
 use crate::{Phase, Set, Step, Wait, plan};
 
 #[test]
-fn i6_each_pod_has_its_own_clock() {
+fn each_pod_has_its_own_clock() {
     for mut world in [World::stateful_set(10, &[]), World::deployment(10, &[])] {
         world.declare(8);
         world.pass(40);
@@ -19,7 +19,7 @@ fn i6_each_pod_has_its_own_clock() {
 }
 
 #[test]
-fn i1_i8_a_finished_scale_ignores_no_new_size_not_even_zero() {
+fn a_finished_scale_ignores_no_new_size_not_even_zero() {
     let mut world = World::stateful_set(2, &[]);
     for size in [1, 0, 3] {
         world.declare(size);
@@ -47,7 +47,7 @@ fn an_idle_workload_needs_no_step_and_no_timer() {
 }
 
 #[test]
-fn d2_a_failing_check_outlasts_the_delay_and_keeps_lower_pods_unsealed() {
+fn a_failing_check_outlasts_the_delay_and_keeps_lower_pods_unsealed() {
     let mut world = World::stateful_set(4, &[]);
     world.sidecar(3).check = Some(false);
     world.declare(2);
@@ -69,7 +69,7 @@ fn a_seal_waits_for_a_live_read() {
 }
 
 #[test]
-fn l7_an_application_restart_takes_a_release_back() {
+fn an_application_restart_takes_a_release_back() {
     let mut world = World::stateful_set(2, &[]);
     world.scale(1);
     world.pass(60);
@@ -89,7 +89,7 @@ fn a_direct_lowering_is_undone_and_closes_nothing() {
 }
 
 #[test]
-fn i4_a_writer_that_keeps_fighting_is_reported_and_answered_ever_more_slowly() {
+fn a_writer_that_keeps_fighting_is_reported_and_answered_ever_more_slowly() {
     let mut world = World::stateful_set(3, &[("replicas", "3")]);
     let mut pauses = Vec::new();
     for _ in 0..4 {

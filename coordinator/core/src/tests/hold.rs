@@ -33,7 +33,7 @@ fn under_parallel_a_stuck_pod_keeps_no_other() {
 }
 
 #[test]
-fn d5_a_bystander_that_turns_not_ready_does_not_take_the_drained_pods_place() {
+fn a_bystander_that_turns_not_ready_does_not_take_the_drained_pods_place() {
     let mut world = World::deployment(3, &[]);
     world.scale(2);
     assert_eq!(world.closed(), [2]);
@@ -101,7 +101,7 @@ fn a_stateful_set_update_drains_from_the_top_and_never_its_last_open_pod() {
 }
 
 #[test]
-fn d7_a_pod_that_is_back_in_range_stops_owning_its_claim() {
+fn a_pod_that_is_back_in_range_stops_owning_its_claim() {
     let mut world = World::stateful_set(3, &[]);
     world.ordinals().deletes_claims = true;
     world.pod(2).claims = vec!["data-w-2".to_owned()];

@@ -4,7 +4,7 @@ use super::world::{World, seen};
 use crate::{Claim, Endpoint, Life, Phase, Release, Time, Wait};
 
 #[test]
-fn d6_an_unreachable_pod_blocks_until_it_is_forced() {
+fn an_unreachable_pod_blocks_until_it_is_forced() {
     let mut world = World::stateful_set(2, &[]);
     world.sidecar(1).down = true;
     world.declare(1);

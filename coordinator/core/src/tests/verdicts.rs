@@ -36,7 +36,7 @@ fn the_gate_passes_a_pod_that_can_hold_nothing() {
 }
 
 #[test]
-fn l5_a_late_delete_for_an_earlier_size_is_not_taken_for_an_update() {
+fn a_late_delete_for_an_earlier_size_is_not_taken_for_an_update() {
     let mut world = World::stateful_set(5, &[("drain-on", "scale-down")]);
     assert!(is_refused(&gate(&mut world, 4, true)));
     world.ordinals().update_revision = "b".to_owned();

@@ -151,7 +151,7 @@ fn down(zone: &Workload) -> usize {
 }
 
 #[test]
-fn z1_zones_that_are_ripe_together_all_shrink_a_gap_apart() {
+fn zones_that_are_ripe_together_all_shrink_a_gap_apart() {
     for seed in 0..20 {
         let mut model = Model::new(seed, |name| zone(name, 2, 10 * SECOND, 1));
         model.run(600);

@@ -87,7 +87,7 @@ fn draining(hooks: usize, check: bool) -> World {
 }
 
 #[test]
-fn l6_a_jump_of_the_wall_clock_moves_neither_the_timestamp_nor_the_delay() {
+fn a_jump_of_the_wall_clock_moves_neither_the_timestamp_nor_the_delay() {
     let mut world = draining(0, false);
     for (jump, elapsed_ms) in [(3600, 1000), (-7200, 2000)] {
         world.now.unix = world.now.unix.saturating_add_signed(jump);
@@ -124,7 +124,7 @@ fn a_check_that_began_before_a_seal_does_not_judge_it() {
 }
 
 #[test]
-fn l2_an_unsaved_cancel_is_not_reported_under_the_draining_epoch() {
+fn an_unsaved_cancel_is_not_reported_under_the_draining_epoch() {
     let mut world = draining(0, false);
     world.machine.call(&signed(Action::Cancel, 2, 0), world.now);
     assert!(matches!(world.machine.status(world.now, 0), Status { state: State::Reopening, epoch: 2, .. }));

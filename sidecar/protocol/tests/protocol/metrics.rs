@@ -49,7 +49,7 @@ fn each_operator_compares_as_written() {
 }
 
 #[test]
-fn d2_what_is_unknown_never_passes() {
+fn what_is_unknown_never_passes() {
     for page in
         ["", "<html>q 0</html>", "q NaN", "q 0\nq{a=\"b 7", "q 0\nq{a=\"b\"}", "q +Inf\nq{a=\"b\"} -Inf", "# q 0"]
     {

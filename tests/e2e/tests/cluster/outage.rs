@@ -1,0 +1,54 @@
+//! While the coordinator is down.
+
+use std::time::Instant;
+
+use drainwell_tests::harness::*;
+
+use crate::expect;
+
+#[test]
+fn killing_the_coordinator_neither_restarts_nor_shortens_a_clock() {
+    let t = Test::exclusive();
+    let app = t.start(&Workload::stateful_set("ingester", 1).declared().policy("delay", "1h"));
+    app.declare(0);
+    let pod = app.wait_draining(1).remove(0);
+    let prepared = Instant::now();
+    std::thread::sleep(secs(8));
+
+    t.install().kill();
+    Install::wait_ready();
+    // The delay ends a little from now. A clock that began again with the new coordinator would run at least 8 s longer.
+    let delay = secs(prepared.elapsed().as_secs() + 4);
+    app.policy("delay", &format!("{}s", delay.as_secs()));
+
+    expect::drained(&t, &pod, delay);
+    let seen = t.wait_deleted(pod.uid());
+    for mark in ["epoch", "prepared-at"] {
+        assert_eq!(seen.pod.annotation(mark), pod.annotation(mark));
+    }
+    assert!(seen.deleted.unwrap() < prepared + delay + secs(8), "{:?}", seen.closed_for());
+}
+
+#[test]
+fn an_outage_keeps_managed_pods_and_leaves_other_workloads_alone() {
+    let t = Test::exclusive();
+    let managed = t.create(&Workload::stateful_set("managed", 1).policy("delay", "0s"));
+    let plain = t.start(&Workload::deployment("plain", 2).unmanaged());
+    let held = managed.wait_open(1);
+    t.install().stop();
+    managed.scale(0);
+
+    plain.scale(1);
+    let evicted = plain.wait_open(1).remove(0);
+    evicted.evict().ok();
+    t.wait_deleted(evicted.uid());
+    let updated = plain.wait_open(1).remove(0);
+    t.kubectl("rollout restart deployment/plain");
+    t.wait_deleted(updated.uid());
+    plain.wait_open(1);
+
+    t.wait_event(&["FailedDelete", "managed-0"]);
+    assert_eq!(managed.pods(), held);
+    t.install().start();
+    expect::drained(&t, &held[0], secs(0));
+}
