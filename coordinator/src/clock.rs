@@ -1,20 +1,40 @@
 //! The coordinator's time, and its written form.
 
-use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use drainwell_core::Time;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-static START: LazyLock<(Instant, Time)> = LazyLock::new(|| (Instant::now(), wall()));
-
-/// The wall clock at start plus the time since, so that a jump moves no timer.
-pub fn now() -> Time {
-    START.1 + START.0.elapsed()
+/// A replica's only source of time. It advances with tokio's clock, so a jump of the system's moves no timer.
+#[derive(Clone, Copy, Debug)]
+pub struct Clock {
+    started: Instant,
+    time_at_start: Time,
+    follows_system: bool,
 }
 
-pub fn wall() -> Time {
+impl Clock {
+    pub fn system() -> Self {
+        Self { follows_system: true, ..Self::starting_at(system_time()) }
+    }
+
+    /// A clock that never reads the system's, for a runtime whose time is paused.
+    pub fn starting_at(time: Time) -> Self {
+        Self { started: Instant::now(), time_at_start: time, follows_system: false }
+    }
+
+    pub fn now(&self) -> Time {
+        self.time_at_start + self.started.elapsed()
+    }
+
+    /// The time of day, jumps included, to compare with one that an application gave.
+    pub(crate) fn wall(&self) -> Time {
+        if self.follows_system { system_time() } else { self.now() }
+    }
+}
+
+fn system_time() -> Time {
     Time(0) + SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or(Duration::ZERO)
 }
 

@@ -1,22 +1,23 @@
-//! The coordinator: it observes the cluster, applies the core's plans, reports on them, and answers the webhooks.
+//! The coordinator: it caches the cluster, carries out the core's plans, reports on them, and answers the webhooks.
+//!
+//! Each module uses only those that are declared below it.
 
-mod api;
-mod apply;
-mod check;
 pub mod cli;
+
+mod server;
+
+pub mod replica;
+
+mod webhooks;
+
+mod reconcile;
+
+mod pods;
+mod status;
+
+mod cache;
+
+mod k8s;
+
 mod clock;
 pub mod drain;
-mod engine;
-mod inject;
-mod lease;
-mod observe;
-mod read;
-mod replica;
-mod report;
-mod rest;
-mod serve;
-mod signing_key;
-mod tls;
-mod uninstall;
-mod watch;
-mod webhook;

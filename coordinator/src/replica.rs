@@ -1,163 +1,118 @@
-//! The life of one coordinator replica: bind, fetch its keys, serve and stand for leader, then stop in order.
+//! One coordinator replica, put together from what it is given: it opens no socket and reads no file or clock itself.
+//!
+//! The program gives it a real cluster. The simulation gives it a fake one, on a paused clock.
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::Context;
-use kube::{Api, Client};
-use prometheus::{IntGauge, Registry, opts};
-use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
+use axum::Router;
+use drainwell_protocol::token::Signer;
+use prometheus::Registry;
 use tokio::sync::watch;
 
-use crate::cli::flags::Flags;
-use crate::lease::{self, Election};
-use crate::serve::health::{self, Stage};
-use crate::serve::{requests, serve};
-use crate::tls::Certificate;
-use crate::tls::files::Files;
-use crate::tls::own::Own;
-use crate::watch::changes;
-use crate::{api, engine, inject, signing_key, webhook};
+use crate::cache::{Cache, WorkloadKey, reflector};
+pub use crate::clock::Clock;
+use crate::k8s::{ApiServer, WriteLimiter};
+use crate::pods::PodClient;
+pub use crate::pods::PodTransport;
+use crate::reconcile::{self, Executor};
+use crate::status::Reporter;
+pub use crate::webhooks::inject::SidecarTemplate;
+use crate::webhooks::{self, inject};
 
-const HTTPS_PORT: u16 = 9443;
-const METRICS_PORT: u16 = 9830;
+/// What the flags choose.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    /// Also act on rollout-operator's labels and annotations.
+    pub grafana_annotations: bool,
+    /// This replica's name in Events.
+    pub identity: String,
+    pub sidecar: SidecarTemplate,
+}
 
-pub async fn run(flags: Flags) -> anyhow::Result<()> {
-    exit_on_panic();
-    let stage = watch::Sender::new(Stage::Starting("the signing key"));
-    stop_on_signal(stage.clone()).context("cannot listen for signals")?;
-    let mut cluster = kube::Config::infer().await.context("cannot find a cluster: run in a pod, or set KUBECONFIG")?;
-    // Every write rests on what was last seen, so a failed one is decided again, never resent.
-    cluster.default_retry = false;
-    if let Some(namespace) = &flags.namespace {
-        cluster.default_namespace.clone_from(namespace);
+/// Everything outside the replica that it touches.
+pub struct Environment {
+    pub client: kube::Client,
+    pub clock: Clock,
+    pub pods: Arc<dyn PodTransport>,
+    /// The key that signs calls to sidecars.
+    pub signer: watch::Receiver<Arc<Signer>>,
+    pub registry: Registry,
+}
+
+#[derive(Clone)]
+pub struct Replica {
+    namespaces: Vec<String>,
+    executor: Arc<Executor>,
+    reporter: Arc<Reporter>,
+    signer: watch::Receiver<Arc<Signer>>,
+    webhooks: Router,
+    synced: Arc<AtomicBool>,
+}
+
+impl Replica {
+    /// Starts nothing.
+    pub fn new(settings: Settings, environment: Environment) -> prometheus::Result<Self> {
+        let Settings { namespaces, grafana_annotations, identity, sidecar } = settings;
+        let Environment { client, clock, pods, signer, registry } = environment;
+        let api = ApiServer(client);
+        let cache = Cache::new(grafana_annotations, clock);
+        let pods = Arc::new(PodClient::new(pods, signer.clone(), clock));
+        let limiter = Arc::new(WriteLimiter::new(clock));
+        let reporter =
+            Arc::new(Reporter::new(api.clone(), cache.clone(), limiter.clone(), clock, identity, &registry)?);
+        let context = webhooks::Context {
+            api: api.clone(),
+            cache: cache.clone(),
+            pods: pods.clone(),
+            reporter: reporter.clone(),
+            clock,
+        };
+        let webhooks = webhooks::router(context).merge(inject::router(sidecar, signer.clone(), &registry)?);
+        let executor = Arc::new(Executor { api, cache, pods, limiter, clock });
+        Ok(Self { namespaces, executor, reporter, signer, webhooks, synced: Arc::default() })
     }
-    let client = Client::try_from(cluster.clone()).context("cannot make a Kubernetes client")?;
-    let https = bind(flags.https_address, HTTPS_PORT).await?;
-    let metrics = bind(flags.metrics_address, METRICS_PORT).await?;
-    let identity = flags.identity.clone().unwrap_or_else(default_identity);
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, namespace = cluster.default_namespace, "starting");
 
-    let registry = Registry::new();
-    let (leading, is_leading) = watch::channel(false);
-    report_role(&registry, is_leading.clone())?;
-    tokio::spawn(serve(metrics, None, health::router(stage.subscribe(), registry.clone()), std::future::pending()));
-    let certificate = keep_certificate(&flags, &client, &registry).await?;
-    let keys = async {
-        let signer = signing_key::follow(Api::default_namespaced(client.clone())).await;
-        advance(&stage, Stage::Starting("the certificate, and its caBundle"));
-        certificate.loaded().await;
-        signer
-    };
-    let signer = tokio::select! {
-        signer = keys => signer,
-        () = stopping(&stage) => return Ok(()),
-    };
-
-    let namespaces = flags.scope.namespaces();
-    let config = engine::Config {
-        namespaces: namespaces.clone(),
-        grafana: flags.grafana_annotations,
-        identity: identity.clone(),
-    };
-    let engine = engine::start(client.clone(), config, signer.clone(), is_leading, &registry)?;
-    let template = inject::Template {
-        image: flags.sidecar_image,
-        resources: flags.sidecar_resources,
-        pull_secrets: flags.sidecar_pull_secret,
-    };
-    let (groups, watches) = (engine.clone(), engine.clone());
-    let routes = api::router(&cluster, namespaces, Box::new(move |namespace, name| groups.group(namespace, name)))
-        .merge(inject::router(template, signer, &registry)?)
-        .merge(webhook::router(engine.clone()));
-    let routes = requests::limit(routes, stage.subscribe(), &registry)?;
-    advance(&stage, Stage::Running(Arc::new(move || watches.waiting_for())));
-
-    let leases = Api::default_namespaced(client);
-    let election = Election { api: leases.clone(), identity, duration: flags.lease_duration, leading };
-    let unlisted = async {
-        stopping(&stage).await;
-        tokio::time::sleep(flags.shutdown_delay).await;
-    };
-    tokio::join!(
-        election.run(changes(leases, lease::NAME), stopping(&stage)),
-        serve(https, Some(certificate.acceptor()), routes, unlisted),
-    );
-    tracing::info!("stopped");
-    Ok(())
-}
-
-/// A replica that has lost a task would still look healthy. A new one picks every drain up from the cluster.
-fn exit_on_panic() {
-    let report = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        std::process::exit(101);
-    }));
-}
-
-fn stop_on_signal(stage: watch::Sender<Stage>) -> std::io::Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    tokio::spawn(async move {
+    /// Watches the cluster, and acts whenever `leading` is true. Dropping the future ends every task of the replica.
+    pub async fn run(&self, leading: watch::Receiver<bool>) {
+        let Executor { api, cache, .. } = &*self.executor;
+        let reflectors = reflector::start_all(api, cache, &self.namespaces);
+        let reconcile = async {
+            while !cache.lock().waiting_for().is_empty() {
+                cache.changed().await;
+            }
+            self.synced.store(true, Ordering::Relaxed);
+            reconcile::run(self.executor.clone(), self.reporter.clone(), self.signer.clone(), leading).await;
+        };
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            biased;
+            () = reflectors => {}
+            () = reconcile => {}
+            () = self.reporter.run() => {}
         }
-        tracing::info!("shutting down");
-        stage.send_replace(Stage::Stopping);
-    });
-    Ok(())
-}
-
-fn advance(stage: &watch::Sender<Stage>, next: Stage) {
-    stage.send_modify(|stage| {
-        if !matches!(stage, Stage::Stopping) {
-            *stage = next;
-        }
-    });
-}
-
-async fn stopping(stage: &watch::Sender<Stage>) {
-    stage.subscribe().wait_for(|stage| matches!(stage, Stage::Stopping)).await.expect("the caller holds the sender");
-}
-
-/// Without an address, listens on both IP versions, or on IPv4 where the kernel has no IPv6.
-async fn bind(address: Option<SocketAddr>, port: u16) -> anyhow::Result<TcpListener> {
-    let everywhere = || vec![(Ipv6Addr::UNSPECIFIED, port).into(), (Ipv4Addr::UNSPECIFIED, port).into()];
-    let addresses = address.map_or_else(everywhere, |address| vec![address]);
-    TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot listen on {}", addresses[0]))
-}
-
-fn default_identity() -> String {
-    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "drainwell".to_owned());
-    format!("{}-{}", host.trim(), std::process::id())
-}
-
-async fn keep_certificate(flags: &Flags, client: &Client, registry: &Registry) -> anyhow::Result<Certificate> {
-    let certificate = Certificate::new(registry)?;
-    if let Some(folder) = flags.tls_dir.clone() {
-        let files = Files { folder, certificate: certificate.clone() };
-        files.load().await.context("--tls-dir")?;
-        tokio::spawn(files.run());
-    } else {
-        let own = Own::new(client, &flags.webhook_configuration, flags.certificate_lifetime, certificate.clone());
-        tokio::spawn(own.run());
     }
-    Ok(certificate)
-}
 
-fn report_role(registry: &Registry, mut leading: watch::Receiver<bool>) -> prometheus::Result<()> {
-    let build = opts!("drainwell_build_info", "Always 1; the label holds the coordinator's version.");
-    let build = IntGauge::with_opts(build.const_label("version", env!("CARGO_PKG_VERSION")))?;
-    build.set(1);
-    registry.register(Box::new(build))?;
-    let leader = IntGauge::new("drainwell_leader", "1 on the replica that acts, 0 on a standby.")?;
-    registry.register(Box::new(leader.clone()))?;
-    tokio::spawn(async move {
-        while leading.changed().await.is_ok() {
-            leader.set(i64::from(*leading.borrow_and_update()));
+    /// Answers an AdmissionReview that is posted to `/inject`, `/gate`, `/workload` or `/eviction`.
+    pub fn webhooks(&self) -> Router {
+        self.webhooks.clone()
+    }
+
+    /// What keeps the replica from being ready. Watches that start after the first sync do not count.
+    pub fn waiting_for(&self) -> Vec<String> {
+        if self.synced.load(Ordering::Relaxed) {
+            return Vec::new();
         }
-    });
-    Ok(())
+        let unsynced = self.executor.cache.lock().waiting_for();
+        if unsynced.is_empty() { vec!["the watches".to_owned()] } else { unsynced }
+    }
+
+    /// The Drains of this one's group, itself included.
+    pub(crate) fn group(&self, namespace: &str, drain: &str) -> Vec<String> {
+        match WorkloadKey::of_drain(namespace, drain) {
+            Some(key) => self.executor.cache.lock().group(&key).iter().map(WorkloadKey::drain_name).collect(),
+            None => vec![drain.to_owned()],
+        }
+    }
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tracing_subscriber::filter::Targets;
 
-use crate::api::caller::is_label;
+use crate::server::api::caller::is_label;
 
 const RESOURCES: &str = r#"{"requests":{"cpu":"10m","memory":"16Mi"},"limits":{"cpu":"1","memory":"128Mi"}}"#;
 

@@ -1,6 +1,9 @@
 //! The program: parses the command line and runs the command.
 
+mod check;
 pub mod flags;
+mod serve;
+mod uninstall;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -13,8 +16,8 @@ use kube::CustomResourceExt;
 use tracing_subscriber::prelude::*;
 
 use crate::drain::Drain;
-use crate::rest::Rest;
-use crate::{check, replica, tls, uninstall};
+use crate::k8s::ApiServer;
+use crate::server::tls;
 
 /// Shorter than the deadline of the chart's Job, so that the reason is printed.
 const UNINSTALL_LIMIT: Duration = Duration::from_secs(90);
@@ -26,7 +29,7 @@ pub fn main() -> ExitCode {
     let result = match command {
         None => {
             start_logging(&flags);
-            if let Err(error) = block_on(replica::run(flags)) {
+            if let Err(error) = block_on(serve::run(flags)) {
                 tracing::error!("{error:#}");
                 return ExitCode::FAILURE;
             }
@@ -67,7 +70,7 @@ fn crd() -> anyhow::Result<()> {
 }
 
 async fn uninstall_check(scope: Scope) -> anyhow::Result<()> {
-    let rest = Rest(kube::Client::try_default().await.context("cannot find a cluster")?);
+    let rest = ApiServer(kube::Client::try_default().await.context("cannot find a cluster")?);
     let survey = tokio::time::timeout(UNINSTALL_LIMIT, uninstall::obstacles(&rest, &scope.namespaces())).await;
     let obstacles = survey.context("the API server did not answer in time")?.context("cannot list the pods")?;
     if obstacles.is_empty() {

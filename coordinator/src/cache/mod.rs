@@ -1,0 +1,48 @@
+//! What is known of the cluster. Reflectors fill a store with slim facts, and the core's snapshots are made from it.
+
+mod key;
+pub mod live;
+mod namespace;
+pub mod read;
+pub mod reflector;
+pub mod scale_source;
+pub mod snapshot;
+mod store;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use tokio::sync::Notify;
+
+pub use self::key::WorkloadKey;
+pub use self::namespace::NamespaceCache;
+pub use self::store::{Changes, Store};
+use crate::clock::Clock;
+
+/// The store, as the reflectors, the reconciler and the webhooks share it.
+#[derive(Clone)]
+pub struct Cache {
+    store: Arc<Mutex<Store>>,
+    changed: Arc<Notify>,
+}
+
+impl Cache {
+    pub fn new(grafana: bool, clock: Clock) -> Self {
+        Self { store: Arc::new(Mutex::new(Store::new(grafana, clock))), changed: Arc::default() }
+    }
+
+    /// Never held across an await.
+    pub fn lock(&self) -> MutexGuard<'_, Store> {
+        self.store.lock().expect("a panic ends the process")
+    }
+
+    /// Changes the store and wakes the reconciler.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Store) -> T) -> T {
+        let result = change(&mut self.lock());
+        self.changed.notify_one();
+        result
+    }
+
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+}

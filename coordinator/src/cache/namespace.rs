@@ -1,0 +1,185 @@
+//! One namespace's objects, indexed by name, by controller and by group.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use drainwell_core::config::services::Service;
+use drainwell_core::config::{Description, rollout};
+use drainwell_core::{Config, Kind};
+
+use crate::cache::read::manifest::WorkloadFacts;
+use crate::cache::read::pod::PodFacts;
+use crate::cache::read::related::DrainFacts;
+use crate::cache::read::selector::Selector;
+use crate::cache::read::{Facts, Object};
+use crate::k8s::ObjectKind;
+
+/// A workload within its namespace. Name first, which is the order of a group's zones.
+pub(super) type Id = (String, Kind);
+
+/// Which watch, and which of its lists, last delivered an object.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Origin {
+    pub reflector: u64,
+    pub list: u64,
+}
+
+pub(super) struct Entry {
+    pub object: Object,
+    pub origin: Origin,
+}
+
+#[derive(Default)]
+pub struct NamespaceCache {
+    entries: BTreeMap<ObjectKind, BTreeMap<String, Entry>>,
+    /// The names of the pods or ReplicaSets of each controller, by its UID.
+    children: HashMap<String, BTreeSet<String>>,
+    /// Of the managed workloads only.
+    pub(super) configs: BTreeMap<Id, Arc<Config>>,
+    groups: HashMap<String, BTreeSet<Id>>,
+}
+
+impl NamespaceCache {
+    pub fn get(&self, class: ObjectKind, name: &str) -> Option<&Object> {
+        self.entry(class, name).map(|entry| &entry.object)
+    }
+
+    pub(super) fn entry(&self, class: ObjectKind, name: &str) -> Option<&Entry> {
+        self.entries.get(&class)?.get(name)
+    }
+
+    pub(super) fn entries(&self, class: ObjectKind) -> impl Iterator<Item = &Entry> {
+        self.entries.get(&class).into_iter().flat_map(BTreeMap::values)
+    }
+
+    pub fn all(&self, class: ObjectKind) -> impl Iterator<Item = &Object> {
+        self.entries(class).map(|entry| &entry.object)
+    }
+
+    pub fn children(&self, class: ObjectKind, uid: &str) -> impl Iterator<Item = &Object> {
+        self.children.get(uid).into_iter().flatten().filter_map(move |name| self.get(class, name))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.entries.values().all(BTreeMap::is_empty)
+    }
+
+    /// Puts `entry` in the place of the object of this name.
+    pub(super) fn replace(&mut self, class: ObjectKind, name: &str, entry: Option<Entry>) {
+        let table = self.entries.entry(class).or_default();
+        let parent = |entry: &Entry| {
+            let controller =
+                entry.object.controller.as_ref().filter(|_| matches!(class, ObjectKind::Pod | ObjectKind::ReplicaSet));
+            controller.map(|controller| controller.uid.clone())
+        };
+        let new_parent = entry.as_ref().and_then(parent);
+        let old = match entry {
+            Some(entry) => table.insert(name.to_owned(), entry),
+            None => table.remove(name),
+        };
+        let old_parent = old.as_ref().and_then(parent);
+        relink(&mut self.children, old_parent, new_parent, name.to_owned());
+    }
+
+    pub fn workload(&self, kind: Kind, name: &str) -> Option<&WorkloadFacts> {
+        self.get(ObjectKind::Workload(kind), name).and_then(Object::workload)
+    }
+
+    /// `None` unless the workload is managed.
+    pub fn config(&self, key: &super::WorkloadKey) -> Option<&Arc<Config>> {
+        self.configs.get(&(key.name.clone(), key.kind))
+    }
+
+    pub fn pod(&self, name: &str) -> Option<&PodFacts> {
+        self.get(ObjectKind::Pod, name).and_then(Object::pod)
+    }
+
+    pub fn drain(&self, name: &str) -> Option<&DrainFacts> {
+        self.get(ObjectKind::Drain, name)
+            .and_then(|object| if let Facts::Drain(it) = &object.facts { Some(&**it) } else { None })
+    }
+
+    pub fn services(&self) -> impl Iterator<Item = &Service> {
+        self.all(ObjectKind::Service)
+            .filter_map(|object| if let Facts::Service(it) = &object.facts { Some(it) } else { None })
+    }
+
+    /// The workload that a pod belongs to, through its ReplicaSet if it has one.
+    pub fn owner_of(&self, object: &Object) -> Option<&Object> {
+        let controller = object.controller.as_ref()?;
+        let owner = self.get(controller.class?, &controller.name).filter(|owner| owner.seen.uid == controller.uid)?;
+        if controller.class == Some(ObjectKind::ReplicaSet)
+            && owner.controller.as_ref()?.class != Some(ObjectKind::ReplicaSet)
+        {
+            self.owner_of(owner)
+        } else {
+            owner.workload().map(|_| owner)
+        }
+    }
+
+    /// The Deployment that a Rollout takes its template from.
+    pub fn template_of(&self, facts: &WorkloadFacts) -> Option<&WorkloadFacts> {
+        self.workload(Kind::Deployment, &facts.template_from.as_ref()?.0)
+    }
+
+    /// The Rollouts that take their template from this Deployment.
+    pub(super) fn rollouts_of(&self, deployment: &str) -> impl Iterator<Item = &Object> {
+        self.all(ObjectKind::Workload(Kind::Rollout)).filter(move |rollout| {
+            rollout
+                .workload()
+                .and_then(|facts| facts.template_from.as_ref())
+                .is_some_and(|(name, _)| name == deployment)
+        })
+    }
+
+    /// The workload's description, joined with its partner's where a Rollout refers to a Deployment.
+    pub fn describe(&self, name: &str, facts: &WorkloadFacts) -> Description {
+        let own = &facts.description;
+        let rollout = self.rollouts_of(name).filter(|_| own.kind == Kind::Deployment).find_map(Object::workload);
+        match (self.template_of(facts), rollout) {
+            (Some(deployment), _) => rollout::with_template(own, &deployment.description),
+            (None, Some(rollout)) => rollout::as_template(own, &rollout.description),
+            (None, None) => own.clone(),
+        }
+    }
+
+    pub fn selector<'a>(&'a self, facts: &'a WorkloadFacts) -> &'a Selector {
+        &self.template_of(facts).filter(|_| facts.selector.is_empty()).unwrap_or(facts).selector
+    }
+
+    /// Reads a workload's configuration again, after it or its partner changed.
+    pub(super) fn configure(&mut self, id: &Id, grafana: bool) {
+        let facts = self.workload(id.1, &id.0).filter(|facts| !facts.deleting);
+        let config = facts.map(|facts| Config::read(&self.describe(&id.0, facts), grafana));
+        let config = config.filter(|config| config.managed);
+        let new_group = config.as_ref().and_then(|config| config.policy.group.clone());
+        let old = match config {
+            Some(config) => self.configs.insert(id.clone(), Arc::new(config)),
+            None => self.configs.remove(id),
+        };
+        relink(&mut self.groups, old.and_then(|old| old.policy.group.clone()), new_group, id.clone());
+    }
+
+    /// The zones of the workload's group in order; without a group, the workload alone.
+    pub(super) fn group(&self, id: &Id) -> Vec<Id> {
+        let zones = self.configs.get(id).and_then(|config| self.groups.get(config.policy.group.as_ref()?));
+        zones.map_or_else(|| vec![id.clone()], |zones| zones.iter().cloned().collect())
+    }
+}
+
+/// Moves `item` from one key of an index to another.
+fn relink<T: Ord>(index: &mut HashMap<String, BTreeSet<T>>, from: Option<String>, to: Option<String>, item: T) {
+    if from == to {
+        return;
+    }
+    if let Some(from) = from
+        && let Some(items) = index.get_mut(&from)
+        && items.remove(&item)
+        && items.is_empty()
+    {
+        index.remove(&from);
+    }
+    if let Some(to) = to {
+        index.entry(to).or_default().insert(item);
+    }
+}

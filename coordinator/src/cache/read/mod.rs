@@ -1,0 +1,105 @@
+//! Boils Kubernetes objects down to the few facts that decisions need. Nothing else of them is kept.
+
+pub mod manifest;
+pub mod pod;
+pub mod related;
+pub mod selector;
+
+use drainwell_core::{Seen, Set, Time};
+use kube::api::{DynamicObject, ObjectMeta};
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::manifest::{Manifest, WorkloadFacts};
+use self::pod::PodFacts;
+use self::related::{BudgetFacts, DrainFacts};
+use crate::clock;
+use crate::k8s::ObjectKind;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Object {
+    pub seen: Seen,
+    pub controller: Option<Controller>,
+    pub facts: Facts,
+}
+
+impl Object {
+    pub fn workload(&self) -> Option<&WorkloadFacts> {
+        if let Facts::Workload(facts) = &self.facts { Some(facts) } else { None }
+    }
+
+    pub fn pod(&self) -> Option<&PodFacts> {
+        if let Facts::Pod(facts) = &self.facts { Some(facts) } else { None }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Controller {
+    /// `None` for a kind that Drainwell does not know.
+    pub class: Option<ObjectKind>,
+    pub name: String,
+    pub uid: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Facts {
+    Workload(Box<WorkloadFacts>),
+    ReplicaSet(Set),
+    Pod(Box<PodFacts>),
+    Drain(Box<DrainFacts>),
+    Service(drainwell_core::config::services::Service),
+    Budget(BudgetFacts),
+    /// Only that it exists.
+    Present,
+}
+
+pub fn object(class: ObjectKind, object: &DynamicObject) -> Result<Object, serde_json::Error> {
+    let facts = match class {
+        ObjectKind::Workload(kind) => Facts::Workload(Box::new(Manifest::of(object)?.facts(kind))),
+        ObjectKind::ReplicaSet => Facts::ReplicaSet(related::set(object)),
+        ObjectKind::Pod => Facts::Pod(Box::new(pod::facts(object)?)),
+        ObjectKind::Drain => Facts::Drain(Box::new(related::drain(object)?)),
+        ObjectKind::Service => Facts::Service(related::service(object)),
+        ObjectKind::Budget => Facts::Budget(related::budget(object)?),
+        ObjectKind::ZoneBudget | ObjectKind::Claim | ObjectKind::Event | ObjectKind::Definition => Facts::Present,
+    };
+    Ok(Object { seen: seen(&object.metadata), controller: controller(&object.metadata), facts })
+}
+
+pub fn seen(metadata: &ObjectMeta) -> Seen {
+    let text = |field: &Option<String>| field.clone().unwrap_or_default();
+    Seen { name: text(&metadata.name), uid: text(&metadata.uid), version: text(&metadata.resource_version) }
+}
+
+pub fn controller(metadata: &ObjectMeta) -> Option<Controller> {
+    let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
+    let class = ObjectKind::of_controller(&owner.api_version, &owner.kind);
+    Some(Controller { class, name: owner.name.clone(), uid: owner.uid.clone() })
+}
+
+fn created(metadata: &ObjectMeta) -> Time {
+    metadata.creation_timestamp.as_ref().map(|time| clock::from_timestamp(time.0)).unwrap_or_default()
+}
+
+/// A count that is left out of the JSON when it is zero.
+pub fn number(value: &Value) -> u32 {
+    value.as_u64().map_or(0, |number| u32::try_from(number).unwrap_or(u32::MAX))
+}
+
+/// A part of an object, where absent and `null` both mean empty.
+fn part<'a, T: Deserialize<'a> + Default>(value: &'a Value) -> Result<T, serde_json::Error> {
+    Option::deserialize(value).map(Option::unwrap_or_default)
+}
+
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+pub fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+/// Of a container's port or a Service's.
+pub fn is_tcp(port: &Value) -> bool {
+    port["protocol"].as_str().is_none_or(|protocol| protocol == "TCP")
+}

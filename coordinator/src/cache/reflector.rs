@@ -1,0 +1,180 @@
+//! The watches that fill the cache.
+
+use drainwell_core::Kind;
+use drainwell_core::config::ENABLED;
+use drainwell_protocol::keys;
+use futures::StreamExt;
+use futures::future::join_all;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::runtime::watcher::{self, Event};
+use tokio::task::AbortHandle;
+
+use super::namespace::Origin;
+use super::{Cache, WorkloadKey};
+use crate::cache::read;
+use crate::cache::read::selector::Selector;
+use crate::k8s::watch::{RetryingWatch, changes};
+use crate::k8s::{ApiServer, ObjectKind, PAGE};
+
+/// The kinds that exist wherever Drainwell is installed.
+const BUILT_IN: [ObjectKind; 7] = [
+    ObjectKind::Workload(Kind::StatefulSet),
+    ObjectKind::Workload(Kind::Deployment),
+    ObjectKind::ReplicaSet,
+    ObjectKind::Pod,
+    ObjectKind::Drain,
+    ObjectKind::Service,
+    ObjectKind::Budget,
+];
+
+/// The label selector of the pods, and so the ReplicaSets, that have the sidecar.
+pub fn enabled() -> String {
+    format!("{} in ({})", keys::ENABLED, ENABLED.join(","))
+}
+
+/// Where to list and watch: in each of these namespaces, or with none given, once in all.
+pub fn scopes(namespaces: &[String]) -> Vec<Option<String>> {
+    if namespaces.is_empty() { vec![None] } else { namespaces.iter().cloned().map(Some).collect() }
+}
+
+/// Starts the watches that every replica keeps. They count as unsynced at once, and end when the future is dropped.
+pub fn start_all(api: &ApiServer, cache: &Cache, namespaces: &[String]) -> impl Future<Output = ()> + use<> {
+    let scopes = scopes(namespaces);
+    let mut reflectors = Vec::new();
+    for class in BUILT_IN {
+        let labels = if matches!(class, ObjectKind::ReplicaSet | ObjectKind::Pod) { enabled() } else { String::new() };
+        for scope in &scopes {
+            reflectors.push(Reflector::start(api, cache, class, scope.as_deref(), &labels, None));
+        }
+    }
+    let zone_budgets = cache.lock().grafana.then_some(ObjectKind::ZoneBudget);
+    let mut optional = Vec::new();
+    for class in [ObjectKind::Workload(Kind::Rollout)].into_iter().chain(zone_budgets) {
+        let waiting = unsynced(cache, format!("the definition of {}", class.resource().plural));
+        optional.push(while_defined(api.clone(), cache.clone(), class, scopes.clone(), waiting));
+    }
+    async move {
+        join_all(optional).await;
+        drop(reflectors);
+    }
+}
+
+/// Watches a custom kind whenever its definition is installed.
+async fn while_defined(api: ApiServer, cache: Cache, class: ObjectKind, scopes: Vec<Option<String>>, waiting: u64) {
+    let resource = class.resource();
+    let name = format!("{}.{}", resource.plural, resource.group);
+    let mut definitions = changes(api.api(&ObjectKind::Definition.resource(), None), &name);
+    let mut reflectors = Vec::new();
+    while let Some(is_defined) = definitions.next().await.map(|definition| definition.is_some()) {
+        if !is_defined {
+            reflectors.clear();
+        } else if reflectors.is_empty() {
+            reflectors
+                .extend(scopes.iter().map(|scope| Reflector::start(&api, &cache, class, scope.as_deref(), "", None)));
+        }
+        cache.update(|store| store.unsynced.remove(&waiting));
+    }
+}
+
+/// Notes a watch as unsynced, and gives it its number.
+fn unsynced(cache: &Cache, what: String) -> u64 {
+    let mut store = cache.lock();
+    store.reflectors += 1;
+    let number = store.reflectors;
+    store.unsynced.insert(number, what);
+    number
+}
+
+/// A running watch. Dropping it ends the watch and forgets what it delivered; the cache must not be locked then.
+pub struct Reflector {
+    number: u64,
+    class: ObjectKind,
+    cache: Cache,
+    task: AbortHandle,
+}
+
+impl Reflector {
+    /// The workload's pods that lack Drainwell's label, which no other watch delivers.
+    pub fn unlabelled(api: &ApiServer, cache: &Cache, key: &WorkloadKey, selector: &Selector) -> Self {
+        let labels = selector.and(&enabled().replacen(" in ", " notin ", 1));
+        Self::start(api, cache, ObjectKind::Pod, Some(&key.namespace), &labels, Some(key.clone()))
+    }
+
+    pub fn is_synced(&self) -> bool {
+        !self.cache.lock().unsynced.contains_key(&self.number)
+    }
+
+    fn start(
+        api: &ApiServer,
+        cache: &Cache,
+        class: ObjectKind,
+        namespace: Option<&str>,
+        labels: &str,
+        key: Option<WorkloadKey>,
+    ) -> Self {
+        let resource = class.resource();
+        let number = unsynced(cache, format!("{} in {}", resource.plural, namespace.unwrap_or("all namespaces")));
+        let events = RetryingWatch::new(
+            api.api(&resource, namespace),
+            watcher::Config::default().labels(labels).page_size(PAGE),
+        );
+        let task = tokio::spawn(fill(cache.clone(), class, number, events, key)).abort_handle();
+        Self { number, class, cache: cache.clone(), task }
+    }
+}
+
+impl Drop for Reflector {
+    fn drop(&mut self) {
+        self.task.abort();
+        self.cache.update(|store| {
+            store.unsynced.remove(&self.number);
+            // These pods have not gone anywhere.
+            let exits = std::mem::take(&mut store.changes.exits);
+            store.sweep(self.class, Origin { reflector: self.number, list: u64::MAX });
+            store.changes.exits = exits;
+        });
+    }
+}
+
+async fn fill(
+    cache: Cache,
+    class: ObjectKind,
+    reflector: u64,
+    mut events: RetryingWatch<DynamicObject>,
+    waiting: Option<WorkloadKey>,
+) {
+    let mut origin = Origin { reflector, list: 0 };
+    loop {
+        let (object, listed, deleted) = match events.next().await {
+            Event::Init => {
+                origin.list += 1;
+                continue;
+            }
+            Event::InitDone => {
+                cache.update(|store| {
+                    store.sweep(class, origin);
+                    store.unsynced.remove(&reflector);
+                    store.changes.dirty.extend(waiting.clone());
+                });
+                continue;
+            }
+            Event::InitApply(object) => (object, true, false),
+            Event::Apply(object) => (object, false, false),
+            Event::Delete(object) => (object, false, true),
+        };
+        let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
+        let read = read::object(class, &object);
+        cache.update(|store| match read {
+            Ok(object) if !deleted => store.apply(&namespace, class, object, origin, listed),
+            Ok(last) => {
+                store.refresh(&namespace, class, last);
+                store.remove(&namespace, class, &name, reflector);
+            }
+            Err(error) => {
+                tracing::warn!(?class, namespace, name, %error, "cannot read an object; leaving it out");
+                store.remove(&namespace, class, &name, reflector);
+            }
+        });
+    }
+}

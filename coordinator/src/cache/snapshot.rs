@@ -1,0 +1,147 @@
+//! Puts a workload's snapshot together from the cache.
+
+use std::sync::Arc;
+
+use drainwell_core::config::services;
+use drainwell_core::{Budget, Config, Endpoint, Ingest, Pod, Record, Scale, Shape, Workload};
+use drainwell_protocol::keys;
+
+use super::WorkloadKey;
+use super::{NamespaceCache, Store};
+
+use crate::cache::read::pod::PodFacts;
+use crate::cache::read::{Facts, Object};
+use crate::drain::DrainStatus;
+use crate::k8s::ObjectKind;
+
+/// A workload, with what its status shows besides the plan.
+pub struct Snapshot {
+    pub workload: Workload,
+    pub warnings: Vec<String>,
+    /// A Rollout whose `workloadRef` leads nowhere, so that its template's keys are unknown.
+    pub lacks_template: bool,
+}
+
+impl Store {
+    /// What the reconciler remembers of the workload is left empty.
+    pub fn snapshot(&self, key: &WorkloadKey) -> Option<Snapshot> {
+        let objects = self.namespace(&key.namespace);
+        let object = objects.get(ObjectKind::Workload(key.kind), &key.name)?;
+        let config = objects.config(key).cloned().unwrap_or_default();
+        self.assemble(key, object, config)
+    }
+
+    /// The snapshot of a workload that is managed or still has a Drain, with the selector of its open pods and the
+    /// Drain's stored status.
+    pub fn for_plan(&self, key: &WorkloadKey, public_key: &str) -> Option<(Snapshot, String, Option<DrainStatus>)> {
+        let objects = self.namespace(&key.namespace);
+        let stored = objects.drain(&key.drain_name()).map(|facts| facts.status.clone());
+        if stored.is_none() && objects.config(key).is_none() {
+            return None;
+        }
+        let mut snapshot = self.snapshot(key)?;
+        for pod in &mut snapshot.workload.pods {
+            pod.stale_key =
+                objects.pod(&pod.seen.name).and_then(|facts| facts.public_key.as_deref()) != Some(public_key);
+        }
+        let open = format!("{}={}", keys::INGEST, Ingest::Open.as_str());
+        Some((snapshot, objects.selector(objects.workload(key.kind, &key.name)?).and(&open), stored))
+    }
+
+    /// The snapshot of a workload that was read live or is being admitted, among the cached rest.
+    pub fn snapshot_of(&self, key: &WorkloadKey, object: &Object) -> Option<Snapshot> {
+        let description = self.namespace(&key.namespace).describe(&key.name, object.workload()?);
+        self.assemble(key, object, Arc::new(Config::read(&description, self.grafana)))
+    }
+
+    fn assemble(&self, key: &WorkloadKey, object: &Object, config: Arc<Config>) -> Option<Snapshot> {
+        let (objects, facts) = (self.namespace(&key.namespace), object.workload().filter(|facts| !facts.deleting)?);
+        let template = objects.template_of(facts);
+        let mut shape = facts.shape.clone();
+        let mut owners = vec![&object.seen.uid];
+        if let Shape::Sets { sets, .. } = &mut shape {
+            owners.clear();
+            for set in objects.children(ObjectKind::ReplicaSet, &object.seen.uid) {
+                owners.push(&set.seen.uid);
+                sets.extend(if let Facts::ReplicaSet(set) = &set.facts { Some(set.clone()) } else { None });
+            }
+        }
+        let pods: Vec<_> =
+            owners.iter().flat_map(|uid| objects.children(ObjectKind::Pod, uid)).filter_map(Object::pod).collect();
+        let is_evicted = pods.iter().any(|facts| facts.pod.eviction_until(self.clock.now()).is_some());
+        let (problems, mut warnings) = config.settings.as_ref().map_or_else(Default::default, |settings| {
+            services::bypasses(&template.unwrap_or(facts).description, settings, objects.services())
+        });
+        warnings.extend(config.warnings.iter().cloned());
+        warnings.extend(self.sources.get(key).and_then(|reading| reading.warning.clone()));
+        warnings.extend(zone_budget(objects).filter(|_| config.policy.group.is_some()));
+        let template_seen = facts
+            .template_from
+            .as_ref()
+            .zip(template)
+            .is_none_or(|((_, seen), template)| *seen == Some(template.generation));
+        let workload = Workload {
+            seen: object.seen.clone(),
+            replicas: facts.replicas,
+            observed: facts.observed && template_seen,
+            problems,
+            shape,
+            budgets: if is_evicted { budgets(objects, &pods) } else { Vec::new() },
+            pods: pods.into_iter().map(|facts| pod(facts, &config)).collect(),
+            all_pods: false,
+            source: self.source(key, &config),
+            drain: objects.drain(&key.drain_name()).map(|facts| facts.drain.clone()),
+            record: Record::default(),
+            last_downscale: facts.last_downscale,
+            claims: None,
+            config,
+        };
+        Some(Snapshot { workload, warnings, lacks_template: facts.template_from.is_some() && template.is_none() })
+    }
+
+    fn source(&self, key: &WorkloadKey, config: &Config) -> Option<Result<Scale, String>> {
+        let source = config.policy.size.source()?;
+        if !source.is_drain() {
+            return self
+                .sources
+                .get(key)
+                .filter(|reading| reading.source == *source)
+                .map(|reading| reading.scale.clone());
+        }
+        let drain = self.namespace(&key.namespace).drain(&source.name).map(|facts| facts.drain.replicas);
+        let scale = drain.map(|replicas| Scale { replicas, status_replicas: replicas });
+        Some(
+            scale.ok_or_else(|| {
+                format!("names the Drain {}, which does not exist; see kubectl get drains", source.name)
+            }),
+        )
+    }
+}
+
+pub fn pod(facts: &PodFacts, config: &Config) -> Pod {
+    let is_direct = config.policy.grafana.direct && facts.pod.endpoint == Endpoint::Missing;
+    Pod { endpoint: if is_direct { Endpoint::Application } else { facts.pod.endpoint }, ..facts.pod.clone() }
+}
+
+/// The budgets that cover any of these pods.
+pub fn budgets(objects: &NamespaceCache, pods: &[&PodFacts]) -> Vec<Budget> {
+    let budget = |object: &Object| {
+        let Facts::Budget(facts) = &object.facts else { return None };
+        let covers = |pod: &&PodFacts| facts.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels));
+        let names: Vec<_> = pods.iter().copied().filter(covers).map(|facts| facts.pod.seen.name.clone()).collect();
+        (!names.is_empty()).then(|| {
+            let all = objects.all(ObjectKind::Pod).filter_map(Object::pod);
+            let closed = all.filter(|facts| facts.pod.is_ready() && !facts.pod.is_open()).filter(covers).count();
+            let closed = u32::try_from(closed).unwrap_or(u32::MAX);
+            Budget { name: object.seen.name.clone(), allowed: facts.allowed, closed, pods: names }
+        })
+    };
+    objects.all(ObjectKind::Budget).filter_map(budget).collect()
+}
+
+fn zone_budget(objects: &NamespaceCache) -> Option<String> {
+    let name = &objects.all(ObjectKind::ZoneBudget).next()?.seen.name;
+    Some(format!(
+        "ZoneAwarePodDisruptionBudget {name} is not enforced by Drainwell; replace it with a PodDisruptionBudget"
+    ))
+}

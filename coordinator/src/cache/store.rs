@@ -1,0 +1,233 @@
+//! What is known of the cluster, and which workloads have to be planned again because it changed.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use drainwell_core::{Kind, Pod, Seen, Time};
+
+use super::WorkloadKey;
+use super::namespace::{Entry, Id, NamespaceCache, Origin};
+use super::scale_source::SourceReading;
+use crate::cache::read::{Facts, Object};
+use crate::clock::Clock;
+use crate::k8s::ObjectKind;
+
+pub struct Store {
+    pub grafana: bool,
+    pub(super) clock: Clock,
+    /// How many reflectors have been given a number.
+    pub(super) reflectors: u64,
+    namespaces: BTreeMap<String, NamespaceCache>,
+    /// The watches that have not finished their first list, by their number.
+    pub(super) unsynced: BTreeMap<u64, String>,
+    /// The `/scale` that each workload follows, where that is not a Drain's.
+    pub(super) sources: HashMap<WorkloadKey, SourceReading>,
+    pub changes: Changes,
+}
+
+/// What happened since the reconciler last looked.
+#[derive(Default)]
+pub struct Changes {
+    pub dirty: BTreeSet<WorkloadKey>,
+    /// Pods that have just stopped being active, as they last were.
+    pub exits: Vec<(WorkloadKey, Pod)>,
+}
+
+impl Store {
+    pub fn new(grafana: bool, clock: Clock) -> Self {
+        Self {
+            grafana,
+            clock,
+            reflectors: 0,
+            namespaces: BTreeMap::new(),
+            unsynced: BTreeMap::new(),
+            sources: HashMap::new(),
+            changes: Changes::default(),
+        }
+    }
+
+    pub fn namespace(&self, namespace: &str) -> &NamespaceCache {
+        static EMPTY: std::sync::LazyLock<NamespaceCache> = std::sync::LazyLock::new(NamespaceCache::default);
+        self.namespaces.get(namespace).unwrap_or(&EMPTY)
+    }
+
+    pub fn waiting_for(&self) -> Vec<String> {
+        self.unsynced.values().cloned().collect()
+    }
+
+    pub fn group(&self, key: &WorkloadKey) -> Vec<WorkloadKey> {
+        let zones = self.namespace(&key.namespace).group(&(key.name.clone(), key.kind));
+        zones.into_iter().map(|(name, kind)| WorkloadKey { namespace: key.namespace.clone(), name, kind }).collect()
+    }
+
+    /// Marks every workload that is managed or still has a Drain.
+    pub fn touch_all(&mut self) {
+        for (namespace, objects) in &self.namespaces {
+            self.changes
+                .dirty
+                .extend(objects.configs.keys().map(|(name, kind)| WorkloadKey::new(namespace, *kind, name)));
+            self.changes.dirty.extend(
+                objects.all(ObjectKind::Drain).filter_map(|it| WorkloadKey::of_drain(namespace, &it.seen.name)),
+            );
+        }
+    }
+
+    /// An object from a watch. An event may be older than what a write has told us; a new list is the truth.
+    pub fn apply(&mut self, namespace: &str, class: ObjectKind, object: Object, origin: Origin, listed: bool) {
+        let known = self.namespace(namespace).get(class, &object.seen.name);
+        let object = known.filter(|known| !listed && is_newer(&known.seen, &object.seen)).cloned().unwrap_or(object);
+        self.replace(namespace, class, &object.seen.name.clone(), Some(Entry { object, origin }));
+    }
+
+    /// An object that a request returned. Only a watch adds objects, since only it will say when they are gone.
+    /// Returns whether the cache knows the object.
+    pub fn refresh(&mut self, namespace: &str, class: ObjectKind, object: Object) -> bool {
+        let known = self.namespace(namespace).entry(class, &object.seen.name);
+        let Some(known) = known.filter(|known| known.object.seen.uid == object.seen.uid) else { return false };
+        if is_newer(&object.seen, &known.object.seen) {
+            let origin = known.origin;
+            self.replace(namespace, class, &object.seen.name.clone(), Some(Entry { object, origin }));
+        }
+        true
+    }
+
+    /// The outcome of writing `/scale` on the workload as it was `before`.
+    pub fn scaled(&mut self, key: &WorkloadKey, before: &Seen, version: String, replicas: u32) {
+        let class = ObjectKind::Workload(key.kind);
+        let Some(mut object) =
+            self.namespace(&key.namespace).get(class, &key.name).filter(|it| it.seen == *before).cloned()
+        else {
+            return;
+        };
+        object.seen.version = version;
+        if let Facts::Workload(facts) = &mut object.facts {
+            (facts.replicas, facts.generation, facts.observed) = (replicas, facts.generation + 1, false);
+        }
+        self.refresh(&key.namespace, class, object);
+    }
+
+    /// An object has left a watch. If another watch has taken it over meanwhile, it stays.
+    pub fn remove(&mut self, namespace: &str, class: ObjectKind, name: &str, reflector: u64) {
+        if self.namespace(namespace).entry(class, name).is_some_and(|entry| entry.origin.reflector == reflector) {
+            self.replace(namespace, class, name, None);
+        }
+    }
+
+    /// Drops what the watch delivered before this list, and did not deliver again.
+    pub fn sweep(&mut self, class: ObjectKind, origin: Origin) {
+        let is_gone = |entry: &&Entry| entry.origin.reflector == origin.reflector && entry.origin.list < origin.list;
+        let gone = self.namespaces.iter().flat_map(|(namespace, objects)| {
+            objects.entries(class).filter(is_gone).map(move |entry| (namespace.clone(), entry.object.seen.name.clone()))
+        });
+        for (namespace, name) in gone.collect::<Vec<_>>() {
+            self.replace(&namespace, class, &name, None);
+        }
+    }
+
+    fn replace(&mut self, namespace: &str, class: ObjectKind, name: &str, mut entry: Option<Entry>) {
+        let objects = self.namespaces.entry(namespace.to_owned()).or_default();
+        let old = objects.get(class, name);
+        if let Some(entry) = &mut entry {
+            time_eviction(old, &mut entry.object, self.clock.now());
+        }
+        let new = entry.as_ref().map(|entry| &entry.object);
+        if let Some((owner, pod)) = old.and_then(|old| exit(objects, old, new)) {
+            self.changes.exits.push((WorkloadKey::new(namespace, owner.1, &owner.0), pod));
+        }
+        let mut touched: BTreeSet<Id> = concerned(objects, class, old, new).collect();
+        // The zones that it had before count too.
+        touched.extend(touched.clone().iter().flat_map(|id| objects.group(id)));
+        objects.replace(class, name, entry);
+        if matches!(class, ObjectKind::Workload(_)) {
+            for id in &touched {
+                objects.configure(id, self.grafana);
+            }
+        }
+        self.changes.dirty.extend(touched.into_iter().map(|(name, kind)| WorkloadKey {
+            namespace: namespace.to_owned(),
+            name,
+            kind,
+        }));
+        if objects.is_empty() {
+            self.namespaces.remove(namespace);
+        }
+    }
+}
+
+/// Resource versions of one kind of object are numbers that only rise.
+pub(super) fn is_newer(this: &Seen, than: &Seen) -> bool {
+    this.uid == than.uid && (this.version.len(), &this.version) > (than.version.len(), &than.version)
+}
+
+/// An eviction note is timed by when this process saw it change, so that no two replicas' clocks are compared.
+fn time_eviction(old: Option<&Object>, new: &mut Object, now: Time) {
+    let old = old.filter(|old| old.seen.uid == new.seen.uid).and_then(Object::pod);
+    let Facts::Pod(new) = &mut new.facts else { return };
+    new.pod.eviction_seen = match old {
+        Some(old) if old.eviction_note == new.eviction_note => old.pod.eviction_seen,
+        Some(_) => new.eviction_note.as_ref().map(|_| now),
+        // Only the note itself says how old it is.
+        None => new.pod.eviction_seen.map(|noted| noted.min(now)),
+    };
+}
+
+fn id(workload: &Object) -> Option<Id> {
+    Some((workload.seen.name.clone(), workload.workload()?.description.kind))
+}
+
+fn exit(objects: &NamespaceCache, old: &Object, new: Option<&Object>) -> Option<(Id, Pod)> {
+    let before = &old.pod().filter(|facts| facts.pod.is_active())?.pod;
+    let after = new.filter(|new| new.seen.uid == old.seen.uid).and_then(Object::pod).map(|facts| &facts.pod);
+    let last = after.map_or(Some(before), |after| (!after.is_active()).then_some(after))?;
+    Some((id(objects.owner_of(old)?)?, last.clone()))
+}
+
+/// The workloads whose plan may depend on an object that changes from `old` to `new`.
+fn concerned(
+    objects: &NamespaceCache,
+    class: ObjectKind,
+    old: Option<&Object>,
+    new: Option<&Object>,
+) -> impl Iterator<Item = Id> {
+    let differs = old.map(|old| &old.facts) != new.map(|new| &new.facts);
+    let mut ids = Vec::new();
+    for object in old.into_iter().chain(new) {
+        let name = &object.seen.name;
+        let managed = objects.configs.iter();
+        match &object.facts {
+            Facts::Workload(facts) => {
+                ids.extend(id(object));
+                ids.extend(facts.template_from.iter().map(|(name, _)| (name.clone(), Kind::Deployment)));
+                ids.extend(
+                    objects
+                        .rollouts_of(name)
+                        .filter(|_| class == ObjectKind::Workload(Kind::Deployment))
+                        .filter_map(id),
+                );
+            }
+            Facts::Pod(_) | Facts::ReplicaSet(_) => ids.extend(objects.owner_of(object).and_then(id)),
+            Facts::Drain(_) => {
+                ids.extend(WorkloadKey::of_drain("", name).map(|key| (key.name, key.kind)));
+                ids.extend(objects.owner_of(object).and_then(id));
+                let follows = |source: &drainwell_core::Source| source.is_drain() && source.name == *name;
+                let followers = managed.filter(|(_, config)| config.policy.size.source().is_some_and(follows));
+                ids.extend(followers.map(|(id, _)| id.clone()));
+            }
+            Facts::Service(_) | Facts::Budget(_) | Facts::Present if !differs => {}
+            Facts::Service(service) => {
+                let is_selected = |(name, kind): &&Id| {
+                    let facts = objects.workload(*kind, name).map(|facts| objects.template_of(facts).unwrap_or(facts));
+                    facts.is_some_and(|facts| service.selects(&facts.description.template.labels))
+                };
+                ids.extend(objects.configs.keys().filter(is_selected).cloned());
+            }
+            Facts::Budget(_) => {
+                let is_evicted = |pod: &&Object| pod.pod().is_some_and(|facts| facts.eviction_note.is_some());
+                ids.extend(
+                    objects.all(ObjectKind::Pod).filter(is_evicted).filter_map(|pod| id(objects.owner_of(pod)?)),
+                );
+            }
+            Facts::Present => ids.extend(objects.configs.keys().cloned()),
+        }
+    }
+    ids.into_iter()
+}

@@ -1,0 +1,123 @@
+//! One object of the input. Unlike what the coordinator gets, it has not been through the API server's validation.
+
+use drainwell_core::Kind;
+use drainwell_core::config::grafana::may_be_theirs;
+use drainwell_core::keys::is_ours;
+use k8s_openapi::api::core::v1::PodTemplateSpec;
+use kube::api::DynamicObject;
+use serde_json::Value;
+
+use crate::k8s::ObjectKind;
+
+/// Where a workload keeps its labels and annotations.
+const MAPS: [&str; 4] = [
+    "/metadata/labels",
+    "/metadata/annotations",
+    "/spec/template/metadata/labels",
+    "/spec/template/metadata/annotations",
+];
+
+pub struct Document {
+    /// `FILE:LINE`.
+    pub place: String,
+    pub value: Value,
+    /// The labels and annotations that are not strings, which Kubernetes would refuse. They are read as if they were.
+    pub unquoted: Vec<String>,
+}
+
+impl Document {
+    /// `None` for other YAML, such as a values file, unless it looks as if it was meant to be a workload.
+    pub fn new(place: String, mut value: Value) -> Result<Option<Self>, String> {
+        if !value["kind"].is_string() || !value["apiVersion"].is_string() {
+            let is_meant = value.get("spec").is_some() && mentions(&value, &is_ours);
+            return if is_meant { Err("has Drainwell's keys, but no kind or apiVersion".to_owned()) } else { Ok(None) };
+        }
+        let mut unquoted = Vec::new();
+        for pointer in MAPS {
+            for (key, entry) in value.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten() {
+                if entry.is_null() {
+                    *entry = "".into();
+                } else if !entry.is_string() {
+                    let text = entry.to_string();
+                    let fix = if entry.is_array() || entry.is_object() {
+                        "one line of text".to_owned()
+                    } else {
+                        format!("\"{text}\"")
+                    };
+                    unquoted.push(format!("{key}: must be a string; write {fix}"));
+                    *entry = text.into();
+                }
+            }
+        }
+        Ok(Some(Self { place, value, unquoted }))
+    }
+
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        let version = self.value["apiVersion"].as_str().unwrap_or_default();
+        self.value["kind"] == kind && version.rsplit_once('/').map_or("", |(group, _)| group) == group
+    }
+
+    pub fn workload_kind(&self) -> Option<Kind> {
+        Kind::ALL.into_iter().find(|kind| self.is(&ObjectKind::Workload(*kind).resource().group, kind.as_str()))
+    }
+
+    pub fn name(&self) -> &str {
+        let metadata = &self.value["metadata"];
+        metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or("(unnamed)")
+    }
+
+    /// An object that names no namespace may be applied to any.
+    pub fn is_beside(&self, other: &Self) -> bool {
+        self.namespace().zip(other.namespace()).is_none_or(|(ours, theirs)| ours == theirs)
+    }
+
+    fn namespace(&self) -> Option<&str> {
+        self.value["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
+    }
+
+    pub fn title(&self) -> String {
+        let namespace = self.namespace().map_or(String::new(), |namespace| format!("{namespace}/"));
+        format!("{}: {} {namespace}{}", self.place, self.value["kind"].as_str().unwrap_or_default(), self.name())
+    }
+
+    pub fn object(&self) -> Result<DynamicObject, serde_json::Error> {
+        serde_json::from_value(self.value.clone())
+    }
+
+    /// A field of the pod template that has the wrong type.
+    pub fn malformed(&self) -> Option<String> {
+        let error = serde_path_to_error::deserialize::<_, Option<PodTemplateSpec>>(&self.value["spec"]["template"]);
+        error.err().map(|error| format!("spec.template.{error}"))
+    }
+
+    /// Whether any key in it, at any depth, is one that Drainwell might read.
+    pub fn has_keys(&self, grafana: bool) -> bool {
+        mentions(&self.value, &|key| is_ours(key) || grafana && may_be_theirs(key))
+    }
+
+    /// Drainwell's keys that wrong indentation has put outside any labels or annotations, where Kubernetes drops them.
+    pub fn strays(&self) -> Vec<String> {
+        let holders = ["", "/metadata", "/spec", "/spec/template", "/spec/template/metadata", "/spec/template/spec"];
+        let mut strays = Vec::new();
+        for holder in holders {
+            for (key, child) in self.value.pointer(holder).and_then(Value::as_object).into_iter().flatten() {
+                let pointer = format!("{holder}/{key}");
+                let below = child.as_object().filter(|_| ![&holders[..], &MAPS].concat().contains(&pointer.as_str()));
+                let keys = below.into_iter().flatten().map(|(key, _)| (key, pointer.as_str())).chain([(key, holder)]);
+                strays.extend(keys.filter(|(key, _)| is_ours(key)).map(|(key, parent)| {
+                    let parent = parent.strip_prefix('/').unwrap_or("the top level").replace('/', ".");
+                    format!("{key}: is under {parent}, where nothing reads it; check the indentation")
+                }));
+            }
+        }
+        strays
+    }
+}
+
+fn mentions(value: &Value, is_wanted: &dyn Fn(&str) -> bool) -> bool {
+    match value {
+        Value::Object(map) => map.iter().any(|(key, child)| is_wanted(key) || mentions(child, is_wanted)),
+        Value::Array(items) => items.iter().any(|item| mentions(item, is_wanted)),
+        _ => false,
+    }
+}

@@ -1,0 +1,58 @@
+//! The kinds of object that the coordinator reads and writes, and where the API server keeps them.
+
+use drainwell_core::Kind;
+use kube::Resource;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ObjectKind {
+    Workload(Kind),
+    ReplicaSet,
+    Pod,
+    Drain,
+    Service,
+    Budget,
+    ZoneBudget,
+    Claim,
+    Event,
+    Definition,
+}
+
+impl ObjectKind {
+    pub fn resource(self) -> ApiResource {
+        let (group, version, kind, plural) = match self {
+            Self::Workload(Kind::StatefulSet) => ("apps", "v1", "StatefulSet", "statefulsets"),
+            Self::Workload(Kind::Deployment) => ("apps", "v1", "Deployment", "deployments"),
+            Self::Workload(Kind::Rollout) => ("argoproj.io", "v1alpha1", "Rollout", "rollouts"),
+            Self::ReplicaSet => ("apps", "v1", "ReplicaSet", "replicasets"),
+            Self::Pod => ("", "v1", "Pod", "pods"),
+            Self::Drain => ("drainwell.dev", "v1alpha1", "Drain", "drains"),
+            Self::Service => ("", "v1", "Service", "services"),
+            Self::Budget => ("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets"),
+            Self::ZoneBudget => {
+                ("rollout-operator.grafana.com", "v1", "ZoneAwarePodDisruptionBudget", "zoneawarepoddisruptionbudgets")
+            }
+            Self::Claim => ("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
+            Self::Event => ("events.k8s.io", "v1", "Event", "events"),
+            Self::Definition => ("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"),
+        };
+        ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)
+    }
+
+    /// The kind of a controller, by its owner reference. Other projects reuse these kinds' names.
+    pub fn of_controller(api_version: &str, kind: &str) -> Option<Self> {
+        let mut classes = Kind::ALL.into_iter().map(Self::Workload).chain([Self::ReplicaSet]);
+        classes.find(|class| {
+            let resource = class.resource();
+            resource.kind == kind && api_version.split('/').next() == Some(&resource.group)
+        })
+    }
+
+    pub fn collection(self, namespace: &str) -> String {
+        DynamicObject::url_path(&self.resource(), Some(namespace))
+    }
+
+    pub fn path(self, namespace: &str, name: &str) -> String {
+        format!("{}/{name}", self.collection(namespace))
+    }
+}

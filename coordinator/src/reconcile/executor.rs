@@ -1,0 +1,142 @@
+//! Carries a plan's steps out. Nothing is decided here, and a write that finds its object changed is not resent.
+
+use std::sync::Arc;
+
+use drainwell_core::config::grafana::LAST_DOWNSCALE;
+use drainwell_core::{Claims, Edit, Seen, Step};
+use drainwell_protocol::keys;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::marks;
+use crate::cache::{Cache, WorkloadKey, live, read};
+use crate::clock::{self, Clock};
+use crate::k8s::{ApiServer, Error, ObjectKind, WriteLimiter};
+use crate::pods::{Answer, PodClient};
+
+pub struct Executor {
+    pub api: ApiServer,
+    pub cache: Cache,
+    pub pods: Arc<PodClient>,
+    pub limiter: Arc<WriteLimiter>,
+    pub clock: Clock,
+}
+
+/// What a step brought back, besides what it put in the cache.
+pub enum Outcome {
+    Done,
+    /// It worked, but the cache will know only once a watch says so.
+    Unseen,
+    Answer(Answer),
+    Claims(Claims),
+}
+
+impl Executor {
+    pub async fn read_live(&self, group: &[WorkloadKey]) -> Result<(), Error> {
+        let _permit = self.limiter.acquire().await;
+        live::read_group(&self.api, &self.cache, group).await
+    }
+
+    /// `owner` is the workload's UID.
+    pub async fn take(&self, key: &WorkloadKey, owner: &str, step: &Step) -> Result<Outcome, Error> {
+        let namespace = &key.namespace;
+        let _permit = if matches!(step, Step::Call { .. }) { None } else { Some(self.limiter.acquire().await) };
+        match step {
+            Step::Call { pod, claims } => Ok(Outcome::Answer(self.pods.call(&self.cache, key, pod, claims).await)),
+            Step::Mark { pod, marks, .. } => {
+                let cached = self.cache.lock().namespace(namespace).pod(&pod.name).cloned();
+                let facts = cached.ok_or_else(|| Error::Behind(pod.name.clone()))?;
+                self.patch(namespace, ObjectKind::Pod, pod, "", marks::patch(&facts, marks, self.clock.now())).await
+            }
+            Step::Rekey { pod } => {
+                let patch = json!({"metadata": {"annotations": {keys::PUBLIC_KEY: self.pods.public_key()}}});
+                self.patch(namespace, ObjectKind::Pod, pod, "", patch).await
+            }
+            Step::Delete { pod } => {
+                let deleted = self.api.delete(&ObjectKind::Pod.path(namespace, &pod.name), pod).await?;
+                self.cache.lock().refresh(namespace, ObjectKind::Pod, read::object(ObjectKind::Pod, &deleted)?);
+                Ok(Outcome::Unseen)
+            }
+            Step::Scale { workload, replicas } => {
+                let scale = self.api.scale(&key.path(), workload, *replicas).await?;
+                self.cache.lock().scaled(key, workload, scale.resource_version().unwrap_or_default(), *replicas);
+                Ok(Outcome::Done)
+            }
+            Step::ReadClaims { names } => {
+                live::read_claims(&self.api, namespace, names.clone(), self.clock.now()).await.map(Outcome::Claims)
+            }
+            Step::Disown { claim, pod_uid } => {
+                let path = ObjectKind::Claim.path(namespace, &claim.name);
+                let mut owners = self.api.get(&path).await?.metadata.owner_references.unwrap_or_default();
+                owners.retain(|owner| owner.uid != *pod_uid);
+                self.api.patch_seen(&path, claim, json!({"metadata": {"ownerReferences": owners}})).await?;
+                Ok(Outcome::Done)
+            }
+            Step::CreateDrain { replicas } => {
+                let drain = json!({
+                    "apiVersion": ObjectKind::Drain.resource().api_version,
+                    "kind": "Drain",
+                    "metadata": {"name": key.drain_name(), "ownerReferences": [owner_reference(key, owner)]},
+                    "spec": {"replicas": replicas, "cancelled": false},
+                });
+                self.api.create(&ObjectKind::Drain.collection(namespace), drain).await.map(|_| Outcome::Unseen)
+            }
+            Step::EditDrain { drain, edit } => self.edit(key, owner, drain, *edit).await,
+            Step::WriteBack { replicas } => self.write_back(key, *replicas).await,
+            Step::NoteDownscale { workload, at } => {
+                let patch = json!({"metadata": {"annotations": {LAST_DOWNSCALE: clock::format(*at)}}});
+                self.patch(namespace, ObjectKind::Workload(key.kind), workload, "", patch).await
+            }
+            Step::FinishUpdate { workload, revision } => {
+                let patch = json!({"status": {"currentRevision": revision}});
+                self.patch(namespace, ObjectKind::Workload(key.kind), workload, "/status", patch).await
+            }
+        }
+    }
+
+    async fn edit(&self, key: &WorkloadKey, owner: &str, drain: &Seen, edit: Edit) -> Result<Outcome, Error> {
+        let (part, patch) = match edit {
+            Edit::Cancelled(cancelled) => ("", json!({"spec": {"cancelled": cancelled}})),
+            Edit::Replicas(replicas) => ("", json!({"spec": {"replicas": replicas}})),
+            Edit::TurnUntil(until) => ("/status", json!({"status": {"turnUntil": clock::format(until)}})),
+            Edit::Adopt => ("", json!({"metadata": {"ownerReferences": [owner_reference(key, owner)]}})),
+            Edit::Delete => return self.api.delete(&key.drain_path(), drain).await.map(|_| Outcome::Unseen),
+        };
+        self.patch(&key.namespace, ObjectKind::Drain, drain, part, patch).await
+    }
+
+    async fn write_back(&self, key: &WorkloadKey, replicas: u32) -> Result<Outcome, Error> {
+        let reading = self.cache.lock().reading(key).cloned();
+        let Some((reading, path)) = reading.as_ref().and_then(|it| Some((it, it.path.as_ref()?))) else {
+            return Ok(Outcome::Unseen);
+        };
+        self.api
+            .patch_seen(&format!("{path}/status"), &reading.seen, json!({"status": {"replicas": replicas}}))
+            .await?;
+        let reading = reading.again(&self.api).await?;
+        let is_kept = reading.scale.as_ref().is_ok_and(|scale| scale.status_replicas == replicas);
+        self.cache.lock().set_reading(key, reading);
+        if is_kept {
+            Ok(Outcome::Done)
+        } else {
+            Err(Error::Request("its source does not keep status.replicas".to_owned()))
+        }
+    }
+
+    async fn patch(
+        &self,
+        namespace: &str,
+        class: ObjectKind,
+        seen: &Seen,
+        part: &str,
+        patch: Value,
+    ) -> Result<Outcome, Error> {
+        live::patch(&self.api, &self.cache, namespace, class, seen, part, patch).await?;
+        Ok(Outcome::Done)
+    }
+}
+
+fn owner_reference(key: &WorkloadKey, uid: &str) -> Value {
+    let resource = ObjectKind::Workload(key.kind).resource();
+    json!({"apiVersion": resource.api_version, "kind": resource.kind, "name": key.name, "uid": uid, "controller": true})
+}

@@ -1,0 +1,258 @@
+//! The leader's loop: plan each group that changed, start its steps, take in what they bring back.
+
+mod publish;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use drainwell_core::{Contact, Plan, Step, Time, Workload, plan};
+use drainwell_protocol::token::Signer;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::executor::{Executor, Outcome};
+use super::state::{WorkloadState, claims_basis};
+use super::tracker::{StepTarget, StepTracker};
+
+use crate::cache::WorkloadKey;
+use crate::cache::scale_source::DiscoveryCache;
+use crate::drain::DrainStatus;
+use crate::k8s::Error;
+use crate::status::{Reporter, StepResult, Subject, drain_status};
+
+const TIDY: Duration = Duration::from_secs(60);
+
+pub(super) struct Leader {
+    executor: Arc<Executor>,
+    reporter: Arc<Reporter>,
+    discovery: DiscoveryCache,
+    states: BTreeMap<WorkloadKey, WorkloadState>,
+    tracker: StepTracker,
+    timers: BTreeSet<(Time, WorkloadKey)>,
+    tasks: JoinSet<Done>,
+}
+
+/// A task that has ended.
+struct Done {
+    subject: Subject,
+    target: StepTarget,
+    /// `None` for a live read or a status write.
+    step: Option<Step>,
+    claims_basis: u64,
+    result: Result<Outcome, Error>,
+}
+
+/// One workload of the group that is being planned.
+struct Zone {
+    subject: Subject,
+    warnings: Vec<String>,
+    selector: String,
+    stored: Option<DrainStatus>,
+}
+
+impl Leader {
+    pub fn new(executor: Arc<Executor>, reporter: Arc<Reporter>) -> Self {
+        let (discovery, states, tracker, timers) = Default::default();
+        Self { executor, reporter, discovery, states, tracker, timers, tasks: JoinSet::new() }
+    }
+
+    pub async fn run(&mut self, mut signer: watch::Receiver<Arc<Signer>>) {
+        let cache = self.executor.cache.clone();
+        cache.lock().touch_all();
+        let mut tidy = tokio::time::interval(TIDY);
+        loop {
+            self.plan_changes().await;
+            let pause = self.timers.first().map_or(TIDY, |(at, _)| at.since(self.now()));
+            tokio::select! {
+                biased;
+                Some(done) = self.tasks.join_next() => self.finish(done.expect("a panic ends the process")),
+                Ok(()) = signer.changed() => cache.lock().touch_all(),
+                _ = tidy.tick() => self.tracker.tidy(self.now()),
+                () = cache.changed() => {}
+                () = tokio::time::sleep(pause) => {}
+            }
+            while let Some(done) = self.tasks.try_join_next() {
+                self.finish(done.expect("a panic ends the process"));
+            }
+        }
+    }
+
+    fn now(&self) -> Time {
+        self.executor.clock.now()
+    }
+
+    async fn plan_changes(&mut self) {
+        let mut changes = std::mem::take(&mut self.executor.cache.lock().changes);
+        for (key, pod) in &changes.exits {
+            let snapshot = self.executor.cache.lock().snapshot(key);
+            if let Some((snapshot, state)) = snapshot.zip(self.states.get(key)) {
+                self.reporter.exit(key, &snapshot.workload, pod, state.undrained.contains(&pod.seen.uid));
+            }
+        }
+        let now = self.now();
+        while self.timers.first().is_some_and(|(at, _)| *at <= now) {
+            changes.dirty.extend(self.timers.pop_first().map(|(_, key)| key));
+        }
+        while let Some(key) = changes.dirty.pop_first() {
+            for zone in self.plan(&key, false) {
+                changes.dirty.remove(&zone);
+            }
+            // The steps that were just started share these threads.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    /// Plans the workload's group, and returns its zones.
+    fn plan(&mut self, key: &WorkloadKey, live: bool) -> Vec<WorkloadKey> {
+        let group = self.executor.cache.lock().group(key);
+        let (zones, workloads): (Vec<_>, Vec<_>) = group.iter().filter_map(|key| self.look_at(key)).unzip();
+        let mut informed = true;
+        for (Zone { subject, .. }, workload) in zones.iter().zip(&workloads) {
+            let state = self.states.get_mut(&subject.key);
+            informed &= state.is_some_and(|it| it.is_informed(&self.executor, &self.discovery, &subject.key, workload));
+        }
+        if !informed {
+            return group;
+        }
+        let mut plans = plan(&workloads, live, self.now());
+        let mut wakes = Vec::new();
+        self.read_live(&zones, &plans, &group, &mut wakes);
+        for (zone, plan) in zones.iter().zip(&mut plans) {
+            let steps = plan.steps.iter().chain(&plan.withheld);
+            if let Some((step, error)) = self.tracker.persistent_failure(steps, &zone.subject.key, &group[0]) {
+                drain_status::show_failure(&mut plan.report, step, error);
+            }
+        }
+        // Every step of the group starts before any status write, with which Drain edits share a target.
+        for ((zone, workload), plan) in zones.iter().zip(&workloads).zip(&plans) {
+            for step in &plan.steps {
+                self.start(&zone.subject, &group[0], workload, step, &mut wakes);
+            }
+        }
+        for ((zone, workload), plan) in zones.iter().zip(&workloads).zip(plans) {
+            self.publish(zone, &group[0], workload, &plan, &mut wakes);
+            self.conclude(&zone.subject.key, workload, plan, &mut wakes);
+        }
+        group
+    }
+
+    /// The workload's snapshot; `None` if it is gone, or neither is managed nor has a Drain to clear away.
+    fn look_at(&mut self, key: &WorkloadKey) -> Option<(Zone, Workload)> {
+        let all_pods = self.states.get(key).is_some_and(WorkloadState::has_all_pods);
+        let found = self.executor.cache.lock().for_plan(key, &self.executor.pods.public_key());
+        if self.states.get(key).is_some_and(|state| found.as_ref().is_none_or(|it| it.0.workload.seen.uid != state.uid))
+        {
+            self.states.remove(key);
+            self.reporter.metrics.forget(key);
+        }
+        let (snapshot, selector, stored) = found?;
+        let mut workload = snapshot.workload;
+        let subject = Subject::new(key, &workload);
+        let is_new = !self.states.contains_key(key);
+        workload.all_pods = all_pods && !is_new;
+        if let Some(stored) = stored.as_ref().filter(|_| is_new && !workload.config.policy.grafana.direct) {
+            self.reporter.missed_exits(&subject, self.executor.cache.lock().namespace(&key.namespace), stored);
+        }
+        self.states
+            .entry(key.clone())
+            .or_insert_with(|| WorkloadState::new(&workload, stored.as_ref()))
+            .recall(&mut workload);
+        Some((Zone { subject, warnings: snapshot.warnings, selector, stored }, workload))
+    }
+
+    /// Reads the group live, if a step that is withheld for want of that could then start.
+    fn read_live(&mut self, zones: &[Zone], plans: &[Plan], group: &[WorkloadKey], wakes: &mut Vec<Time>) {
+        let is_worth_it = zones.iter().zip(plans).any(|(zone, plan)| {
+            let mut targets = plan.withheld.iter().map(|step| StepTarget::of(step, &zone.subject.key, &group[0]));
+            targets.any(|(target, assumes)| self.tracker.is_free(&target, assumes, self.now(), wakes))
+        });
+        let target = StepTarget::LiveRead(group[0].clone());
+        if is_worth_it && self.tracker.try_enter(&target, None, self.now(), wakes) {
+            let (executor, group, subject) = (self.executor.clone(), group.to_vec(), zones[0].subject.clone());
+            self.tasks.spawn(async move {
+                let result = executor.read_live(&group).await.map(|()| Outcome::Done);
+                Done { subject, target, step: None, claims_basis: 0, result }
+            });
+        }
+    }
+
+    fn start(
+        &mut self,
+        subject: &Subject,
+        first: &WorkloadKey,
+        workload: &Workload,
+        step: &Step,
+        wakes: &mut Vec<Time>,
+    ) {
+        let (target, assumes) = StepTarget::of(step, &subject.key, first);
+        if !self.tracker.try_enter(&target, assumes, self.now(), wakes) {
+            return;
+        }
+        let (executor, subject, step, owner) =
+            (self.executor.clone(), subject.clone(), step.clone(), workload.seen.uid.clone());
+        let claims_basis = if matches!(step, Step::ReadClaims { .. }) { claims_basis(workload) } else { 0 };
+        self.tasks.spawn(async move {
+            let result = executor.take(&subject.key, &owner, &step).await;
+            Done { subject, target, step: Some(step), claims_basis, result }
+        });
+    }
+
+    /// Remembers the plan, and sets the timer for the next.
+    fn conclude(&mut self, key: &WorkloadKey, workload: &Workload, plan: Plan, wakes: &mut Vec<Time>) {
+        let Some(state) = self.states.get_mut(key) else { return };
+        state.record = plan.record;
+        state.undrained = drain_status::undrained(&plan.report, &workload.config.policy);
+        state.watch_unlabelled(&self.executor, key, plan.needs_all_pods);
+        let wake = wakes.drain(..).chain(plan.wake).min();
+        if let Some(old) = std::mem::replace(&mut state.wake, wake) {
+            self.timers.remove(&(old, key.clone()));
+        }
+        self.timers.extend(wake.map(|at| (at, key.clone())));
+        self.reporter.metrics.show(key, plan.report);
+    }
+
+    fn finish(&mut self, Done { subject, target, step, claims_basis, result }: Done) {
+        let now = self.now();
+        let is_live = matches!(target, StepTarget::LiveRead(_)) && result.is_ok();
+        self.tracker.leave(target, result.as_ref().map(|outcome| !matches!(outcome, Outcome::Unseen)), now);
+        self.reporter.step(&subject, step.as_ref(), &summarize(&result));
+        if let Some(state) = self.states.get_mut(&subject.key) {
+            match (step, result) {
+                (Some(Step::Call { pod, claims }), Ok(Outcome::Answer(answer))) => {
+                    let contact =
+                        Contact::after(state.contacts.get(&pod.uid), claims.action, claims.epoch, answer, now);
+                    state.contacts.insert(pod.uid, contact);
+                }
+                (_, Ok(Outcome::Claims(claims))) => state.claims = Some((claims_basis, claims)),
+                (Some(Step::Disown { .. }), result) if result.as_ref().err().is_none_or(Error::is_stale) => {
+                    state.claims = None;
+                }
+                (Some(Step::Scale { replicas, .. }), Ok(_)) => state.record = state.record.scaled(replicas),
+                _ => {}
+            }
+        }
+        if is_live {
+            self.plan(&subject.key, true);
+        } else {
+            self.executor.cache.lock().changes.dirty.insert(subject.key);
+        }
+    }
+}
+
+fn summarize(result: &Result<Outcome, Error>) -> StepResult<'_> {
+    match result {
+        Err(error) => StepResult::Failed(error),
+        Ok(Outcome::Answer(Err(why))) => StepResult::Unreachable(why),
+        Ok(Outcome::Answer(Ok((false, _)))) => StepResult::Refused,
+        Ok(_) => StepResult::Done,
+    }
+}
+
+impl Drop for Leader {
+    fn drop(&mut self) {
+        for key in self.states.keys() {
+            self.reporter.metrics.forget(key);
+        }
+    }
+}

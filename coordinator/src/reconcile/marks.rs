@@ -1,0 +1,74 @@
+//! Writes marks as a pod's label and annotations. `cache::read::pod` is the way back.
+
+use drainwell_core::{Cause, Ingest, Marks, Release, Time};
+use drainwell_protocol::keys;
+use serde_json::{Value, json};
+
+use crate::cache::read::pod::{DELETION_COST, LEAVING_COST, PodFacts};
+use crate::clock;
+
+/// A merge patch, in which `null` removes a key.
+pub(super) fn patch(facts: &PodFacts, marks: &Marks, now: Time) -> Value {
+    let mut annotations = json!({
+        keys::EPOCH: (marks.epoch > 0).then(|| marks.epoch.to_string()),
+        keys::PREPARED_AT: marks.prepared_at.map(|seconds| clock::format(Time::from_secs(seconds))),
+        keys::RELEASED: marks.released.map(Release::as_str),
+        keys::LEAVING: marks.cause.map(Cause::as_str),
+        keys::LEAVING_SINCE: marks.since.map(clock::format),
+        keys::FORCE_REMOVE: marks.force,
+    });
+    if facts.pod.eviction_until(now).is_none() {
+        annotations[keys::EVICTION_REQUESTED] = Value::Null;
+    }
+    if facts.pod.ordinal.is_none() {
+        let cost = marks.is_leaving().then(|| (LEAVING_COST - i32::from(marks.released.is_some())).to_string());
+        annotations[keys::SAVED_DELETION_COST] = json!(facts.own_cost.as_ref().filter(|_| cost.is_some()));
+        annotations[DELETION_COST] = json!(cost.as_ref().or(facts.own_cost.as_ref()));
+    }
+    json!({"metadata": {"labels": {keys::INGEST: marks.ingest.map(Ingest::as_str)}, "annotations": annotations}})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cache::read;
+
+    /// Applies the patch as the API server would, and reads the pod back.
+    fn write(pod: &mut Value, marks: &Marks) -> PodFacts {
+        let facts = |pod: &Value| read::pod::facts(&serde_json::from_value(pod.clone()).unwrap()).unwrap();
+        let patch = patch(&facts(pod), marks, Time(0));
+        json_patch::merge(pod, &patch);
+        facts(pod)
+    }
+
+    fn pod() -> Value {
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "a", "uid": "1", "controller": true});
+        json!({"metadata": {"name": "a-b", "ownerReferences": [owner], "annotations": {DELETION_COST: "7"}}})
+    }
+
+    fn released() -> Marks {
+        Marks {
+            ingest: Some(Ingest::Closed),
+            epoch: 3,
+            prepared_at: Some(1_700_000_000),
+            released: Some(Release::NeverStarted),
+            cause: Some(Cause::Update),
+            since: Some(Time(1_700_000_000_123)),
+            force: Some("a \"quoted\" reason".to_owned()),
+        }
+    }
+
+    #[test]
+    fn marks_are_read_back_as_they_were_written() {
+        assert_eq!(write(&mut pod(), &released()).pod.marks, released());
+    }
+
+    #[test]
+    fn a_cancel_leaves_no_mark_and_restores_the_owners_deletion_cost() {
+        let mut pod = pod();
+        write(&mut pod, &released());
+        assert_eq!(pod["metadata"]["annotations"][DELETION_COST], i32::MIN.to_string());
+        write(&mut pod, &Marks { ingest: Some(Ingest::Open), epoch: 4, ..Marks::default() });
+        assert_eq!(pod["metadata"]["annotations"], json!({keys::EPOCH: "4", DELETION_COST: "7"}));
+    }
+}

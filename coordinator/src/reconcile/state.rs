@@ -1,0 +1,103 @@
+//! What the leader remembers of a workload between plans. All of it can be found again after a restart.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use drainwell_core::{Claims, Contact, Record, Time, Workload};
+
+use super::Executor;
+use crate::cache::WorkloadKey;
+use crate::cache::read;
+use crate::cache::reflector::Reflector;
+use crate::cache::scale_source::{DiscoveryCache, SourceWatch};
+use crate::drain::DrainStatus;
+
+#[derive(Default)]
+pub(super) struct WorkloadState {
+    /// The workload's.
+    pub uid: String,
+    pub record: Record,
+    /// By pod UID.
+    pub contacts: HashMap<String, Contact>,
+    /// With the [`claims_basis`] from before they were read.
+    pub claims: Option<(u64, Claims)>,
+    /// The UIDs of the pods that the last plan had waiting for a drain.
+    pub undrained: Vec<String>,
+    pub status_written: Time,
+    pub wake: Option<Time>,
+    source_watch: Option<SourceWatch>,
+    unlabelled: Option<Reflector>,
+}
+
+impl WorkloadState {
+    pub fn new(workload: &Workload, status: Option<&DrainStatus>) -> Self {
+        let record = status.map(read::related::record).unwrap_or_default();
+        Self { uid: workload.seen.uid.clone(), record, ..Self::default() }
+    }
+
+    /// Adds what is remembered to a snapshot.
+    pub fn recall(&mut self, workload: &mut Workload) {
+        let mut contacts = std::mem::take(&mut self.contacts);
+        for pod in &mut workload.pods {
+            if let Some((uid, contact)) = contacts.remove_entry(&pod.seen.uid) {
+                pod.contact = Some(contact.clone());
+                self.contacts.insert(uid, contact);
+            }
+        }
+        self.claims.take_if(|(basis, _)| *basis != claims_basis(workload));
+        workload.claims = self.claims.as_ref().map(|(_, claims)| claims.clone());
+        workload.record = self.record;
+    }
+
+    /// Asked before the snapshot is made, so that a yes covers all that the snapshot holds.
+    pub fn has_all_pods(&self) -> bool {
+        self.unlabelled.as_ref().is_some_and(Reflector::is_synced)
+    }
+
+    /// Starts the watches without which the workload cannot be planned, and says whether they have all answered.
+    pub fn is_informed(
+        &mut self,
+        executor: &Executor,
+        discovery: &DiscoveryCache,
+        key: &WorkloadKey,
+        workload: &Workload,
+    ) -> bool {
+        let policy = &workload.config.policy;
+        let source = policy.size.source().filter(|source| !source.is_drain());
+        if self.source_watch.as_ref().map(|source_watch| &source_watch.source) != source {
+            self.source_watch = None;
+            self.source_watch =
+                source.map(|source| SourceWatch::start(&executor.api, &executor.cache, discovery, key, source));
+        }
+        if policy.grafana.direct {
+            self.watch_unlabelled(executor, key, true);
+        }
+        (source.is_none() || workload.source.is_some()) && (!policy.grafana.direct || workload.all_pods)
+    }
+
+    pub fn watch_unlabelled(&mut self, executor: &Executor, key: &WorkloadKey, needed: bool) {
+        if !needed {
+            self.unlabelled = None;
+        } else if self.unlabelled.is_none() {
+            let selector = executor
+                .cache
+                .lock()
+                .namespace(&key.namespace)
+                .workload(key.kind, &key.name)
+                .map(|it| it.selector.clone());
+            self.unlabelled =
+                selector.map(|selector| Reflector::unlabelled(&executor.api, &executor.cache, key, &selector));
+        }
+    }
+}
+
+/// Changes whenever the StatefulSet controller may have made a claim or changed its owner.
+pub(super) fn claims_basis(workload: &Workload) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (workload.replicas, workload.observed, workload.ordinals().map(|shape| shape.start), &workload.seen.version)
+        .hash(&mut hasher);
+    for pod in &workload.pods {
+        pod.seen.uid.hash(&mut hasher);
+    }
+    hasher.finish()
+}

@@ -1,0 +1,133 @@
+//! Turns a plan's report into the Drain's status.
+
+use drainwell_core::{Drain, Phase, Plan, PodReport, Policy, Report, Stage, Step, Time};
+use drainwell_protocol::token::Action;
+
+use crate::clock;
+use crate::drain::{Condition, DrainStatus, Leaving};
+
+const LEAVING_LIMIT: usize = 200;
+/// The most bytes of a reason or a condition's message.
+const TEXT_LIMIT: usize = 2048;
+/// The conditions that are bad news when true.
+pub(super) const ALARMS: [&str; 3] = ["Conflict", "StableShort", "Warning"];
+
+/// Holds nothing that changes merely with time, so that a quiet drain writes nothing.
+pub fn of(
+    plan: &Plan,
+    drain: &Drain,
+    selector: &str,
+    warnings: &[String],
+    old: &DrainStatus,
+    now: Time,
+) -> DrainStatus {
+    let (report, record) = (&plan.report, plan.record);
+    let problems: Vec<_> = report.problems.iter().map(ToString::to_string).collect();
+    let joined = |texts: &[String]| (!texts.is_empty()).then(|| texts.join("; "));
+    let alarms = [report.conflict.clone(), report.stable_short.clone(), joined(warnings)];
+    let valid =
+        ("Valid", problems.is_empty(), if problems.is_empty() { "Valid" } else { "Invalid" }, joined(&problems));
+    let alarms = ALARMS
+        .into_iter()
+        .zip(alarms)
+        .map(|(kind, text)| (kind, text.is_some(), if text.is_some() { kind } else { "None" }, text));
+    let conditions = [valid].into_iter().chain(alarms).map(|(kind, holds, reason, message)| {
+        let status = if holds { "True" } else { "False" };
+        let unchanged = old.conditions.iter().find(|old| old.r#type == kind && old.status == status);
+        Condition {
+            r#type: kind.to_owned(),
+            status: status.to_owned(),
+            reason: reason.to_owned(),
+            message: cut(&message.unwrap_or_default()),
+            last_transition_time: unchanged
+                .map_or_else(|| clock::format(clock::whole(now)), |old| old.last_transition_time.clone()),
+        }
+    });
+    let awaits_delay = report.pods.iter().filter(|pod| pod.due.is_some_and(|due| now < due));
+    DrainStatus {
+        phase: report.phase.as_str().to_owned(),
+        reason: cut(&report.reason),
+        wanted: signed(report.wanted),
+        current: signed(report.current),
+        next_removal: awaits_delay.filter_map(due_at).min().map(clock::format),
+        replicas: signed(drain.replicas),
+        selector: selector.to_owned(),
+        leaving: report.pods.iter().take(LEAVING_LIMIT).map(leaving).collect(),
+        applied: record.applied.map(signed),
+        applied_holds: record.holds,
+        overwrites: signed(record.overwrites),
+        overwritten_at: record.overwritten_at.map(clock::format),
+        turn_until: old.turn_until.clone(),
+        conditions: conditions.collect(),
+    }
+}
+
+fn leaving(pod: &PodReport) -> Leaving {
+    let check = pod
+        .check
+        .as_ref()
+        .filter(|_| pod.wait.word() != "drained-when")
+        .map(|check| format!("; drained-when: {check}"));
+    Leaving {
+        pod: pod.name.clone(),
+        uid: pod.uid.clone(),
+        cause: pod.cause.map(|cause| cause.as_str().to_owned()),
+        state: pod.stage.as_str().to_owned(),
+        waiting_for: pod.wait.word().to_owned(),
+        message: format!("{}{}", pod.wait, check.unwrap_or_default()),
+        prepared_at: pod.prepared_at.map(|seconds| clock::format(Time::from_secs(seconds))),
+        due_at: due_at(pod).map(clock::format),
+    }
+}
+
+fn due_at(pod: &PodReport) -> Option<Time> {
+    pod.prepared_at.map(|seconds| clock::whole(Time::from_secs(seconds) + pod.delay))
+}
+
+/// The message of an alarm that is raised.
+pub(super) fn alarm<'a>(status: &'a DrainStatus, kind: &str) -> Option<&'a str> {
+    let raised = status.conditions.iter().find(|condition| condition.r#type == kind && condition.status == "True");
+    raised.map(|condition| condition.message.as_str())
+}
+
+/// Shows a step that keeps failing, such as a scale that a quota or another webhook refuses.
+pub fn show_failure(report: &mut Report, step: &str, error: &str) {
+    if report.phase != Phase::Invalid {
+        (report.phase, report.reason) = (Phase::Blocked, format!("the step {step} keeps failing: {error}"));
+    }
+}
+
+/// The UIDs of the pods that would be lost undrained if they went now.
+pub fn undrained(report: &Report, policy: &Policy) -> Vec<String> {
+    let is_at_risk =
+        |pod: &&PodReport| pod.stage != Stage::Released && pod.cause.is_some_and(|cause| policy.drains(cause));
+    report.pods.iter().filter(is_at_risk).map(|pod| pod.uid.clone()).collect()
+}
+
+pub fn step_name(step: &Step) -> &'static str {
+    match step {
+        Step::Mark { .. } => "mark-pod",
+        Step::Call { claims, .. } => match claims.action {
+            Action::Status => "poll",
+            Action::Prepare => "prepare",
+            Action::Seal => "seal",
+            Action::Cancel => "cancel",
+        },
+        Step::Rekey { .. } => "rekey",
+        Step::Delete { .. } => "delete-pod",
+        Step::Scale { .. } => "scale",
+        Step::ReadClaims { .. } => "read-claims",
+        Step::Disown { .. } => "keep-claim",
+        Step::CreateDrain { .. } | Step::EditDrain { .. } => "write-drain",
+        Step::WriteBack { .. } => "write-back",
+        Step::NoteDownscale { .. } | Step::FinishUpdate { .. } => "write-workload",
+    }
+}
+
+fn signed(count: u32) -> i32 {
+    i32::try_from(count).unwrap_or(i32::MAX)
+}
+
+fn cut(text: &str) -> String {
+    text[..text.floor_char_boundary(TEXT_LIMIT)].to_owned()
+}

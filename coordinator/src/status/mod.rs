@@ -1,0 +1,207 @@
+//! Tells people what happens: the Drain's status, Events, metrics and the log.
+
+pub mod drain_status;
+mod events;
+mod metrics;
+
+use std::sync::Arc;
+
+use drainwell_core::verdict::{self, Exit};
+use drainwell_core::{Change, Edit, Phase, Pod, Release, Seen, Step, Workload};
+use prometheus::Registry;
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use self::events::{Events, Note};
+use self::metrics::Metrics;
+use crate::cache::{Cache, NamespaceCache, WorkloadKey, live};
+use crate::clock::{self, Clock};
+use crate::drain::DrainStatus;
+use crate::k8s::{ApiServer, Error, ObjectKind, WriteLimiter};
+
+/// The most status writes at once. They have their own limit so that they never hold a step up.
+const STATUS_WRITERS: usize = 4;
+
+/// The workload that something is said about.
+#[derive(Clone)]
+pub struct Subject {
+    pub key: WorkloadKey,
+    drain_uid: Option<String>,
+}
+
+impl Subject {
+    pub fn new(key: &WorkloadKey, workload: &Workload) -> Self {
+        Self { key: key.clone(), drain_uid: workload.drain.as_ref().map(|drain| drain.seen.uid.clone()) }
+    }
+}
+
+/// How a step ended.
+pub enum StepResult<'a> {
+    Done,
+    /// The pod answered, and did not do as asked.
+    Refused,
+    Unreachable(&'a str),
+    Failed(&'a Error),
+}
+
+pub struct Reporter {
+    pub metrics: Metrics,
+    events: Events,
+    writers: Semaphore,
+    api: ApiServer,
+    cache: Cache,
+    limiter: Arc<WriteLimiter>,
+    clock: Clock,
+}
+
+impl Reporter {
+    pub fn new(
+        api: ApiServer,
+        cache: Cache,
+        limiter: Arc<WriteLimiter>,
+        clock: Clock,
+        identity: String,
+        registry: &Registry,
+    ) -> prometheus::Result<Self> {
+        let (metrics, events) = (Metrics::register(registry, clock)?, Events::new(identity, clock));
+        Ok(Self { metrics, events, writers: Semaphore::new(STATUS_WRITERS), api, cache, limiter, clock })
+    }
+
+    /// Writes Events, for as long as it is polled.
+    pub async fn run(&self) {
+        self.events.write_all(&self.api, &self.limiter).await;
+    }
+
+    /// `step` is `None` for the reconciler's own reads and status writes.
+    pub fn step(&self, subject: &Subject, step: Option<&Step>, result: &StepResult) {
+        let (workload, name) = (&subject.key, step.map_or("sync", drain_status::step_name));
+        let pod = step.and_then(Step::pod).map(|pod| pod.name.as_str());
+        let outcome = match result {
+            StepResult::Failed(error) if error.is_stale() => "conflict",
+            StepResult::Failed(error) => {
+                tracing::warn!(%workload, pod, step = name, %error, "step failed");
+                "error"
+            }
+            StepResult::Unreachable(error) => {
+                tracing::debug!(%workload, pod, step = name, error, "pod is unreachable");
+                "error"
+            }
+            StepResult::Refused => "refused",
+            StepResult::Done => "ok",
+        };
+        self.metrics.step(name, outcome);
+        let (Some(step), StepResult::Done) = (step, result) else { return };
+        if let Some(note) = announce(step) {
+            self.events.send(subject, note);
+        }
+        if matches!(step, Step::Mark { change: Change::Cancel, .. }) {
+            self.metrics.count(workload, |counts| counts.cancelled += 1);
+        }
+    }
+
+    /// A pod has stopped being active.
+    pub fn exit(&self, key: &WorkloadKey, workload: &Workload, pod: &Pod, was_leaving: bool) {
+        match verdict::exit(pod, workload, was_leaving) {
+            Exit::Released(release) => self.metrics.removed(key, Some(release)),
+            Exit::Vanished => self.vanished(&Subject::new(key, workload), &pod.seen.name),
+            Exit::Ordinary => {}
+        }
+    }
+
+    /// Finds the pods that went while no coordinator was leading, and that no coordinator can have released.
+    /// They are looked for in the whole namespace, since a workload that was just made again has not adopted its own yet.
+    pub fn missed_exits(&self, subject: &Subject, objects: &NamespaceCache, stored: &DrainStatus) {
+        for entry in stored.leaving.iter().filter(|entry| matches!(entry.state.as_str(), "closing" | "draining")) {
+            let is_early = entry.due_at.as_deref().and_then(clock::parse).is_some_and(|due| self.clock.now() < due);
+            let pod = objects.pod(&entry.pod).map(|facts| &facts.pod).filter(|pod| pod.seen.uid == entry.uid);
+            let is_unreleased = pod.is_none_or(|pod| !pod.is_active() && pod.release().is_none());
+            if is_unreleased && (is_early || entry.waiting_for == "drained-when") {
+                self.metrics.show_new(&subject.key);
+                self.vanished(subject, &entry.pod);
+            }
+        }
+    }
+
+    fn vanished(&self, subject: &Subject, pod: &str) {
+        self.metrics.removed(&subject.key, None);
+        let text = format!("{pod} went away before its drain was over; what it still held may be lost");
+        self.events.send(subject, Note::warning("Vanished", text));
+    }
+
+    /// Writes the status, then announces what is new in it.
+    pub async fn write_status(
+        &self,
+
+        subject: &Subject,
+        drain: &Seen,
+        old: &DrainStatus,
+        new: &DrainStatus,
+    ) -> Result<(), Error> {
+        let since = self.clock.now();
+        let _permit = self.writers.acquire().await;
+        self.limiter.wait_out_burst(since).await;
+        live::patch(
+            &self.api,
+            &self.cache,
+            &subject.key.namespace,
+            ObjectKind::Drain,
+            drain,
+            "/status",
+            json!({"status": new}),
+        )
+        .await?;
+        let reason = new.reason.clone();
+        let is_news = new.phase != old.phase || new.phase == Phase::Invalid.as_str() && new.reason != old.reason;
+        let phase = Phase::parse(&new.phase).filter(|_| is_news).and_then(|phase| match phase {
+            Phase::Idle if old.phase.is_empty() => None,
+            Phase::Idle => Some(Note::normal("Idle", format!("no pod is leaving; the wanted size is {}", new.wanted))),
+            Phase::Draining | Phase::Cancelled => Some(Note::normal(phase.as_str(), reason)),
+            Phase::Blocked | Phase::Invalid => Some(Note::warning(phase.as_str(), reason)),
+        });
+        let raised = drain_status::ALARMS.into_iter().filter_map(|kind| {
+            let message = |status| drain_status::alarm(status, kind);
+            message(new).filter(|new| message(old) != Some(new)).map(|text| Note::warning(kind, text.to_owned()))
+        });
+        for note in phase.into_iter().chain(raised) {
+            self.events.send(subject, note);
+        }
+        Ok(())
+    }
+}
+
+/// The Event for a step that was taken, if it is a transition.
+fn announce(step: &Step) -> Option<Note> {
+    let (pod, change, marks) = match step {
+        Step::Mark { pod, change, marks } => (&pod.name, change, marks),
+        Step::Scale { replicas, .. } => {
+            return Some(Note::normal("Scaled", format!("set spec.replicas to {replicas}")));
+        }
+        Step::Delete { pod } => return Some(Note::normal("Deleted", format!("deleted the released pod {}", pod.name))),
+        Step::Disown { claim, .. } => {
+            return Some(Note::normal("ClaimKept", format!("claim {} no longer goes with its pod", claim.name)));
+        }
+        Step::EditDrain { edit: Edit::Cancelled(true), .. } => {
+            return Some(Note::normal("CancelledByHand", "a draining pod's sidecar was reopened by hand".to_owned()));
+        }
+        _ => return None,
+    };
+    Some(match (change, marks.released) {
+        (Change::Close, _) => Note::normal("Closing", format!("closing {pod} for {}", marks.cause?.as_str())),
+        (Change::Stamp, _) => {
+            let at = clock::format(drainwell_core::Time::from_secs(marks.prepared_at?));
+            Note::normal("Prepared", format!("{pod} stopped its ingest at {at}"))
+        }
+        (Change::Release, Some(Release::Forced)) => {
+            let why = marks
+                .force
+                .as_ref()
+                .map_or("force-after has passed".to_owned(), |why| format!("force-remove: {why:?}"));
+            Note::warning("Forced", format!("released {pod} undrained: {why}"))
+        }
+        (Change::Release, release) => Note::normal("Released", format!("released {pod}: {}", release?.as_str())),
+        (Change::Revoke, _) => Note::normal("Revoked", format!("took back the release of {pod}")),
+        (Change::Cancel, _) => Note::normal("Reopening", format!("cancelled the drain of {pod}")),
+        (Change::Open, _) => Note::normal("Reopened", format!("{pod} takes writes again")),
+        (Change::Note, _) => return None,
+    })
+}

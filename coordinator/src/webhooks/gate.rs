@@ -1,0 +1,37 @@
+//! The pod gate: a controller's DELETE of a managed pod.
+
+use axum::http::StatusCode;
+use drainwell_core::verdict::{self, Gate, Owner};
+
+use super::Context;
+use super::{Found, Request, Verdict, cached_owner, live_owner};
+use crate::cache::read;
+use crate::k8s::{Error, ObjectKind};
+
+pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
+    let why = match decide(context, request).await {
+        Ok(Gate::Pass) => return Verdict::default(),
+        Ok(Gate::Refuse(why)) => why,
+        Ok(Gate::ReadLive) => format!("pod {} is kept: the request does not show the pod", request.name),
+        Err(error) => format!("pod {} is kept until its workload can be read: {error}", request.name),
+    };
+    // A 429 would tie the controller's worker up in client-side retries.
+    Verdict::refuse(StatusCode::FORBIDDEN, why)
+}
+
+async fn decide(context: &Context, request: &Request) -> Result<Gate, Error> {
+    let namespace = request.namespace.as_deref().unwrap_or_default();
+    let object = request.old_object.as_ref().map(|pod| read::object(ObjectKind::Pod, pod)).transpose()?;
+    let Some((object, facts)) = object.as_ref().and_then(|object| Some((object, object.pod()?))) else {
+        return Ok(Gate::ReadLive);
+    };
+    let ask = |found: Found, live| match found {
+        Found::Workload(_, workload) => verdict::gate(&facts.pod, Owner::Workload(&workload), live),
+        Found::Unsupported => verdict::gate(&facts.pod, Owner::Unsupported, live),
+        Found::Absent => verdict::gate(&facts.pod, Owner::Absent, live),
+    };
+    match ask(cached_owner(context, namespace, object), false) {
+        Gate::ReadLive => Ok(ask(live_owner(context, namespace, object).await?, true)),
+        gate => Ok(gate),
+    }
+}

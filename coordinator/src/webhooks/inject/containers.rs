@@ -1,0 +1,127 @@
+//! The containers and volumes that the injector adds.
+
+use drainwell_protocol::settings::Settings;
+use drainwell_protocol::{ADMIN_PORT, CONTAINER, keys};
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use serde_json::{Value, json};
+
+use crate::cache::read::items;
+
+pub const REDIRECT: &str = "drainwell-redirect";
+const STATE: &str = "drainwell-state";
+const IDENTITY: &str = "drainwell-identity";
+pub const VOLUMES: [&str; 2] = [STATE, IDENTITY];
+/// Holds the image that was asked for, since a later webhook may point `image` at a mirror.
+const IMAGE_MARK: &str = "INJECTED_IMAGE";
+const USER: u32 = 65532;
+/// The label that Argo Rollouts gives its pods.
+const ARGO_HASH: &str = "rollouts-pod-template-hash";
+
+/// What is the same for every sidecar.
+#[derive(Clone, Debug, Default)]
+pub struct SidecarTemplate {
+    pub image: String,
+    pub resources: ResourceRequirements,
+    pub pull_secrets: Vec<String>,
+}
+
+impl SidecarTemplate {
+    pub(super) fn sidecar(&self, pod: &Value, settings: &Settings) -> Value {
+        let mut args = settings.args();
+        args.extend(
+            ["--state-dir=/var/lib/drainwell", "--public-key-file=/etc/drainwell/public-key"].map(str::to_owned),
+        );
+        let mut ports = vec![json!({"name": CONTAINER, "containerPort": ADMIN_PORT})];
+        ports.extend(settings.ports.iter().map(|port| match &port.name {
+            Some(name) => json!({"name": name, "containerPort": port.listen}),
+            None => json!({"containerPort": port.listen}),
+        }));
+        // Argo's steps wait for a held pod to turn not-Ready. Elsewhere a long period delays nothing: the kubelet also
+        // probes a container that is not yet Ready whenever another in its pod starts.
+        let (period, failures) = if pod["metadata"]["labels"][ARGO_HASH].is_string() { (1, 1) } else { (5, 3) };
+        let mut security = json!({
+            "runAsNonRoot": true,
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        });
+        if pod["spec"]["securityContext"]["runAsUser"].as_u64().is_none_or(|user| user == 0) {
+            security["runAsUser"] = USER.into();
+        }
+        let mut container = self.container(CONTAINER, &args, &security);
+        json_patch::merge(
+            &mut container,
+            &json!({
+                "restartPolicy": "Always",
+                "ports": ports,
+                "env": [
+                    {"name": IMAGE_MARK, "value": self.image},
+                    {"name": "DRAINWELL_POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
+                    {"name": "DRAINWELL_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+                ],
+                "readinessProbe": {
+                    "httpGet": {"path": "/ready", "port": ADMIN_PORT},
+                    "periodSeconds": period, "failureThreshold": failures, "timeoutSeconds": 5,
+                },
+                "livenessProbe": {
+                    "httpGet": {"path": "/healthz", "port": ADMIN_PORT},
+                    "periodSeconds": 30, "failureThreshold": 4, "timeoutSeconds": 10,
+                },
+                "volumeMounts": [
+                    {"name": STATE, "mountPath": "/var/lib/drainwell"},
+                    {"name": IDENTITY, "mountPath": "/etc/drainwell", "readOnly": true},
+                    // Kubernetes mounts the pod's API token in every container that leaves this path free.
+                    {"name": IDENTITY, "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount", "readOnly": true},
+                ],
+            }),
+        );
+        container
+    }
+
+    pub(super) fn redirect(&self, settings: &Settings) -> Value {
+        // Kubernetes gives added capabilities only to root.
+        let security = json!({
+            "runAsUser": 0,
+            "runAsNonRoot": false,
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"], "add": ["NET_ADMIN"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        });
+        self.container(REDIRECT, &settings.redirect_args(), &security)
+    }
+
+    fn container(&self, name: &str, args: &[String], security: &Value) -> Value {
+        json!({
+            "name": name,
+            "image": self.image,
+            "imagePullPolicy": "IfNotPresent",
+            // The kubelet would expand `$(NAME)` in a user's route or hook.
+            "args": args.iter().map(|arg| arg.replace('$', "$$")).collect::<Vec<_>>(),
+            "resources": self.resources,
+            "securityContext": security,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        })
+    }
+
+    /// Whether `found` came from this template and the same settings as `wanted`, whatever other webhooks did to it.
+    pub(super) fn made(&self, found: &Value, wanted: &Value) -> bool {
+        let ports = |sidecar: &Value| {
+            let ports = items(&sidecar["ports"]);
+            ports.map(|port| (port["name"].clone(), port["containerPort"].clone())).collect::<Vec<_>>()
+        };
+        let mut env = items(&found["env"]);
+        env.any(|entry| entry["name"] == IMAGE_MARK && entry["value"] == *self.image)
+            && found["args"] == wanted["args"]
+            && ports(found) == ports(wanted)
+    }
+}
+
+pub(super) fn volumes() -> [Value; 2] {
+    let public_key = format!("metadata.annotations['{}']", keys::PUBLIC_KEY);
+    [
+        json!({"name": STATE, "emptyDir": {}}),
+        json!({"name": IDENTITY, "downwardAPI": {"items": [{"path": "public-key", "fieldRef": {"fieldPath": public_key}}]}}),
+    ]
+}

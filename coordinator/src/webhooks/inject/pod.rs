@@ -1,0 +1,133 @@
+//! Adds the sidecar to a pod, as a pure function.
+//!
+//! It edits JSON, so that fields newer than this program survive. It first takes out what an earlier injection left,
+//! so that a second invocation, or a pod made from a copy of a running one, ends with exactly one fitting sidecar.
+
+use std::collections::BTreeMap;
+
+use drainwell_protocol::settings::{Gated, Problem, Settings};
+use drainwell_protocol::{CONTAINER, keys};
+use serde_json::{Value, json};
+
+use super::containers::{self, REDIRECT, SidecarTemplate, VOLUMES};
+use super::ports;
+use crate::cache::read::pod::{DELETION_COST, is_leaving_cost};
+
+#[derive(Debug)]
+pub struct Injected {
+    pub pod: Value,
+    pub warnings: Vec<Problem>,
+}
+
+/// Fails with everything that is wrong with the pod's sidecar settings.
+pub fn inject(mut pod: Value, template: &SidecarTemplate, public_key: &str) -> Result<Injected, Vec<Problem>> {
+    let problem = |key: &str, message: &str| Problem { key: key.to_owned(), message: message.to_owned() };
+    if !pod["metadata"].is_object() || !pod["spec"]["containers"].is_array() {
+        return Err(vec![problem(keys::ENABLED, "the object is not a pod with containers")]);
+    }
+    if list(&mut pod["spec"], "containers").iter().any(|container| container["name"] == CONTAINER) {
+        let message = format!("a container is named {CONTAINER}, as the sidecar is; rename it");
+        return Err(vec![problem(keys::ENABLED, &message)]);
+    }
+    let earlier = Earlier::take(&mut pod["spec"]);
+    let mut annotations = strings(&pod["metadata"]["annotations"]);
+    let settings = Settings::from_annotations(&annotations, &ports::declared(&mut pod["spec"]))?;
+    if settings.redirect && pod["spec"]["hostNetwork"] == true {
+        let message = "with hostNetwork it would redirect the node's own ports; gate a named port instead";
+        return Err(vec![problem(keys::INTERCEPT, message)]);
+    }
+    let around = if settings.redirect { Vec::new() } else { ports::on_host(&mut pod["spec"], &settings.ports) };
+    let around = around.iter().map(|port| format!("writes to the hostPort of port {port} go around the sidecar"));
+    let mut warnings: Vec<_> = around.map(|message| problem(keys::INGEST_PORTS, &message)).collect();
+    for Gated { target, .. } in settings.ports.iter().filter(|port| port.tcp && settings.redirect) {
+        if ports::spare_probes(&mut pod["spec"], *target) {
+            let message = format!("a probe or hook uses port {target}, and will fail during a drain; use another port");
+            warnings.push(problem(keys::INGEST_PORTS, &message));
+        }
+    }
+
+    // Only a copy of a leaving pod has these, and the new pod must not inherit that drain.
+    if annotations.get(DELETION_COST).is_some_and(|cost| is_leaving_cost(cost)) {
+        annotations.remove(DELETION_COST);
+        let own = annotations.remove(keys::SAVED_DELETION_COST);
+        annotations.extend(own.map(|cost| (DELETION_COST.to_owned(), cost)));
+    }
+    annotations.retain(|key, _| !keys::WRITTEN.contains(&key.as_str()) && key != keys::FORCE_REMOVE);
+    annotations.insert(keys::PUBLIC_KEY.to_owned(), public_key.to_owned());
+    json_patch::merge(&mut pod["metadata"], &json!({"labels": {keys::INGEST: "open"}}));
+    pod["metadata"]["annotations"] = json!(annotations);
+
+    let sidecar = template.sidecar(&pod, &settings);
+    let spec = &mut pod["spec"];
+    for port in &settings.ports {
+        if let Some(name) = &port.name {
+            ports::take_name(spec, name, port.target);
+        }
+    }
+    let (position, redirect, sidecar) = match earlier {
+        // What later webhooks did to it stays.
+        Some(earlier) if template.made(&earlier.sidecar, &sidecar) => {
+            (earlier.position, earlier.redirect, earlier.sidecar)
+        }
+        _ => {
+            list(spec, "volumes").retain(|volume| VOLUMES.iter().all(|name| volume["name"] != *name));
+            (0, None, sidecar)
+        }
+    };
+    let redirect = settings.redirect.then(|| redirect.unwrap_or_else(|| template.redirect(&settings)));
+    // First among those that stay running, so that it starts before all that take writes and stops after them.
+    let init = list(spec, "initContainers");
+    let position = position.min(init.iter().position(ports::stays_running).unwrap_or(init.len()));
+    init.splice(position..position, redirect.into_iter().chain([sidecar]));
+    add_missing(spec, "volumes", containers::volumes());
+    add_missing(spec, "imagePullSecrets", template.pull_secrets.iter().map(|name| json!({"name": name})));
+    Ok(Injected { pod, warnings })
+}
+
+/// The warnings, or the reasons for a denial, that a pod made from this template would get.
+pub fn rehearse(template: Value) -> Result<Vec<Problem>, Vec<Problem>> {
+    inject(template, &SidecarTemplate::default(), "").map(|injected| injected.warnings)
+}
+
+/// The containers of an earlier injection.
+struct Earlier {
+    position: usize,
+    sidecar: Value,
+    redirect: Option<Value>,
+}
+
+impl Earlier {
+    fn take(spec: &mut Value) -> Option<Self> {
+        let init = list(spec, "initContainers");
+        let mut take = |name: &str| {
+            let position = init.iter().position(|container| container["name"] == name)?;
+            Some((position, init.remove(position)))
+        };
+        let redirect = take(REDIRECT).map(|(_, container)| container);
+        let (position, sidecar) = take(CONTAINER)?;
+        ports::return_names(spec, &sidecar);
+        Some(Self { position, sidecar, redirect })
+    }
+}
+
+/// Labels or annotations.
+pub fn strings(map: &Value) -> BTreeMap<String, String> {
+    let entries = map.as_object().into_iter().flatten();
+    entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
+}
+
+fn list<'a>(spec: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
+    if !spec[key].is_array() {
+        spec[key] = json!([]);
+    }
+    spec[key].as_array_mut().expect("made an array above")
+}
+
+fn add_missing(spec: &mut Value, key: &str, items: impl IntoIterator<Item = Value>) {
+    for item in items {
+        let list = list(spec, key);
+        if list.iter().all(|other| other["name"] != item["name"]) {
+            list.push(item);
+        }
+    }
+}

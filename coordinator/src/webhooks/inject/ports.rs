@@ -1,0 +1,92 @@
+//! Moves port names between a pod's application and its sidecar.
+
+use drainwell_protocol::ADMIN_PORT;
+use drainwell_protocol::settings::{ContainerPort, Gated};
+use serde_json::Value;
+
+use crate::cache::read::{is_tcp, items};
+
+/// The places in a container that may give one of its ports by name.
+const HANDLERS: [&str; 5] =
+    ["/livenessProbe", "/readinessProbe", "/startupProbe", "/lifecycle/postStart", "/lifecycle/preStop"];
+
+/// The TCP ports of the containers that stay running.
+pub fn declared(spec: &mut Value) -> Vec<ContainerPort> {
+    let port =
+        |port: &mut Value| Some(ContainerPort { name: port["name"].as_str().map(str::to_owned), port: number(port)? });
+    running(spec).flat_map(tcp_ports).filter_map(port).collect()
+}
+
+/// The gated ports that the application also publishes on its node.
+pub fn on_host(spec: &mut Value, gated: &[Gated]) -> Vec<u16> {
+    let published = running(spec).flat_map(tcp_ports).filter(|port| port["hostPort"].as_u64().is_some_and(|p| p != 0));
+    published.filter_map(|port| number(port)).filter(|&port| gated.iter().any(|gated| gated.target == port)).collect()
+}
+
+/// Takes a name from the application. Its probes and hooks get the number, and so still reach it directly.
+pub fn take_name(spec: &mut Value, name: &str, target: u16) {
+    for container in running(spec) {
+        let Some(port) = tcp_ports(container).find(|port| port["name"] == name) else { continue };
+        port.as_object_mut().expect("it has a name").remove("name");
+        for handler in HANDLERS {
+            for action in ["httpGet", "tcpSocket"] {
+                if let Some(port) = container.pointer_mut(&format!("{handler}/{action}/port")).filter(|p| **p == name) {
+                    *port = target.into();
+                }
+            }
+        }
+    }
+}
+
+/// A redirected raw stream refuses every connection while it is closed, the kubelet's too. A `tcpSocket` probe of it
+/// only ever reaches the sidecar, so it loses nothing by moving to the admin port. Says whether another kind is left.
+pub fn spare_probes(spec: &mut Value, target: u16) -> bool {
+    let mut left = false;
+    for container in running(spec) {
+        let name = tcp_ports(container).find(|port| number(port) == Some(target)).map(|port| port["name"].clone());
+        let is_target = |port: &Value| *port == target || port.is_string() && Some(port) == name.as_ref();
+        for handler in HANDLERS {
+            let at = |action| format!("{handler}/{action}/port");
+            if let Some(port) = container.pointer_mut(&at("tcpSocket")).filter(|port| is_target(port)) {
+                *port = ADMIN_PORT.into();
+            }
+            left |= ["httpGet", "grpc"].into_iter().any(|action| container.pointer(&at(action)).is_some_and(is_target));
+        }
+    }
+    left
+}
+
+/// Gives back the names that an earlier injection moved to `sidecar`.
+pub fn return_names(spec: &mut Value, sidecar: &Value) {
+    for moved in items(&sidecar["ports"]).filter(|port| port["name"].is_string()) {
+        let flag = format!("--proxy=:{}=:", moved["containerPort"]);
+        let mut args = items(&sidecar["args"]).filter_map(Value::as_str);
+        let Some(target) = args.find_map(|arg| arg.strip_prefix(&flag)?.trim_end_matches("/tcp").parse().ok()) else {
+            continue;
+        };
+        let mut ports = running(spec).flat_map(tcp_ports);
+        if let Some(port) = ports.find(|port| number(port) == Some(target) && port["name"].is_null()) {
+            port["name"] = moved["name"].clone();
+        }
+    }
+}
+
+pub fn stays_running(init_container: &Value) -> bool {
+    init_container["restartPolicy"] == "Always"
+}
+
+fn running(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let lists = spec.as_object_mut().into_iter().flatten().filter_map(|(key, list)| Some((key, list.as_array_mut()?)));
+    lists.flat_map(|(key, list)| {
+        list.iter_mut().filter(move |item| key == "containers" || (key == "initContainers" && stays_running(item)))
+    })
+}
+
+fn tcp_ports(container: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let ports = container.get_mut("ports").and_then(Value::as_array_mut).into_iter().flatten();
+    ports.filter(|port| is_tcp(port))
+}
+
+fn number(port: &Value) -> Option<u16> {
+    port["containerPort"].as_u64()?.try_into().ok()
+}

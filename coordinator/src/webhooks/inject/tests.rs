@@ -1,0 +1,214 @@
+//! What injection does to a pod.
+
+use drainwell_protocol::keys;
+use serde_json::{Value, json};
+
+use super::{SidecarTemplate, inject};
+use crate::cache::read::pod::{DELETION_COST, LEAVING_COST};
+
+fn template() -> SidecarTemplate {
+    let resources = json!({"requests": {"cpu": "10m"}, "limits": {"memory": "1Mi"}});
+    SidecarTemplate {
+        image: "sidecar:1".into(),
+        resources: serde_json::from_value(resources).unwrap(),
+        pull_secrets: vec![],
+    }
+}
+
+fn pod(annotations: &Value) -> Value {
+    json!({
+        "metadata": {"labels": {keys::ENABLED: "true"}, "annotations": annotations},
+        "spec": {
+            "fieldFromTheFuture": 1,
+            "containers": [
+                {
+                    "name": "app",
+                    "ports": [{"name": "http", "containerPort": 8080}, {"name": "admin", "containerPort": 8081}],
+                    "livenessProbe": {"httpGet": {"port": "http"}},
+                    "readinessProbe": {"tcpSocket": {"port": "http"}},
+                    "startupProbe": {"httpGet": {"port": "admin"}},
+                    "lifecycle": {"preStop": {"httpGet": {"port": "http"}}, "postStart": {"httpGet": {"port": "http"}}},
+                },
+                {"name": "other", "ports": [{"name": "http", "containerPort": 53, "protocol": "UDP"}]},
+            ],
+        },
+    })
+}
+
+fn gated() -> Value {
+    pod(&json!({keys::INGEST_PORTS: "http"}))
+}
+
+fn injected(pod: Value) -> Value {
+    inject(pod, &template(), "KEY").unwrap().pod
+}
+
+fn init_names(pod: &Value) -> Vec<&str> {
+    pod["spec"]["initContainers"].as_array().unwrap().iter().map(|c| c["name"].as_str().unwrap()).collect()
+}
+
+fn denial(pod: Value) -> String {
+    inject(pod, &template(), "KEY").unwrap_err()[0].to_string()
+}
+
+#[test]
+fn the_name_moves_and_probes_and_hooks_still_reach_the_application() {
+    let pod = injected(gated());
+    let app = &pod["spec"]["containers"][0];
+    assert_eq!(app["ports"], json!([{"containerPort": 8080}, {"name": "admin", "containerPort": 8081}]));
+    for place in [
+        "livenessProbe/httpGet",
+        "readinessProbe/tcpSocket",
+        "lifecycle/preStop/httpGet",
+        "lifecycle/postStart/httpGet",
+    ] {
+        assert_eq!(app.pointer(&format!("/{place}/port")).unwrap(), 8080, "{place}");
+    }
+    assert_eq!(app["startupProbe"]["httpGet"]["port"], "admin");
+    assert_eq!(pod["spec"]["containers"][1], gated()["spec"]["containers"][1]);
+    assert_eq!(pod["spec"]["initContainers"][0]["ports"][1], json!({"name": "http", "containerPort": 9821}));
+    assert_eq!(pod["spec"]["fieldFromTheFuture"], 1);
+    assert_eq!(pod["metadata"]["labels"], json!({keys::ENABLED: "true", keys::INGEST: "open"}));
+}
+
+#[test]
+fn an_application_that_is_itself_a_native_sidecar_starts_after_ours() {
+    let mut pod = gated();
+    let mut app = pod["spec"]["containers"].as_array_mut().unwrap().remove(0);
+    app["restartPolicy"] = "Always".into();
+    pod["spec"]["initContainers"] = json!([app]);
+    let pod = injected(pod);
+    assert_eq!(init_names(&pod), ["drainwell", "app"]);
+    assert_eq!(pod["spec"]["initContainers"][1]["livenessProbe"]["httpGet"]["port"], 8080);
+}
+
+#[test]
+fn a_second_invocation_changes_nothing() {
+    for ports in ["http", "8080/tcp", "14317=8080, admin"] {
+        for intercept in ["none", "redirect"] {
+            let once = injected(pod(&json!({keys::INGEST_PORTS: ports, keys::INTERCEPT: intercept})));
+            assert_eq!(injected(once.clone()), once, "{ports} {intercept}");
+        }
+    }
+}
+
+#[test]
+fn a_second_invocation_keeps_what_other_webhooks_did() {
+    let mut pod = injected(gated());
+    pod["spec"]["initContainers"][0]["image"] = "mirror/sidecar:1".into();
+    let others = [json!({"name": "setup"}), json!({"name": "mesh", "restartPolicy": "Always"})];
+    pod["spec"]["initContainers"].as_array_mut().unwrap().splice(0..0, others);
+    let pod = injected(pod);
+    assert_eq!(init_names(&pod), ["setup", "drainwell", "mesh"]);
+    assert_eq!(pod["spec"]["initContainers"][1]["image"], "mirror/sidecar:1");
+}
+
+#[test]
+fn a_copy_of_a_released_pod_starts_open_with_a_new_sidecar() {
+    let old = SidecarTemplate { image: "sidecar:0".into(), ..template() };
+    let redirected = pod(&json!({keys::INGEST_PORTS: "http", keys::INTERCEPT: "redirect"}));
+    let mut copy = inject(redirected, &old, "OLD").unwrap().pod;
+    assert_eq!(init_names(&copy), ["drainwell-redirect", "drainwell"]);
+    copy["metadata"]["labels"][keys::INGEST] = "closed".into();
+    copy["metadata"]["annotations"] = json!({keys::INGEST_PORTS: "http"});
+    for key in keys::WRITTEN.iter().chain(&[keys::FORCE_REMOVE]) {
+        copy["metadata"]["annotations"][key] = "1".into();
+    }
+    assert_eq!(injected(copy), injected(gated()));
+}
+
+#[test]
+fn a_copy_gets_the_deletion_cost_that_its_owner_gave_and_not_a_leaving_pods() {
+    for (cost, saved, expected) in [(LEAVING_COST, Some("7"), Some("7")), (i32::MIN, None, None), (5, None, Some("5"))]
+    {
+        let copy = pod(
+            &json!({keys::INGEST_PORTS: "http", DELETION_COST: cost.to_string(), keys::SAVED_DELETION_COST: saved}),
+        );
+        assert_eq!(injected(copy)["metadata"]["annotations"][DELETION_COST].as_str(), expected);
+    }
+}
+
+#[test]
+fn dollar_signs_reach_the_sidecar_as_written() {
+    let pod = injected(pod(&json!({keys::ON_PREPARE: "POST :8080/flush?a=$(HOME)"})));
+    let args = pod["spec"]["initContainers"][0]["args"].as_array().unwrap();
+    assert!(args.contains(&json!("--on-prepare=POST :8080/flush?a=$$(HOME)")), "{args:?}");
+}
+
+#[test]
+fn only_a_rollouts_pods_are_probed_every_second() {
+    let period = |pod| injected(pod)["spec"]["initContainers"][0]["readinessProbe"]["periodSeconds"].clone();
+    let mut argo = gated();
+    argo["metadata"]["labels"]["rollouts-pod-template-hash"] = "abc".into();
+    assert_eq!((period(argo), period(gated())), (json!(1), json!(5)));
+}
+
+#[test]
+fn the_sidecar_never_runs_as_root() {
+    for (user, expected) in [(json!(null), json!(65532)), (json!(0), json!(65532)), (json!(1000), json!(null))] {
+        let mut pod = gated();
+        pod["spec"]["securityContext"] = json!({"runAsUser": user});
+        assert_eq!(injected(pod)["spec"]["initContainers"][0]["securityContext"]["runAsUser"], expected);
+    }
+}
+
+#[test]
+fn pull_secrets_are_added_once() {
+    let mut pod = gated();
+    pod["spec"]["imagePullSecrets"] = json!([{"name": "a"}]);
+    let template = SidecarTemplate { pull_secrets: vec!["a".into(), "b".into()], ..template() };
+    let pod = inject(pod, &template, "KEY").unwrap().pod;
+    assert_eq!(pod["spec"]["imagePullSecrets"], json!([{"name": "a"}, {"name": "b"}]));
+}
+
+#[test]
+fn a_host_port_around_the_gate_is_warned_of() {
+    let mut pod = gated();
+    pod["spec"]["containers"][0]["ports"][0]["hostPort"] = 80.into();
+    assert!(inject(pod, &template(), "KEY").unwrap().warnings[0].message.contains("hostPort"));
+}
+
+#[test]
+fn probes_of_a_redirected_stream_are_moved_or_warned_of() {
+    let pod = pod(&json!({keys::INGEST_PORTS: "8080/tcp", keys::INTERCEPT: "redirect"}));
+    let injected = inject(pod, &template(), "KEY").unwrap();
+    assert_eq!(injected.pod["spec"]["containers"][0]["readinessProbe"]["tcpSocket"]["port"], 9820);
+    assert!(injected.warnings[0].message.contains("will fail during a drain"));
+}
+
+#[test]
+fn a_pod_that_cannot_be_gated_is_denied_with_the_key_and_the_fix() {
+    assert!(denial(pod(&json!({keys::INGEST_PORTS: "web"}))).ends_with("use one of: http, admin"));
+    assert!(denial(pod(&json!(null))).starts_with(keys::INGEST_PORTS));
+    let mut on_host = pod(&json!({keys::INGEST_PORTS: "8080", keys::INTERCEPT: "redirect"}));
+    on_host["spec"]["hostNetwork"] = true.into();
+    assert!(denial(on_host).starts_with(keys::INTERCEPT));
+    let mut clash = gated();
+    clash["spec"]["containers"][0]["name"] = "drainwell".into();
+    assert!(denial(clash).contains("rename it"));
+}
+
+#[test]
+fn any_field_of_the_wrong_type_is_survived() {
+    fn pointers(value: &Value, at: String, all: &mut Vec<String>) {
+        for (key, child) in value.as_object().into_iter().flatten() {
+            pointers(child, format!("{at}/{}", key.replace('/', "~1")), all);
+        }
+        for (index, child) in value.as_array().into_iter().flatten().enumerate() {
+            pointers(child, format!("{at}/{index}"), all);
+        }
+        all.push(at);
+    }
+    let whole = injected(gated());
+    let mut all = Vec::new();
+    pointers(&whole, String::new(), &mut all);
+    for pointer in all {
+        for wrong in [json!(null), json!(7), json!("x"), json!([]), json!({})] {
+            let mut pod = whole.clone();
+            *pod.pointer_mut(&pointer).unwrap() = wrong;
+            if let Ok(injected) = inject(pod, &template(), "KEY") {
+                assert_eq!(injected.pod["metadata"]["labels"][keys::INGEST], "open", "{pointer}");
+            }
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The workload check: warns of bad keys at apply time, and enforces `direct-scale`.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use drainwell_core::config::{DirectScale, grafana};
+use drainwell_core::keys::Meta;
+use drainwell_core::verdict::{self, Lowering};
+use drainwell_core::{Contact, Endpoint, Workload};
+use drainwell_protocol::token::{Action, Claims};
+use futures::future::join_all;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+
+use super::Context;
+use super::{Request, Verdict};
+use crate::cache::WorkloadKey;
+use crate::cache::read;
+use crate::cache::snapshot::Snapshot;
+use crate::k8s::{Error, ObjectKind};
+
+/// A sidecar that has not answered by then counts as undrained. The webhook must answer before it fails open.
+const ASK_LIMIT: Duration = Duration::from_secs(2);
+const WARNINGS_LIMIT: usize = 12;
+
+pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
+    let mut verdict = decide(context, request).await.unwrap_or_else(|error| Verdict {
+        refusal: None,
+        warnings: vec![format!("Drainwell could not check this write: {error}")],
+    });
+    verdict.warnings.truncate(WARNINGS_LIMIT);
+    // The API server drops a warning that has a control character in it.
+    verdict.warnings.iter_mut().for_each(|warning| *warning = warning.replace(char::is_control, " "));
+    verdict
+}
+
+async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> {
+    let namespace = request.namespace.as_deref().unwrap_or_default();
+    let is_it = |class: &ObjectKind| class.resource().plural == request.resource.resource;
+    let class =
+        drainwell_core::Kind::ALL.into_iter().map(ObjectKind::Workload).chain([ObjectKind::ReplicaSet]).find(is_it);
+    let Some((class, new)) = class.zip(request.object.as_ref()) else { return Ok(Verdict::default()) };
+    let is_scale = request.sub_resource.as_deref() == Some("scale");
+    let size = |object: &DynamicObject| match &object.data["spec"]["replicas"] {
+        serde_json::Value::Null => u32::from(!is_scale),
+        replicas => read::number(replicas),
+    };
+    let (before, after) = (request.old_object.as_ref().map_or(0, size), size(new));
+    if after < before && forbids_downscale(context, request, class, is_scale).await? {
+        let why = format!("{} has the label {}, which forbids a scale-down", request.name, grafana::NO_DOWNSCALE);
+        return Ok(Verdict::refuse(StatusCode::FORBIDDEN, why));
+    }
+    let ObjectKind::Workload(kind) = class else { return Ok(Verdict::default()) };
+    let key = WorkloadKey::new(namespace, kind, &request.name);
+    let snapshot_of = |object: &DynamicObject| {
+        read::object(class, object).map(|object| context.cache.lock().snapshot_of(&key, &object))
+    };
+    let (old, new) = if is_scale {
+        (context.cache.lock().snapshot(&key), None)
+    } else {
+        (request.old_object.as_ref().map(snapshot_of).transpose()?.flatten(), snapshot_of(new)?)
+    };
+    let mut verdict = Verdict { refusal: None, warnings: new.as_ref().map(warnings).unwrap_or_default() };
+    let Some(Snapshot { workload: mut old, .. }) = old else { return Ok(verdict) };
+    old.replicas = before;
+    let start = new.as_ref().map_or(&old, |new| &new.workload).ordinals().map_or(0, |shape| shape.start);
+    if old.config.policy.direct_scale == Some(DirectScale::Refuse) {
+        ask_sidecars(context, &key, &mut old, after, start).await;
+    }
+    match verdict::lowering(&old, after, start) {
+        Lowering::Allow => {}
+        Lowering::Warn(warning) => verdict.warnings.push(warning),
+        Lowering::Refuse(why) => verdict.refusal = Some((StatusCode::FORBIDDEN, why)),
+    }
+    Ok(verdict)
+}
+
+fn warnings(Snapshot { workload, warnings, .. }: &Snapshot) -> Vec<String> {
+    let problems = workload.config.problems.iter().chain(&workload.problems);
+    let problems = problems.map(|problem| format!("{problem} (Drainwell keeps every pod until this is fixed)"));
+    problems.chain(warnings.iter().cloned()).collect()
+}
+
+/// A Scale has no labels, so its parent is read.
+async fn forbids_downscale(
+    context: &Context,
+    request: &Request,
+    class: ObjectKind,
+    is_scale: bool,
+) -> Result<bool, Error> {
+    if !context.cache.lock().grafana {
+        return Ok(false);
+    }
+    let path = class.path(request.namespace.as_deref().unwrap_or_default(), &request.name);
+    let parent = if is_scale { context.api.find(&path).await? } else { request.old_object.clone() };
+    let labels = parent.map(|parent| parent.labels().clone()).unwrap_or_default();
+    Ok(grafana::forbids_downscale(&Meta { labels, ..Meta::default() }))
+}
+
+/// Only a sidecar knows how long it has been closed, and one that was prepared by hand has told nobody.
+async fn ask_sidecars(context: &Context, key: &WorkloadKey, workload: &mut Workload, replicas: u32, start: u32) {
+    let removed: Vec<_> = verdict::removed_by(workload, replicas, start).iter().map(|pod| pod.seen.clone()).collect();
+    let pods = workload.pods.iter_mut().filter(|pod| pod.endpoint == Endpoint::Sidecar && removed.contains(&pod.seen));
+    join_all(pods.map(|pod| async {
+        // Below the epoch of any drain, so that the question changes nothing.
+        let claims = Claims {
+            uid: pod.seen.uid.clone(),
+            epoch: 0,
+            action: Action::Status,
+            delay_ms: 0,
+            restarts: 0,
+            held: false,
+        };
+        let call = context.pods.call(&context.cache, key, &pod.seen, &claims);
+        let answer = tokio::time::timeout(ASK_LIMIT, call).await.ok();
+        pod.contact = answer.map(|answer| Contact::after(None, Action::Status, 0, answer, context.clock.now()));
+    }))
+    .await;
+}
