@@ -11,8 +11,8 @@ fn two_replicas(t: &Test) {
 fn local_a_drain_survives_the_loss_of_its_leader() {
     let t = Test::exclusive();
     two_replicas(&t);
-    l1_a_deposed_leaders_release_has_no_effect(&t.beside());
-    r2_the_successor_keeps_the_clock_and_scales_once(&t);
+    a_deposed_leaders_release_has_no_effect(&t.beside());
+    the_successor_keeps_the_clock_and_scales_once(&t);
 }
 
 /// The leader is frozen with a seal under way. It wakes after its successor has cancelled the drain.
