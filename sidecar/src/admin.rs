@@ -22,7 +22,7 @@ use tokio::task::{JoinHandle, spawn_local};
 
 use crate::auth::Auth;
 use crate::control::Control;
-use crate::metrics::{self, Counters};
+use crate::metrics::Counters;
 
 /// Past this, the oldest connection gives way, so that idle ones cannot keep the kubelet or the coordinator out.
 pub const MAX_CONNECTIONS: usize = 128;
@@ -76,7 +76,7 @@ impl Admin {
             (SEAL_PATH, _) => return not_allowed("POST"),
             ("/metrics" | "/healthz" | "/ready", _) if !reads => return not_allowed("GET"),
             ("/metrics", _) => {
-                let page = metrics::render(&self.counters, &self.control.status());
+                let page = self.counters.render(&self.control.status());
                 return reply(StatusCode::OK, "text/plain; version=0.0.4", page.into());
             }
             ("/ready", _) if !self.control.ready() => {
@@ -85,10 +85,10 @@ impl Admin {
             ("/healthz" | "/ready", _) => return reply(StatusCode::OK, "text/plain", "ok\n".into()),
             _ => return error(StatusCode::NOT_FOUND, &format!("no such route; the drain is at {PREPARE_PATH}")),
         };
-        let call = match self.auth.identify(peer, request.headers().get(header::AUTHORIZATION), action) {
-            Ok(call) => call,
+        let (call, attachment) = match self.auth.identify(peer, request.headers().get(header::AUTHORIZATION), action) {
+            Ok(identified) => identified,
             Err(denied) => {
-                self.counters.auth_failures.update(|n| n + 1);
+                self.counters.auth_failures.inc();
                 let mut reply = error(denied.status(), &denied.to_string());
                 reply.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
                 return reply;
@@ -96,6 +96,9 @@ impl Admin {
         };
         if let Some(refusal) = check_body(request.into_body()).await {
             return refusal;
+        }
+        if let Some(attachment) = attachment {
+            self.control.attach(attachment);
         }
         let (code, error) = match self.control.call(&call).await {
             Answer::Done => (StatusCode::OK, None),

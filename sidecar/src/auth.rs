@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 
 use drainwell_protocol::machine::Call;
-use drainwell_protocol::token::{self, Action, Claims, Verifier};
+use drainwell_protocol::token::{self, Action, Attachment, Claims, Verifier};
 use http::{HeaderValue, StatusCode};
 
 /// Why a caller is turned away.
@@ -55,31 +55,36 @@ impl Auth {
         Self { uid, key_file, allow_unauthenticated, key: RefCell::new(None) }
     }
 
-    pub fn identify(&self, peer: IpAddr, authorization: Option<&HeaderValue>, action: Action) -> Result<Call, Denied> {
+    pub fn identify(
+        &self,
+        peer: IpAddr,
+        authorization: Option<&HeaderValue>,
+        action: Action,
+    ) -> Result<(Call, Option<Attachment>), Denied> {
         let Some(authorization) = authorization else {
             return match action {
                 Action::Seal => Err(Denied::SealByHand),
-                _ if is_local(peer) || self.allow_unauthenticated => Ok(Call::ByHand(action)),
+                _ if is_local(peer) || self.allow_unauthenticated => Ok((Call::ByHand(action), None)),
                 _ => Err(Denied::NoToken),
             };
         };
         let parts = authorization.to_str().ok().and_then(|text| text.split_once(' '));
         let (_, token) = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or(Denied::NotBearer)?;
         match self.verify(token.trim())? {
-            claims if claims.uid != self.uid => Err(Denied::OtherPod),
-            claims if claims.action != action => Err(Denied::OtherAction),
-            claims => Ok(Call::Signed(claims)),
+            (claims, _) if claims.uid != self.uid => Err(Denied::OtherPod),
+            (claims, _) if claims.action != action => Err(Denied::OtherAction),
+            (claims, attachment) => Ok((Call::Signed(claims), attachment)),
         }
     }
 
-    fn verify(&self, token: &str) -> Result<Claims, Denied> {
-        if let Some(Ok(claims)) = self.key.borrow().as_ref().map(|key| key.verify(token)) {
-            return Ok(claims);
+    fn verify(&self, token: &str) -> Result<(Claims, Option<Attachment>), Denied> {
+        if let Some(Ok(message)) = self.key.borrow().as_ref().map(|key| key.verify_with(token)) {
+            return Ok(message);
         }
         // The coordinator may have replaced its key. The file is a few bytes in the page cache.
         let mut text = String::new();
         File::open(self.key_file.as_ref().ok_or(Denied::NoKey)?)?.take(1024).read_to_string(&mut text)?;
-        Ok(self.key.borrow_mut().insert(Verifier::from_public_key(&text)?).verify(token)?)
+        Ok(self.key.borrow_mut().insert(Verifier::from_public_key(&text)?).verify_with(token)?)
     }
 }
 

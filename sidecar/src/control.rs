@@ -1,21 +1,22 @@
 //! Drives the state machine: moves the gate, saves the state and runs the jobs that it asks for.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drainwell_protocol::machine::{Answer, Call, Job, Machine, PATIENCE, Step, Stored, Task};
 use drainwell_protocol::status::Status;
+use drainwell_protocol::token::Attachment;
 use tokio::sync::Notify;
 use tokio::task::{spawn_blocking, spawn_local};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::calls::Calls;
+use crate::clock;
 use crate::metrics::Counters;
 use crate::proxy::Proxy;
 use crate::store::Store;
-use crate::{clock, log};
 
 pub struct Control {
     machine: RefCell<Machine>,
@@ -23,6 +24,8 @@ pub struct Control {
     store: Arc<Store>,
     calls: Calls,
     counters: Rc<Counters>,
+    /// The number of the newest attachment.
+    attachment: Cell<u64>,
     /// Wakes [`Control::run`].
     stirred: Notify,
     /// Wakes everybody who waits for the machine.
@@ -32,11 +35,30 @@ pub struct Control {
 impl Control {
     pub fn new(machine: Machine, proxy: Rc<Proxy>, store: Store, calls: Calls, counters: Rc<Counters>) -> Self {
         let (stirred, changed) = (Notify::new(), Notify::new());
-        Self { machine: RefCell::new(machine), proxy, store: Arc::new(store), calls, counters, stirred, changed }
+        Self {
+            machine: RefCell::new(machine),
+            proxy,
+            store: Arc::new(store),
+            calls,
+            counters,
+            attachment: Cell::new(0),
+            stirred,
+            changed,
+        }
     }
 
     pub fn status(&self) -> Status {
-        self.machine.borrow().status(clock::now(), self.proxy.gate.in_flight())
+        let status = self.machine.borrow().status(clock::now(), self.proxy.gate.in_flight());
+        Status { attachment: self.attachment.get(), ..status }
+    }
+
+    /// Takes what the coordinator says beside a call, unless it is a replay or has been overtaken.
+    pub fn attach(&self, attachment: Attachment) {
+        if attachment.number <= self.attachment.get() {
+            return;
+        }
+        self.attachment.set(attachment.number);
+        self.proxy.peers.replace(attachment.peers);
     }
 
     pub fn ready(&self) -> bool {
@@ -82,7 +104,7 @@ impl Control {
     async fn save(self: Rc<Self>, stored: Stored) {
         let store = Arc::clone(&self.store);
         let result = spawn_blocking(move || store.save(&stored)).await.unwrap_or_else(|error| Err(error.into()));
-        self.counters.save_failures.update(|n| n + u64::from(result.is_err()));
+        self.counters.save_failures.inc_by(result.is_err().into());
         self.change(|machine| machine.saved(result.map_err(|error| error.to_string()), clock::now()));
     }
 
@@ -93,7 +115,7 @@ impl Control {
         };
         self.counters.count_hook(job.task, outcome.ok);
         if outcome.ok && job.task != Task::Check {
-            log::info(&outcome.detail);
+            tracing::info!("{}", outcome.detail);
         }
         self.change(|machine| machine.finished(job, outcome, clock::now()));
     }
@@ -118,12 +140,12 @@ impl Control {
     fn log_change(&self, logged: &mut Option<Status>) {
         let status = self.status();
         if logged.as_ref().is_none_or(|last| (last.state, last.epoch) != (status.state, status.epoch)) {
-            log::info(&format!("{} at epoch {}", status.state, status.epoch));
+            tracing::info!("{} at epoch {}", status.state, status.epoch);
         }
         if let Some(problem) = &status.problem
             && logged.as_ref().is_none_or(|last| last.problem != status.problem)
         {
-            log::warn(problem);
+            tracing::warn!("{problem}");
         }
         *logged = Some(status);
     }

@@ -77,6 +77,9 @@ pub struct Flags {
     /// Where to look for the application before loopback
     #[arg(long, value_name = "IP", env = "DRAINWELL_POD_IP", value_parser = ips, default_value = "", hide_default_value = true)]
     pub pod_ip: Ips,
+    /// The least that is logged: error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", env = "DRAINWELL_LOG_LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
 
     /// The most client connections, over all ports
     #[arg(long, value_name = "COUNT", default_value = "16384", value_parser = clap::value_parser!(u32).range(1..))]

@@ -9,6 +9,7 @@ mod clock;
 mod control;
 mod flags;
 mod log;
+#[expect(dead_code, reason = "the data path does not count everything yet")]
 mod metrics;
 mod proxy;
 #[cfg(target_os = "linux")]
@@ -25,7 +26,7 @@ fn main() -> ExitCode {
     match run(Command::from_arguments()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            log::error(&error.to_string());
+            tracing::error!("{error}");
             ExitCode::FAILURE
         }
     }
@@ -34,12 +35,19 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<(), Box<dyn Error>> {
     match command {
         Command::Serve(flags) => {
+            log::start(flags.log_level);
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             Ok(tokio::task::LocalSet::new().block_on(&runtime, serve::run(*flags))?)
         }
         #[cfg(target_os = "linux")]
-        Command::Redirect(ports) => Ok(redirect::install(&ports)?),
+        Command::Redirect(ports) => {
+            log::start(tracing::Level::INFO);
+            Ok(redirect::install(&ports)?)
+        }
         #[cfg(not(target_os = "linux"))]
-        Command::Redirect(_) => Err("redirect needs Linux".into()),
+        Command::Redirect(_) => {
+            log::start(tracing::Level::INFO);
+            Err("redirect needs Linux".into())
+        }
     }
 }

@@ -1,118 +1,218 @@
-//! Counters, and the Prometheus page that shows them. Counting is a plain add on a field that the caller holds.
+//! The sidecar's Prometheus metrics. Labels come from fixed sets, and each series is looked up once, at the start.
 
-use std::cell::Cell;
-use std::fmt::Write;
-use std::rc::Rc;
+use std::time::Duration;
 
 use drainwell_protocol::machine::Task;
 use drainwell_protocol::status::{State, Status};
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    TextEncoder,
+};
 
-const HOOKS: [&str; 3] = ["on-prepare", "on-cancel", "on-seal"];
+const LATENCY_BUCKETS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 300.0];
+/// By their numbers. The last stands for any other.
+const GRPC_CODES: [&str; 18] = [
+    "OK",
+    "CANCELLED",
+    "UNKNOWN",
+    "INVALID_ARGUMENT",
+    "DEADLINE_EXCEEDED",
+    "NOT_FOUND",
+    "ALREADY_EXISTS",
+    "PERMISSION_DENIED",
+    "RESOURCE_EXHAUSTED",
+    "FAILED_PRECONDITION",
+    "ABORTED",
+    "OUT_OF_RANGE",
+    "UNIMPLEMENTED",
+    "INTERNAL",
+    "UNAVAILABLE",
+    "DATA_LOSS",
+    "UNAUTHENTICATED",
+    "other",
+];
 
-#[derive(Default)]
-pub struct PortCounters {
-    pub connections: Cell<u64>,
-    pub reads: Cell<u64>,
-    pub writes: Cell<u64>,
-    /// Refusals, by their reason.
-    pub closed: Cell<u64>,
-    pub overloaded: Cell<u64>,
-    pub malformed: Cell<u64>,
-    pub slow: Cell<u64>,
-    pub upstream_errors: Cell<u64>,
-    pub cut: Cell<u64>,
+/// What is counted for the whole process.
+pub struct Counters {
+    registry: Registry,
+    ports: PortFamilies,
+    hooks: IntCounterVec,
+    pub auth_failures: IntCounter,
+    pub save_failures: IntCounter,
 }
 
-#[derive(Default)]
-pub struct Counters {
-    /// By the port that the sidecar listens on.
-    ports: Vec<(u16, Rc<PortCounters>)>,
-    /// Failures and successes, in the order of [`HOOKS`].
-    hooks: [[Cell<u64>; 2]; 3],
-    pub auth_failures: Cell<u64>,
-    pub save_failures: Cell<u64>,
+/// The families that have a series for each port.
+struct PortFamilies {
+    connections: IntGaugeVec,
+    requests: IntCounterVec,
+    refused: IntCounterVec,
+    upstream_errors: IntCounterVec,
+    upstream_connections: IntCounterVec,
+    cut: IntCounterVec,
+    bytes: IntCounterVec,
+    responses: IntCounterVec,
+    grpc_responses: IntCounterVec,
+    latency: HistogramVec,
+}
+
+/// The series of one gated port.
+pub struct PortCounters {
+    pub connections: IntGauge,
+    /// In the order of [`Kind`].
+    requests: [(IntCounter, Histogram); 3],
+    /// Refusals, by their reason.
+    pub closed: IntCounter,
+    pub overloaded: IntCounter,
+    pub malformed: IntCounter,
+    pub slow: IntCounter,
+    pub upstream_errors: IntCounter,
+    pub upstream_connections: IntCounter,
+    pub cut: IntCounter,
+    pub received: IntCounter,
+    pub sent: IntCounter,
+    responses: [IntCounter; 5],
+    port: String,
+    /// Most ports never see gRPC, so these series appear when they are first counted.
+    grpc_responses: IntCounterVec,
+}
+
+/// What a request that the gate passed on was.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Read,
+    Write,
+    /// A write that went to a peer.
+    Forwarded,
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        let registry = registry();
+        let counters = |name, help, labels| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let counter = |name, help| add(&registry, IntCounter::new(name, help));
+        let latency = HistogramOpts::new("request_duration_seconds", "From a request's head to its response's end.");
+        let ports = PortFamilies {
+            connections: add(
+                &registry,
+                IntGaugeVec::new(Opts::new("connections", "Open client connections."), &["port"]),
+            ),
+            requests: counters("requests_total", "Requests passed on; on a /tcp port, connections.", &["port", "kind"]),
+            refused: counters("refused_total", "Requests and connections that were turned away.", &["port", "reason"]),
+            upstream_errors: counters(
+                "upstream_errors_total",
+                "Times that the application could not be reached, or answered in another protocol.",
+                &["port"],
+            ),
+            upstream_connections: counters(
+                "upstream_connections_total",
+                "Connections opened to the application.",
+                &["port"],
+            ),
+            cut: counters("writes_cut_total", "Writes that the sidecar broke off.", &["port"]),
+            bytes: counters("bytes_total", "Bytes received from and sent to clients.", &["port", "direction"]),
+            responses: counters("responses_total", "Responses passed back, by HTTP status.", &["port", "code"]),
+            grpc_responses: counters("grpc_responses_total", "gRPC calls that ended, by status.", &["port", "code"]),
+            latency: add(&registry, HistogramVec::new(latency.buckets(LATENCY_BUCKETS.into()), &["port", "kind"])),
+        };
+        let hooks = counters("hook_calls_total", "Calls made to the application's hooks.", &["hook", "result"]);
+        for hook in ["on-prepare", "on-cancel", "on-seal"] {
+            for result in ["error", "ok"] {
+                hooks.with_label_values(&[hook, result]);
+            }
+        }
+        Self {
+            ports,
+            hooks,
+            auth_failures: counter("auth_failures_total", "API calls refused for want of a valid token."),
+            save_failures: counter("save_failures_total", "Failed writes of the state file."),
+            registry,
+        }
+    }
 }
 
 impl Counters {
-    /// Listeners on the same port of different addresses share their counters.
-    pub fn port(&mut self, port: u16) -> Rc<PortCounters> {
-        if let Some((_, counters)) = self.ports.iter().find(|(known, _)| *known == port) {
-            return Rc::clone(counters);
+    /// `port` is the one that the sidecar listens on. Listeners on the same port of two addresses share their series.
+    pub fn port(&self, port: u16) -> PortCounters {
+        let (families, port) = (&self.ports, port.to_string());
+        let only = |family: &IntCounterVec| family.with_label_values(&[&port]);
+        let with = |family: &IntCounterVec, label: &str| family.with_label_values(&[&port, label]);
+        PortCounters {
+            connections: families.connections.with_label_values(&[&port]),
+            requests: ["read", "write", "forwarded"]
+                .map(|kind| (with(&families.requests, kind), families.latency.with_label_values(&[&port, kind]))),
+            closed: with(&families.refused, "closed"),
+            overloaded: with(&families.refused, "overloaded"),
+            malformed: with(&families.refused, "malformed"),
+            slow: with(&families.refused, "slow"),
+            upstream_errors: only(&families.upstream_errors),
+            upstream_connections: only(&families.upstream_connections),
+            cut: only(&families.cut),
+            received: with(&families.bytes, "received"),
+            sent: with(&families.bytes, "sent"),
+            responses: ["1xx", "2xx", "3xx", "4xx", "5xx"].map(|class| with(&families.responses, class)),
+            grpc_responses: families.grpc_responses.clone(),
+            port,
         }
-        let counters = Rc::default();
-        self.ports.push((port, Rc::clone(&counters)));
-        counters
     }
 
     pub fn count_hook(&self, task: Task, ok: bool) {
         let hook = match task {
-            Task::OnPrepare(_) => 0,
-            Task::OnCancel(_) => 1,
-            Task::OnSeal(_) => 2,
+            Task::OnPrepare(_) => "on-prepare",
+            Task::OnCancel(_) => "on-cancel",
+            Task::OnSeal(_) => "on-seal",
             Task::Check => return,
         };
-        self.hooks[hook][usize::from(ok)].update(|n| n + 1);
+        self.hooks.with_label_values(&[hook, if ok { "ok" } else { "error" }]).inc();
+    }
+
+    /// The page that Prometheus scrapes: the counters, and gauges for how things stand now.
+    pub fn render(&self, status: &Status) -> String {
+        let now = registry();
+        let gauge = |name, help, value: u64| {
+            add(&now, IntGauge::new(name, help)).set(i64::try_from(value).unwrap_or(i64::MAX));
+        };
+        let states = add(&now, IntGaugeVec::new(Opts::new("state", "1 for the state that the pod is in."), &["state"]));
+        for state in State::ALL {
+            states.with_label_values(&[state.as_str()]).set((state == status.state).into());
+        }
+        gauge("epoch", "The highest epoch that the coordinator has set.", status.epoch);
+        gauge("prepared_timestamp_seconds", "When ingest stopped, or 0.", status.timestamp);
+        gauge("writes_in_flight", "Writes that may still be reaching the application.", status.in_flight);
+        gauge("oldest_write_seconds", "The age of the oldest write in flight, or 0.", status.oldest_write_ms / 1000);
+        gauge("problem", "1 while a hook fails or the state is not on disk.", status.problem.is_some().into());
+        if let Some(check) = &status.check {
+            gauge("check_passing", "1 if drained-when passes; absent unless it is checked.", check.passing.into());
+        }
+        let families = [now.gather(), self.registry.gather()].concat();
+        TextEncoder::new().encode_to_string(&families).expect("gathered families are well formed")
     }
 }
 
-pub fn render(counters: &Counters, status: &Status) -> String {
-    let mut page = String::new();
-    let mut family = |name: &str, help: &str, series: Vec<(String, u64)>| {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let _ = writeln!(page, "# HELP drainwell_sidecar_{name} {help}\n# TYPE drainwell_sidecar_{name} {kind}");
-        for (labels, value) in series {
-            let _ = writeln!(page, "drainwell_sidecar_{name}{labels} {value}");
-        }
-    };
-    let one = |value: u64| vec![(String::new(), value)];
-    let by_port = |series: &dyn Fn(&PortCounters) -> Vec<(&'static str, u64)>| {
-        let of_port = |(port, counters): &(u16, Rc<PortCounters>)| {
-            let label = |(labels, value)| (format!("{{port=\"{port}\"{labels}}}"), value);
-            series(counters).into_iter().map(label).collect::<Vec<_>>()
-        };
-        counters.ports.iter().flat_map(of_port).collect()
-    };
+impl PortCounters {
+    pub fn count_request(&self, kind: Kind) {
+        self.requests[kind as usize].0.inc();
+    }
 
-    let each_state = State::ALL.map(|state| (format!("{{state=\"{state}\"}}"), u64::from(state == status.state)));
-    family("state", "1 for the state that the pod is in.", each_state.into());
-    family("epoch", "The highest epoch that the coordinator has set.", one(status.epoch));
-    family("prepared_timestamp_seconds", "When ingest stopped, or 0.", one(status.timestamp));
-    family("writes_in_flight", "Writes that may still be reaching the application.", one(status.in_flight));
-    family("problem", "1 while a hook fails or the state is not on disk.", one(status.problem.is_some().into()));
-    let passing = status.check.iter().map(|check| (String::new(), check.passing.into()));
-    family("check_passing", "1 if drained-when passes; absent unless it is being checked.", passing.collect());
+    /// A response with this HTTP status has been passed back whole.
+    pub fn count_response(&self, kind: Kind, status: u16, took: Duration) {
+        self.responses[usize::from(status / 100).clamp(1, 5) - 1].inc();
+        self.requests[kind as usize].1.observe(took.as_secs_f64());
+    }
 
-    family("connections", "Open client connections.", by_port(&|port| vec![("", port.connections.get())]));
-    family(
-        "requests_total",
-        "Requests passed to the application; on a /tcp port, connections.",
-        by_port(&|port| vec![(",kind=\"read\"", port.reads.get()), (",kind=\"write\"", port.writes.get())]),
-    );
-    family(
-        "refused_total",
-        "Requests and connections that the sidecar turned away.",
-        by_port(&|port| {
-            vec![
-                (",reason=\"closed\"", port.closed.get()),
-                (",reason=\"overloaded\"", port.overloaded.get()),
-                (",reason=\"malformed\"", port.malformed.get()),
-                (",reason=\"slow\"", port.slow.get()),
-            ]
-        }),
-    );
-    family(
-        "upstream_errors_total",
-        "Times that the application could not be reached, or answered in another protocol.",
-        by_port(&|port| vec![("", port.upstream_errors.get())]),
-    );
-    family("writes_cut_total", "Writes that outlasted the grace period.", by_port(&|port| vec![("", port.cut.get())]));
+    /// `status` is the text of a `grpc-status` field.
+    pub fn count_grpc_status(&self, status: &[u8]) {
+        let number = str::from_utf8(status).ok().and_then(|text| text.parse().ok()).unwrap_or(usize::MAX);
+        self.grpc_responses.with_label_values(&[&self.port, GRPC_CODES[number.min(GRPC_CODES.len() - 1)]]).inc();
+    }
+}
 
-    let hooks = HOOKS.iter().zip(&counters.hooks).flat_map(|(hook, [failed, ok])| {
-        [("error", failed), ("ok", ok)]
-            .map(|(result, count)| (format!("{{hook=\"{hook}\",result=\"{result}\"}}"), count.get()))
-    });
-    family("hook_calls_total", "Calls made to the application's hooks.", hooks.collect());
-    family("auth_failures_total", "API calls refused for want of a valid token.", one(counters.auth_failures.get()));
-    family("save_failures_total", "Failed writes of the state file.", one(counters.save_failures.get()));
-    page
+fn registry() -> Registry {
+    Registry::new_custom(Some("drainwell_sidecar".to_owned()), None).expect("the prefix is not empty")
+}
+
+fn add<C: Collector + Clone + 'static>(registry: &Registry, collector: prometheus::Result<C>) -> C {
+    let collector = collector.expect("the metric's name and labels are valid");
+    registry.register(Box::new(collector.clone())).expect("each metric has a name of its own");
+    collector
 }

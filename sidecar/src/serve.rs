@@ -15,12 +15,12 @@ use crate::admin::{self, Admin};
 use crate::application::Application;
 use crate::auth::Auth;
 use crate::calls::Calls;
+use crate::clock;
 use crate::control::Control;
 use crate::flags::Flags;
 use crate::metrics::Counters;
 use crate::proxy::{Gate, Limits, Listener, Port, Proxy};
 use crate::store::Store;
-use crate::{clock, log};
 
 /// Descriptors that client connections may not use up: the API's, and those for refusals, listeners and files.
 const RESERVED_FILES: u64 = admin::MAX_CONNECTIONS as u64 + 256;
@@ -44,7 +44,7 @@ pub async fn run(flags: Flags) -> Result<(), Error> {
         _ = interrupt.recv() => {}
     }
 
-    log::info("stopping");
+    tracing::info!("stopping");
     proxy.gate.stop();
     let finished = async {
         let mut tick = tokio::time::interval(Duration::from_millis(20));
@@ -95,7 +95,7 @@ fn start(flags: Flags) -> Result<Rc<Proxy>, Error> {
     };
     let proxy = Rc::new(Proxy::new(Gate::new(machine.gate()), limits, flags.ingest_routes.unwrap_or_default()));
 
-    let mut counters = Counters::default();
+    let counters = Counters::default();
     for proxied in flags.proxies {
         let failed = |error| Error::Listen(proxied.listen, error);
         let listener = Listener::bind(proxied.listen).map_err(failed)?;
@@ -107,14 +107,14 @@ fn start(flags: Flags) -> Result<Rc<Proxy>, Error> {
             counters: counters.port(address.port),
         };
         spawn_local(listener.start(Rc::new(port)).map_err(failed)?);
-        log::info(&format!("gating {} on {address}", proxied.target));
+        tracing::info!("gating {} on {address}", proxied.target);
     }
 
     // The API comes last, so that a pod whose probes pass is listening on every port.
     let failed = |error| Error::Listen(flags.admin, error);
     let listener = flags.admin.bind().and_then(|socket| socket.listen(BACKLOG)).map_err(failed)?;
     let address = Address { port: listener.local_addr().map_err(failed)?.port(), ..flags.admin };
-    log::info(&format!("serving the API on {address}"));
+    tracing::info!("serving the API on {address}");
     let counters = Rc::new(counters);
     let control = Rc::new(Control::new(machine, Rc::clone(&proxy), store, calls, Rc::clone(&counters)));
     let auth = Auth::new(flags.pod_uid, flags.public_key_file, flags.allow_unauthenticated);
@@ -134,6 +134,6 @@ fn affordable_sockets(connections: u32) -> usize {
     }
     let Some(files) = getrlimit(Resource::Nofile).current.filter(|&files| files < needed) else { return usize::MAX };
     let sockets = files.saturating_sub(RESERVED_FILES).max(files / 2);
-    log::info(&format!("the limit of {files} open files leaves room for {} busy connections", sockets / 2));
+    tracing::info!("the limit of {files} open files leaves room for {} busy connections", sockets / 2);
     usize::try_from(sockets).unwrap_or(usize::MAX)
 }

@@ -32,14 +32,28 @@ pub const INGEST_PORTS: &str = "drainwell.dev/ingest-ports";
 pub const INTERCEPT: &str = "drainwell.dev/intercept";
 pub const INGEST_ROUTES: &str = "drainwell.dev/ingest-routes";
 pub const SHED_PERIOD: &str = "drainwell.dev/shed-period";
+pub const WRITE_GRACE: &str = "drainwell.dev/write-grace";
+pub const CONNECTIONS: &str = "drainwell.dev/connections";
+pub const LATE_WRITES: &str = "drainwell.dev/late-writes";
 pub const DRAINED_WHEN: &str = "drainwell.dev/drained-when";
 pub const ON_PREPARE: &str = "drainwell.dev/on-prepare";
 pub const ON_CANCEL: &str = "drainwell.dev/on-cancel";
 pub const ON_SEAL: &str = "drainwell.dev/on-seal";
 
 /// Pod annotations that configure the sidecar.
-pub const SIDECAR: &[&str] =
-    &[INGEST_PORTS, INTERCEPT, INGEST_ROUTES, SHED_PERIOD, DRAINED_WHEN, ON_PREPARE, ON_CANCEL, ON_SEAL];
+pub const SIDECAR: &[&str] = &[
+    INGEST_PORTS,
+    INTERCEPT,
+    INGEST_ROUTES,
+    SHED_PERIOD,
+    WRITE_GRACE,
+    CONNECTIONS,
+    LATE_WRITES,
+    DRAINED_WHEN,
+    ON_PREPARE,
+    ON_CANCEL,
+    ON_SEAL,
+];
 
 /// The pod label that opts in.
 pub const ENABLED: &str = "drainwell.dev/enabled";

@@ -70,6 +70,12 @@ pub struct Status {
     pub held: bool,
     /// Writes that may still be reaching the application.
     pub in_flight: u64,
+    /// The age of the oldest of them.
+    pub oldest_write_ms: u64,
+    /// The writes that the sidecar has broken off since the gate was last open.
+    pub writes_cut: u64,
+    /// The number of the newest [`crate::token::Attachment`] that the sidecar has taken.
+    pub attachment: u64,
     /// Present while the clock runs, from the first result of `drained-when` on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,

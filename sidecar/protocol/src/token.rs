@@ -1,5 +1,7 @@
 //! The signed token that each call from the coordinator carries: `v1.<claims>.<signature>`.
 
+use std::net::IpAddr;
+
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use ring::rand::SystemRandom;
@@ -20,7 +22,7 @@ pub enum Action {
     Cancel,
 }
 
-/// What the coordinator signs. It is the whole message, so calls have no body.
+/// What the coordinator signs. With its [`Attachment`] it is the whole message, so calls have no body.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claims {
     /// The one pod that may act on it.
@@ -33,6 +35,36 @@ pub struct Claims {
     pub restarts: u32,
     /// Whether the pod is to be not Ready while it is closed.
     pub held: bool,
+}
+
+/// What the coordinator tells a sidecar along with any call. Sidecars that do not know a field ignore it.
+///
+/// Tokens never expire, so a sidecar takes an attachment only if its number is higher than the last one's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Attachment {
+    pub number: u64,
+    /// The open pods that late writes may be forwarded to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub peers: Vec<Peer>,
+}
+
+/// Another pod of the same workload.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Peer {
+    /// Addresses are reused, so whoever answers at `ip` has to say this before it is sent a write.
+    pub uid: String,
+    pub ip: IpAddr,
+}
+
+/// The JSON inside a token.
+#[derive(Serialize, Deserialize)]
+struct Message<C, A> {
+    #[serde(flatten)]
+    claims: C,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    attachment: Option<A>,
 }
 
 /// Why a key or a token is unusable.
@@ -72,7 +104,11 @@ impl Signer {
     }
 
     pub fn sign(&self, claims: &Claims) -> String {
-        let json = serde_json::to_vec(claims).expect("claims are plain data");
+        self.sign_with(claims, None)
+    }
+
+    pub fn sign_with(&self, claims: &Claims, attachment: Option<&Attachment>) -> String {
+        let json = serde_json::to_vec(&Message { claims, attachment }).expect("claims are plain data");
         let signed = format!("{VERSION}{}", URL_SAFE_NO_PAD.encode(json));
         let signature = URL_SAFE_NO_PAD.encode(self.0.sign(signed.as_bytes()));
         format!("{signed}.{signature}")
@@ -92,11 +128,17 @@ impl Verifier {
 
     /// Returns the claims if the signature holds. The caller still has to compare their UID and action.
     pub fn verify(&self, token: &str) -> Result<Claims, Error> {
+        self.verify_with(token).map(|(claims, _)| claims)
+    }
+
+    /// As [`Verifier::verify`], with the attachment if there is one.
+    pub fn verify_with(&self, token: &str) -> Result<(Claims, Option<Attachment>), Error> {
         let (signed, signature) = token.rsplit_once('.').filter(|_| token.len() <= MAX_LEN).ok_or(Error::Malformed)?;
         let claims = signed.strip_prefix(VERSION).ok_or(Error::Malformed)?;
         let signature = URL_SAFE_NO_PAD.decode(signature).map_err(|_| Error::Malformed)?;
         UnparsedPublicKey::new(&ED25519, self.0).verify(signed.as_bytes(), &signature).map_err(|_| Error::Signature)?;
         let json = URL_SAFE_NO_PAD.decode(claims).map_err(|_| Error::Malformed)?;
-        serde_json::from_slice(&json).map_err(|_| Error::Malformed)
+        let Message { claims, attachment } = serde_json::from_slice(&json).map_err(|_| Error::Malformed)?;
+        Ok((claims, attachment))
     }
 }

@@ -12,7 +12,6 @@ use super::http1::Http1;
 use super::relay::Relay;
 use super::tunnel::Tunnel;
 use crate::address::{Address, BACKLOG};
-use crate::log;
 
 /// How many connections past the limit are kept long enough to be told so. Further ones are just closed.
 const TOLD: usize = 128;
@@ -50,7 +49,7 @@ impl Listener {
                         Ok(reopened) => (listener, complained) = (Some(reopened), false),
                         Err(error) => {
                             if !std::mem::replace(&mut complained, true) {
-                                log::warn(&format!("cannot listen on {} again; retrying: {error}", self.address));
+                                tracing::warn!("cannot listen on {} again; retrying: {error}", self.address);
                             }
                             tokio::time::sleep(RETRY).await;
                         }
@@ -100,11 +99,11 @@ fn admit(stream: TcpStream, port: &Rc<Port>) {
     let over = (port.proxy.connections() + 1).saturating_sub(limits.connections);
     let over = over.max((port.proxy.sockets.get() + 2).saturating_sub(limits.sockets));
     if over > 0 {
-        port.counters.overloaded.update(|n| n + 1);
+        port.counters.overloaded.inc();
     }
     match (port.tcp, over) {
         (true, 0) => {
-            port.counters.writes.update(|n| n + 1);
+            port.counters.count_request(crate::metrics::Kind::Write);
             Relay::new(Rc::clone(port), stream, Box::new(Tunnel::new(true))).spawn();
         }
         (false, 0..=TOLD) => Relay::new(Rc::clone(port), stream, Box::new(Http1::new(over > 0))).spawn(),

@@ -14,6 +14,7 @@ mod relay;
 mod respond;
 mod tunnel;
 
+use drainwell_protocol::token::Peer;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
@@ -46,6 +47,7 @@ pub struct Limits {
 pub struct Proxy {
     pub gate: Gate,
     pub limits: Limits,
+    pub peers: RefCell<Vec<Peer>>,
     routes: Routes,
     buffers: RefCell<pipe::Buffers>,
     connections: Cell<usize>,
@@ -59,6 +61,7 @@ impl Proxy {
         Self {
             gate,
             limits,
+            peers: RefCell::default(),
             routes,
             buffers: RefCell::default(),
             connections: Cell::new(0),
@@ -77,5 +80,5 @@ pub struct Port {
     pub proxy: Rc<Proxy>,
     pub application: Application,
     pub tcp: bool,
-    pub counters: Rc<PortCounters>,
+    pub counters: PortCounters,
 }

@@ -56,7 +56,7 @@ impl Relay {
     pub fn new(port: Rc<Port>, client: TcpStream, protocol: Box<dyn Protocol>) -> Self {
         let now = Instant::now();
         port.proxy.connections.update(|n| n + 1);
-        port.counters.connections.update(|n| n + 1);
+        port.counters.connections.inc();
         let mut relay = Self {
             protocol,
             client: Pipe::new(client),
@@ -254,7 +254,7 @@ impl Relay {
             self.application.stream = Some(stream);
         } else {
             self.application = Pipe::default();
-            self.port.counters.upstream_errors.update(|n| n + 1);
+            self.port.counters.upstream_errors.inc();
             if self.port.tcp {
                 self.start_closing(Close::Now);
             } else if self.close.is_none() {
@@ -317,7 +317,7 @@ impl Relay {
         proxy.held.update(|total| total + held - self.held);
         let grew = held > std::mem::replace(&mut self.held, held);
         if grew && proxy.held.get() > HELD_LIMIT {
-            self.port.counters.overloaded.update(|n| n + 1);
+            self.port.counters.overloaded.inc();
             self.start_closing(Close::Now);
         }
     }
@@ -341,7 +341,7 @@ impl Relay {
     fn expire(&mut self, cx: &mut Context<'_>, buffers: &mut Buffers) {
         let [cut, stalled, end_by, _] = self.deadlines().map(|deadline| deadline.is_some_and(|at| at <= self.now));
         if cut {
-            self.port.counters.cut.update(|n| n + self.writes as u64);
+            self.port.counters.cut.inc_by(self.writes as u64);
             self.port.proxy.gate.abandon(SETTLE);
             let closing = self.close.is_some();
             self.tell(cx, buffers, |protocol, turn| {
@@ -352,7 +352,7 @@ impl Relay {
                 }
             });
         } else if stalled || end_by {
-            self.port.counters.slow.update(|n| n + u64::from(self.client.owed() > 0));
+            self.port.counters.slow.inc_by(u64::from(self.client.owed() > 0));
             self.start_closing(Close::Now);
         } else {
             self.tell(cx, buffers, |protocol, turn| protocol.expired(turn));
@@ -378,7 +378,7 @@ impl Drop for Relay {
         proxy.held.update(|total| total - self.held);
         proxy.sockets.update(|total| total - self.sockets);
         proxy.connections.update(|n| n - 1);
-        self.port.counters.connections.update(|n| n - 1);
+        self.port.counters.connections.dec();
         if let Some(key) = self.gate_key {
             proxy.gate.leave(key);
         }

@@ -20,7 +20,6 @@ use std::io;
 use netlink::{Attributes, Batch};
 
 use crate::flags::Redirect;
-use crate::log;
 
 const TABLE: &str = "drainwell";
 const CHAIN: &str = "prerouting";
@@ -55,11 +54,11 @@ pub fn install(ports: &[Redirect]) -> Result<(), Error> {
     rules(IPV4, ports).commit().map_err(|source| Error { family: "IPv4", source })?;
     match rules(IPV6, ports).commit() {
         Err(source) if has_routable_ipv6() => return Err(Error { family: "IPv6", source }),
-        Err(error) => log::warn(&format!("no IPv6 redirect, which a pod with no IPv6 address does not need: {error}")),
+        Err(error) => tracing::warn!("no IPv6 redirect, which a pod with no IPv6 address does not need: {error}"),
         Ok(()) => {}
     }
     for Redirect { listen, target } in ports {
-        log::info(&format!("port {target} is redirected to {listen}"));
+        tracing::info!("port {target} is redirected to {listen}");
     }
     Ok(())
 }

@@ -195,6 +195,7 @@ impl Machine {
             check: self.check.clone().filter(|_| clock.is_some()),
             problem: failure.map(|failure| failure.problem.clone()).or_else(|| self.lost.clone()),
             permanent: self.hook_failure.as_ref().is_some_and(|failure| failure.permanent),
+            ..Status::default()
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod drained;
 mod hooks;
+mod in_flight;
 mod list;
 mod metric;
 mod ports;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 pub use drained::DrainedWhen;
 pub use hooks::{Endpoint, Hook, Hooks};
+pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};
 pub use metric::{Condition, Tally};
 pub use ports::{ContainerPort, Gated, split_protocol};
 pub use routes::Routes;
@@ -43,6 +45,7 @@ pub struct Settings {
     pub redirect: bool,
     pub routes: Routes,
     pub shed_period: Duration,
+    pub in_flight: InFlight,
     pub drained_when: Option<DrainedWhen>,
     pub on_prepare: Hooks,
     pub on_cancel: Hooks,
@@ -68,6 +71,11 @@ impl Settings {
             shed_period: reader
                 .read(keys::SHED_PERIOD, |text| duration::parse(text).map_err(|error| error.to_string()))
                 .unwrap_or(DEFAULT_SHED_PERIOD),
+            in_flight: InFlight {
+                write_grace: reader.read(keys::WRITE_GRACE, str::parse),
+                connections: reader.read(keys::CONNECTIONS, str::parse).unwrap_or_default(),
+                late_writes: reader.read(keys::LATE_WRITES, str::parse).unwrap_or_default(),
+            },
             drained_when: reader.read(keys::DRAINED_WHEN, |text| DrainedWhen::parse(text, declared)),
         };
         if reader.problems.is_empty() {
@@ -87,6 +95,9 @@ impl Settings {
         }
         if self.shed_period != DEFAULT_SHED_PERIOD {
             args.push(format!("--shed-period={}", duration::format(self.shed_period)));
+        }
+        for (key, value) in self.in_flight.written() {
+            args.push(format!("--{}={value}", &key[keys::PREFIX.len()..]));
         }
         args.extend(self.drained_when.iter().map(|check| format!("--drained-when={check}")));
         for (key, hooks) in self.hooks().into_iter().filter(|(_, hooks)| !hooks.is_empty()) {
@@ -111,7 +122,9 @@ impl Settings {
             reader
                 .report(keys::INGEST_PORTS, format!("with neither ports nor on-prepare, nothing stops ingest; {fix}"));
         } else if self.ports.is_empty() {
-            for (key, set) in [(keys::INTERCEPT, self.redirect), (keys::INGEST_ROUTES, !self.routes.is_default())] {
+            let in_flight = self.in_flight.written().into_iter().map(|(key, _)| (key, true));
+            let others = [(keys::INTERCEPT, self.redirect), (keys::INGEST_ROUTES, !self.routes.is_default())];
+            for (key, set) in others.into_iter().chain(in_flight) {
                 if set {
                     reader.report(key, format!("no port is gated; set {} or remove this key", keys::INGEST_PORTS));
                 }

@@ -61,7 +61,7 @@ impl Http1 {
     fn begin(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> Result<Option<usize>, Refusal> {
         let counters = &turn.port.counters;
         let parsed = head::request(bytes, turn.to_application);
-        let Some(request) = parsed.inspect_err(|_| counters.malformed.update(|n| n + 1))? else {
+        let Some(request) = parsed.inspect_err(|_| counters.malformed.inc())? else {
             self.head_since.get_or_insert(turn.now);
             return Ok(None);
         };
@@ -86,10 +86,10 @@ impl Http1 {
             close: request.close || turn.gate() == Position::Shedding,
         });
         if write && turn.gate() == Position::Shut {
-            counters.closed.update(|n| n + 1);
+            counters.closed.inc();
             return Err(Refusal::CLOSED);
         }
-        if write { &counters.writes } else { &counters.reads }.update(|n| n + 1);
+        counters.count_request(if write { crate::metrics::Kind::Write } else { crate::metrics::Kind::Read });
         Ok(Some(request.length))
     }
 
@@ -105,7 +105,7 @@ impl Http1 {
                 break;
             };
             let length = exchange.request.take(&bytes[taken..]).map_err(|_| {
-                turn.port.counters.malformed.update(|n| n + 1);
+                turn.port.counters.malformed.inc();
                 Refusal::malformed("the request's chunks are malformed")
             })?;
             turn.to_application.extend_from_slice(&bytes[taken..taken + length]);
@@ -214,7 +214,7 @@ impl Protocol for Http1 {
             return bytes.len();
         }
         self.response(bytes, turn).unwrap_or_else(|refusal| {
-            turn.port.counters.upstream_errors.update(|n| n + 1);
+            turn.port.counters.upstream_errors.inc();
             self.refuse(refusal, turn);
             0
         })
@@ -293,7 +293,7 @@ impl Protocol for Http1 {
         if self.overloaded {
             self.refuse(Refusal::OVERLOADED, turn);
         } else if self.exchange.is_some() || self.head_since.is_some() {
-            turn.port.counters.slow.update(|n| n + 1);
+            turn.port.counters.slow.inc();
             self.refuse(Refusal::SLOW, turn);
         } else {
             turn.close();

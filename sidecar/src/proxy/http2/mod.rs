@@ -140,7 +140,7 @@ impl Protocol for Http2 {
                 taken
             }
             Err(code) => {
-                turn.port.counters.malformed.update(|n| n + 1);
+                turn.port.counters.malformed.inc();
                 self.fail(code, turn);
                 0
             }
@@ -158,7 +158,7 @@ impl Protocol for Http2 {
             let Some(frame) = Frame::read(rest).filter(|_| turn.orders.close.is_none()) else { break };
             if self.place == Place::Start && frame.kind != frame::SETTINGS {
                 // The application does not speak HTTP/2. The client is shown what it said.
-                turn.port.counters.upstream_errors.update(|n| n + 1);
+                turn.port.counters.upstream_errors.inc();
                 turn.to_client.extend_from_slice(rest);
                 turn.close();
                 break;
@@ -218,7 +218,7 @@ impl Protocol for Http2 {
         match self.leaving {
             Leaving::Announced(_) if !slow_head => self.final_goaway(Code::NoError),
             _ if slow_head || self.requests.in_payload() => {
-                turn.port.counters.slow.update(|n| n + 1);
+                turn.port.counters.slow.inc();
                 return self.fail(Code::EnhanceYourCalm, turn);
             }
             Leaving::No => self.announce_goaway(turn.now),

@@ -170,13 +170,13 @@ impl Http2 {
             return;
         }
         if self.streams.is_full() {
-            counters.overloaded.update(|n| n + 1);
+            counters.overloaded.inc();
             frame::write_reset(&mut self.own, frame.stream, Code::RefusedStream);
         } else if write && turn.gate() == Position::Shut {
-            counters.closed.update(|n| n + 1);
+            counters.closed.inc();
             self.refuse(frame, grpc);
         } else {
-            if write { &counters.writes } else { &counters.reads }.update(|n| n + 1);
+            counters.count_request(if write { crate::metrics::Kind::Write } else { crate::metrics::Kind::Read });
             self.streams.open(frame.stream, write);
         }
         if write && turn.gate() != Position::Open {
