@@ -62,7 +62,7 @@ impl Replica {
         let pods = Arc::new(PodClient::new(pods, signer.clone(), clock));
         let limiter = Arc::new(WriteLimiter::new(clock));
         let reporter =
-            Arc::new(Reporter::new(api.clone(), cache.clone(), limiter.clone(), clock, identity, &registry)?);
+            Arc::new(Reporter::new(api.clone(), cache.clone(), limiter.clone(), clock, &identity, &registry)?);
         let context = webhooks::Context {
             api: api.clone(),
             cache: cache.clone(),

@@ -3,12 +3,11 @@
 use drainwell_core::{Claims, Kind, Seen, Time};
 use futures::future::try_join_all;
 use kube::ResourceExt;
-use kube::api::DynamicObject;
 use serde_json::Value;
 
 use super::{Cache, WorkloadKey, reflector};
 use crate::cache::read;
-use crate::k8s::{ApiServer, Error, ObjectKind};
+use crate::k8s::{ApiObject, ApiServer, Error, ObjectKind};
 
 /// Brings the cache up to date on the group's workloads, ReplicaSets, Drains and sources.
 pub async fn read_group(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -> Result<(), Error> {
@@ -52,11 +51,14 @@ async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<
         let objects = store.namespace(&key.namespace);
         let object = objects.get(ObjectKind::Workload(key.kind), &key.name).filter(|_| key.kind != Kind::StatefulSet);
         object.and_then(|object| {
-            Some((object.seen.uid.clone(), objects.selector(object.workload()?).and(&reflector::enabled())))
+            Some((
+                object.seen.uid.clone(),
+                read::selector::and(objects.selector(object.workload()?), reflector::enabled()),
+            ))
         })
     };
     let Some((uid, labels)) = owner else { return Ok(()) };
-    let its_own = |set: DynamicObject| read::controller(&set.metadata).filter(|owner| owner.uid == uid).map(|_| set);
+    let its_own = |set: ApiObject| read::controller(&set.metadata).filter(|owner| owner.uid == uid).map(|_| set);
     for set in api.list(ObjectKind::ReplicaSet, Some(&key.namespace), &labels, its_own).await? {
         if !cache.lock().refresh(&key.namespace, ObjectKind::ReplicaSet, read::object(ObjectKind::ReplicaSet, &set)?) {
             return Err(Error::Behind(set.name_any()));
@@ -67,7 +69,7 @@ async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<
 
 /// Claims are not watched, since most of a cluster's are none of Drainwell's business.
 pub async fn read_claims(api: &ApiServer, namespace: &str, asked: Vec<String>, read_at: Time) -> Result<Claims, Error> {
-    let wanted = |claim: DynamicObject| asked.contains(&claim.name_any()).then(|| read::related::claim(&claim));
+    let wanted = |claim: ApiObject| asked.contains(&claim.name_any()).then(|| read::related::claim(&claim));
     let list = api.list(ObjectKind::Claim, Some(namespace), "", wanted).await?;
     Ok(Claims { read_at, asked, list })
 }

@@ -1,5 +1,6 @@
 //! What is known of the cluster. Reflectors fill a store with slim facts, and the core's snapshots are made from it.
 
+pub mod discovery;
 mod key;
 pub mod live;
 mod namespace;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use drainwell_core::config::services::Service;
 use drainwell_core::config::{Description, rollout};
 use drainwell_core::{Config, Kind};
+use kube::core::Selector;
 
 use crate::cache::read::manifest::WorkloadFacts;
 use crate::cache::read::pod::PodFacts;
 use crate::cache::read::related::DrainFacts;
-use crate::cache::read::selector::Selector;
+
 use crate::cache::read::{Facts, Object};
 use crate::k8s::ObjectKind;
 
@@ -144,7 +145,7 @@ impl NamespaceCache {
     }
 
     pub fn selector<'a>(&'a self, facts: &'a WorkloadFacts) -> &'a Selector {
-        &self.template_of(facts).filter(|_| facts.selector.is_empty()).unwrap_or(facts).selector
+        &self.template_of(facts).filter(|_| facts.selector.selects_all()).unwrap_or(facts).selector
     }
 
     /// Reads a workload's configuration again, after it or its partner changed.

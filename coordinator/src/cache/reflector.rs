@@ -1,21 +1,25 @@
 //! The watches that fill the cache.
 
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+
 use drainwell_core::Kind;
 use drainwell_core::config::ENABLED;
 use drainwell_protocol::keys;
 use futures::StreamExt;
 use futures::future::join_all;
-use kube::ResourceExt;
-use kube::api::DynamicObject;
+use kube::core::{Expression, Selector};
 use kube::runtime::watcher::{self, Event};
+use kube::{Resource, ResourceExt};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::task::AbortHandle;
 
 use super::namespace::Origin;
 use super::{Cache, WorkloadKey};
-use crate::cache::read;
-use crate::cache::read::selector::Selector;
+use crate::cache::read::pod::PodObject;
+use crate::cache::read::{self, Object, selector};
 use crate::k8s::watch::{RetryingWatch, changes};
-use crate::k8s::{ApiServer, ObjectKind, PAGE};
+use crate::k8s::{ApiObject, ApiServer, ObjectKind, PAGE};
 
 /// The kinds that exist wherever Drainwell is installed.
 const BUILT_IN: [ObjectKind; 7] = [
@@ -29,8 +33,12 @@ const BUILT_IN: [ObjectKind; 7] = [
 ];
 
 /// The label selector of the pods, and so the ReplicaSets, that have the sidecar.
-pub fn enabled() -> String {
-    format!("{} in ({})", keys::ENABLED, ENABLED.join(","))
+pub fn enabled() -> Expression {
+    Expression::In(keys::ENABLED.to_owned(), enabled_values())
+}
+
+fn enabled_values() -> BTreeSet<String> {
+    ENABLED.iter().map(ToString::to_string).collect()
 }
 
 /// Where to list and watch: in each of these namespaces, or with none given, once in all.
@@ -43,7 +51,11 @@ pub fn start_all(api: &ApiServer, cache: &Cache, namespaces: &[String]) -> impl 
     let scopes = scopes(namespaces);
     let mut reflectors = Vec::new();
     for class in BUILT_IN {
-        let labels = if matches!(class, ObjectKind::ReplicaSet | ObjectKind::Pod) { enabled() } else { String::new() };
+        let labels = if matches!(class, ObjectKind::ReplicaSet | ObjectKind::Pod) {
+            enabled().to_string()
+        } else {
+            String::new()
+        };
         for scope in &scopes {
             reflectors.push(Reflector::start(api, cache, class, scope.as_deref(), &labels, None));
         }
@@ -64,7 +76,8 @@ pub fn start_all(api: &ApiServer, cache: &Cache, namespaces: &[String]) -> impl 
 async fn while_defined(api: ApiServer, cache: Cache, class: ObjectKind, scopes: Vec<Option<String>>, waiting: u64) {
     let resource = class.resource();
     let name = format!("{}.{}", resource.plural, resource.group);
-    let mut definitions = changes(api.api(&ObjectKind::Definition.resource(), None), &name);
+    let mut definitions =
+        changes(api.api::<ApiObject<IgnoredAny, IgnoredAny>>(&ObjectKind::Definition.resource(), None), &name);
     let mut reflectors = Vec::new();
     while let Some(is_defined) = definitions.next().await.map(|definition| definition.is_some()) {
         if !is_defined {
@@ -97,7 +110,7 @@ pub struct Reflector {
 impl Reflector {
     /// The workload's pods that lack Drainwell's label, which no other watch delivers.
     pub fn unlabelled(api: &ApiServer, cache: &Cache, key: &WorkloadKey, selector: &Selector) -> Self {
-        let labels = selector.and(&enabled().replacen(" in ", " notin ", 1));
+        let labels = selector::and(selector, Expression::NotIn(keys::ENABLED.to_owned(), enabled_values()));
         Self::start(api, cache, ObjectKind::Pod, Some(&key.namespace), &labels, Some(key.clone()))
     }
 
@@ -115,11 +128,15 @@ impl Reflector {
     ) -> Self {
         let resource = class.resource();
         let number = unsynced(cache, format!("{} in {}", resource.plural, namespace.unwrap_or("all namespaces")));
-        let events = RetryingWatch::new(
-            api.api(&resource, namespace),
-            watcher::Config::default().labels(labels).page_size(PAGE),
-        );
-        let task = tokio::spawn(fill(cache.clone(), class, number, events, key)).abort_handle();
+        let config = watcher::Config::default().labels(labels).page_size(PAGE);
+        let task = if class == ObjectKind::Pod {
+            let events = RetryingWatch::<PodObject>::new(api.api(&resource, namespace), config);
+            tokio::spawn(fill(cache.clone(), class, number, events, |_, pod| Ok(read::pod(pod)), key))
+        } else {
+            let events = RetryingWatch::new(api.api(&resource, namespace), config);
+            tokio::spawn(fill(cache.clone(), class, number, events, read::object, key))
+        };
+        let task = task.abort_handle();
         Self { number, class, cache: cache.clone(), task }
     }
 }
@@ -137,11 +154,12 @@ impl Drop for Reflector {
     }
 }
 
-async fn fill(
+async fn fill<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
     cache: Cache,
     class: ObjectKind,
     reflector: u64,
-    mut events: RetryingWatch<DynamicObject>,
+    mut events: RetryingWatch<K>,
+    read: fn(ObjectKind, &K) -> Result<Object, serde_json::Error>,
     waiting: Option<WorkloadKey>,
 ) {
     let mut origin = Origin { reflector, list: 0 };
@@ -164,7 +182,7 @@ async fn fill(
             Event::Delete(object) => (object, false, true),
         };
         let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
-        let read = read::object(class, &object);
+        let read = read(class, &object);
         cache.update(|store| match read {
             Ok(object) if !deleted => store.apply(&namespace, class, object, origin, listed),
             Ok(last) => {

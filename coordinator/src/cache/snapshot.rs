@@ -5,12 +5,13 @@ use std::sync::Arc;
 use drainwell_core::config::services;
 use drainwell_core::{Budget, Config, Endpoint, Ingest, Pod, Record, Scale, Shape, Workload};
 use drainwell_protocol::keys;
+use kube::core::{Expression, SelectorExt};
 
 use super::WorkloadKey;
 use super::{NamespaceCache, Store};
 
 use crate::cache::read::pod::PodFacts;
-use crate::cache::read::{Facts, Object};
+use crate::cache::read::{Facts, Object, selector};
 use crate::drain::DrainStatus;
 use crate::k8s::ObjectKind;
 
@@ -44,8 +45,8 @@ impl Store {
             pod.stale_key =
                 objects.pod(&pod.seen.name).and_then(|facts| facts.public_key.as_deref()) != Some(public_key);
         }
-        let open = format!("{}={}", keys::INGEST, Ingest::Open.as_str());
-        Some((snapshot, objects.selector(objects.workload(key.kind, &key.name)?).and(&open), stored))
+        let open = Expression::Equal(keys::INGEST.to_owned(), Ingest::Open.as_str().to_owned());
+        Some((snapshot, selector::and(objects.selector(objects.workload(key.kind, &key.name)?), open), stored))
     }
 
     /// The snapshot of a workload that was read live or is being admitted, among the cached rest.
@@ -125,16 +126,23 @@ pub fn pod(facts: &PodFacts, config: &Config) -> Pod {
 
 /// The budgets that cover any of these pods.
 pub fn budgets(objects: &NamespaceCache, pods: &[&PodFacts]) -> Vec<Budget> {
+    if objects.all(ObjectKind::Budget).next().is_none() {
+        return Vec::new();
+    }
+    let ours: Vec<_> = pods.iter().map(|facts| (&facts.pod.seen.name, facts.labels.to_map())).collect();
+    let all = objects.all(ObjectKind::Pod).filter_map(Object::pod);
+    let closed = all.filter(|facts| facts.pod.is_ready() && !facts.pod.is_open());
+    let closed: Vec<_> = closed.map(|facts| facts.labels.to_map()).collect();
     let budget = |object: &Object| {
         let Facts::Budget(facts) = &object.facts else { return None };
-        let covers = |pod: &&PodFacts| facts.selector.as_ref().is_some_and(|selector| selector.matches(&pod.labels));
-        let names: Vec<_> = pods.iter().copied().filter(covers).map(|facts| facts.pod.seen.name.clone()).collect();
-        (!names.is_empty()).then(|| {
-            let all = objects.all(ObjectKind::Pod).filter_map(Object::pod);
-            let closed = all.filter(|facts| facts.pod.is_ready() && !facts.pod.is_open()).filter(covers).count();
-            let closed = u32::try_from(closed).unwrap_or(u32::MAX);
-            Budget { name: object.seen.name.clone(), allowed: facts.allowed, closed, pods: names }
-        })
+        let selector = facts.selector.as_ref()?;
+        let covered = ours.iter().filter(|(_, labels)| selector.matches(labels));
+        let names: Vec<_> = covered.map(|(name, _)| (*name).clone()).collect();
+        if names.is_empty() {
+            return None;
+        }
+        let closed = u32::try_from(closed.iter().filter(|labels| selector.matches(labels)).count()).unwrap_or(u32::MAX);
+        Some(Budget { name: object.seen.name.clone(), allowed: facts.allowed, closed, pods: names })
     };
     objects.all(ObjectKind::Budget).filter_map(budget).collect()
 }

@@ -7,11 +7,10 @@ use std::collections::BTreeMap;
 use drainwell_core::{Kind, Pod, Shape};
 use drainwell_protocol::keys;
 use kube::ResourceExt;
-use kube::api::DynamicObject;
 
 use crate::cache::read::{self, Facts, Object};
 use crate::cache::reflector::{enabled, scopes};
-use crate::k8s::{ApiServer, Error, ObjectKind};
+use crate::k8s::{ApiObject, ApiServer, Error, ObjectKind};
 
 /// A line for each pod or ReplicaSet that stands in the way.
 pub async fn obstacles(api: &ApiServer, namespaces: &[String]) -> Result<Vec<String>, Error> {
@@ -25,7 +24,7 @@ pub async fn obstacles(api: &ApiServer, namespaces: &[String]) -> Result<Vec<Str
     let mut survey = Survey::default();
     for scope in scopes(namespaces) {
         for (class, labels) in &lists {
-            let slim = |it: DynamicObject| Some((it.namespace().unwrap_or_default(), read::object(*class, &it)));
+            let slim = |it: ApiObject| Some((it.namespace().unwrap_or_default(), read::object(*class, &it)));
             for (namespace, object) in api.list(*class, scope.as_deref(), labels, slim).await? {
                 survey.add(&namespace, object?);
             }

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use drainwell_core::Seen;
 use http::{Method, Request, header};
-use kube::api::{ApiResource, DynamicObject, ListParams, ObjectList};
+use kube::api::{ApiResource, ListParams};
+use kube::core::{DynamicResourceScope, Status};
 use kube::{Api, Resource};
 use serde_json::{Value, json};
 
-use super::ObjectKind;
+use super::{ApiObject, ObjectKind};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// How many objects of a list are in memory at once.
@@ -17,52 +18,73 @@ pub const PAGE: u32 = 100;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}", .0.message)]
-    Refused(Box<kube::core::Status>),
-    #[error("cannot reach the API server: {0}")]
-    Unreachable(#[source] Box<kube::Error>),
-    #[error("the API server did not answer within {TIME_LIMIT:?}")]
+    Refused(Box<Status>),
+    #[error("the request to the API server failed: {0}")]
+    Client(#[source] Box<kube::Error>),
+    #[error("the API server did not answer in time")]
     Slow,
-    #[error("cannot build the request: {0}")]
-    Request(String),
     #[error("cannot read the answer: {0}")]
     Answer(#[from] serde_json::Error),
     /// The cache has not caught up with what a live read found.
     #[error("{0} has changed since it was last seen")]
     Behind(String),
+    /// The API server took a write, and dropped this field of it.
+    #[error("its source does not keep {0}")]
+    NotKept(&'static str),
+}
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => Self::Refused(status),
+            error => Self::Client(Box::new(error)),
+        }
+    }
 }
 
 impl Error {
-    pub fn code(&self) -> Option<u16> {
-        if let Self::Refused(status) = self { Some(status.code) } else { None }
-    }
-
     /// The object is not what the decision saw, or its namespace is going. That is no fault: observe, and decide again.
     pub fn is_stale(&self) -> bool {
-        let is_ending = matches!(self, Self::Refused(status) if status.message.contains("it is being terminated"));
-        is_ending || matches!(self, Self::Behind(_)) || matches!(self.code(), Some(404 | 409))
+        match self {
+            Self::Behind(_) => true,
+            Self::Refused(status) => {
+                let mut causes = status.details.iter().flat_map(|details| &details.causes);
+                let namespace_is_going = causes.any(|cause| cause.reason == "NamespaceTerminating");
+                status.is_not_found() || status.is_conflict() || status.is_already_exists() || namespace_is_going
+            }
+            Self::Client(_) | Self::Slow | Self::Answer(_) | Self::NotKept(_) => false,
+        }
     }
+}
+
+/// Gives a request its time limit.
+pub async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
+    Ok(tokio::time::timeout(TIME_LIMIT, request).await.map_err(|_| Error::Slow)??)
 }
 
 #[derive(Clone)]
 pub struct ApiServer(pub kube::Client);
 
 impl ApiServer {
-    /// For a watch, in one namespace or in all.
-    pub fn api(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
+    /// In one namespace or in all.
+    pub fn api<K>(&self, resource: &ApiResource, namespace: Option<&str>) -> Api<K>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
         match namespace {
             Some(namespace) => Api::namespaced_with(self.0.clone(), namespace, resource),
             None => Api::all_with(self.0.clone(), resource),
         }
     }
 
-    pub async fn get(&self, path: &str) -> Result<DynamicObject, Error> {
+    pub async fn get(&self, path: &str) -> Result<ApiObject, Error> {
         self.request(Method::GET, path, None).await
     }
 
     /// `None` if it does not exist.
-    pub async fn find(&self, path: &str) -> Result<Option<DynamicObject>, Error> {
+    pub async fn find(&self, path: &str) -> Result<Option<ApiObject>, Error> {
         match self.get(path).await {
-            Err(error) if error.code() == Some(404) => Ok(None),
+            Err(Error::Refused(status)) if status.is_not_found() => Ok(None),
             other => other.map(Some),
         }
     }
@@ -73,13 +95,12 @@ impl ApiServer {
         class: ObjectKind,
         namespace: Option<&str>,
         labels: &str,
-        keep: impl Fn(DynamicObject) -> Option<T>,
+        keep: impl Fn(ApiObject) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
-        let collection = kube::core::Request::new(DynamicObject::url_path(&class.resource(), namespace));
+        let api = self.api::<ApiObject>(&class.resource(), namespace);
         let (mut params, mut kept) = (ListParams::default().labels(labels).limit(PAGE), Vec::new());
         loop {
-            let text = self.send(collection.list(&params)).await?;
-            let page: ObjectList<DynamicObject> = serde_json::from_str(&text)?;
+            let page = in_time(api.list(&params)).await?;
             kept.extend(page.items.into_iter().filter_map(&keep));
             match page.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => params = params.continue_token(&token),
@@ -88,56 +109,39 @@ impl ApiServer {
         }
     }
 
-    pub async fn create(&self, collection: &str, object: Value) -> Result<DynamicObject, Error> {
+    pub async fn create(&self, collection: &str, object: Value) -> Result<ApiObject, Error> {
         self.request(Method::POST, collection, Some(object)).await
     }
 
     /// A merge patch that has no effect unless the object is still as `seen`.
-    pub async fn patch_seen(&self, path: &str, seen: &Seen, mut change: Value) -> Result<DynamicObject, Error> {
+    pub async fn patch_seen(&self, path: &str, seen: &Seen, mut change: Value) -> Result<ApiObject, Error> {
         // A resource version is never reused under a name, so it pins the UID too.
         change["metadata"]["resourceVersion"] = json!(seen.version);
         change["metadata"]["uid"] = json!(seen.uid);
         self.patch(path, change).await
     }
 
-    pub async fn patch(&self, path: &str, change: Value) -> Result<DynamicObject, Error> {
+    pub async fn patch(&self, path: &str, change: Value) -> Result<ApiObject, Error> {
         self.request(Method::PATCH, path, Some(change)).await
     }
 
-    pub async fn scale(&self, path: &str, seen: &Seen, replicas: u32) -> Result<DynamicObject, Error> {
+    pub async fn scale(&self, path: &str, seen: &Seen, replicas: u32) -> Result<ApiObject, Error> {
         let metadata = json!({"name": seen.name, "uid": seen.uid, "resourceVersion": seen.version});
         let scale = json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": {"replicas": replicas}});
         self.request(Method::PUT, &format!("{path}/scale"), Some(scale)).await
     }
 
-    pub async fn delete(&self, path: &str, seen: &Seen) -> Result<DynamicObject, Error> {
+    pub async fn delete(&self, path: &str, seen: &Seen) -> Result<ApiObject, Error> {
         let options = json!({"preconditions": {"uid": seen.uid, "resourceVersion": seen.version}});
         self.request(Method::DELETE, path, Some(options)).await
     }
 
-    /// Every resource under `/api` or `/apis`, in one answer.
-    pub async fn discover(&self, root: &str) -> Result<Value, Error> {
-        let accept = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
-        let request = Request::get(root).header(header::ACCEPT, accept).body(Vec::new());
-        Ok(serde_json::from_str(&self.send(request).await?)?)
-    }
-
-    async fn request(&self, method: Method, path: &str, body: Option<Value>) -> Result<DynamicObject, Error> {
+    async fn request(&self, method: Method, path: &str, body: Option<Value>) -> Result<ApiObject, Error> {
         let media = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         let query = if matches!(method, Method::GET | Method::DELETE) { "" } else { "?fieldManager=drainwell" };
         let request =
             Request::builder().method(method).uri(format!("{path}{query}")).header(header::CONTENT_TYPE, media);
-        let request = request.body(body.map_or_else(Vec::new, |body| body.to_string().into_bytes()));
-        Ok(serde_json::from_str(&self.send(request).await?)?)
-    }
-
-    async fn send(&self, request: Result<Request<Vec<u8>>, impl ToString>) -> Result<String, Error> {
-        let request = request.map_err(|error| Error::Request(error.to_string()))?;
-        match tokio::time::timeout(TIME_LIMIT, self.0.request_text(request)).await {
-            Ok(Ok(text)) => Ok(text),
-            Ok(Err(kube::Error::Api(status))) => Err(Error::Refused(status)),
-            Ok(Err(error)) => Err(Error::Unreachable(Box::new(error))),
-            Err(_) => Err(Error::Slow),
-        }
+        let body = body.map_or_else(Vec::new, |body| body.to_string().into_bytes());
+        in_time(self.0.request(request.body(body).map_err(kube::Error::HttpError)?)).await
     }
 }

@@ -14,7 +14,6 @@ pub enum ObjectKind {
     Budget,
     ZoneBudget,
     Claim,
-    Event,
     Definition,
 }
 
@@ -33,7 +32,7 @@ impl ObjectKind {
                 ("rollout-operator.grafana.com", "v1", "ZoneAwarePodDisruptionBudget", "zoneawarepoddisruptionbudgets")
             }
             Self::Claim => ("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
-            Self::Event => ("events.k8s.io", "v1", "Event", "events"),
+
             Self::Definition => ("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"),
         };
         ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)

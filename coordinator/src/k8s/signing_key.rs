@@ -46,7 +46,10 @@ async fn next(secrets: &Api<Secret>, changes: &mut BoxStream<'static, Option<Sec
         match changes.next().await.expect("the watch never ends").as_ref().map(decode) {
             Some(Ok(signer)) => return signer,
             Some(Err(error)) => {
-                tracing::error!(%error, "ignoring the Secret {SECRET}: mend its entry `{ENTRY}`, or delete it for a new key");
+                tracing::error!(
+                    %error,
+                    "ignoring the Secret {SECRET}: mend its entry `{ENTRY}`, or delete it for a new key"
+                );
             }
             None => {
                 while let Err(error) = create(secrets).await {
@@ -76,7 +79,7 @@ async fn create(secrets: &Api<Secret>) -> Result<(), CreateError> {
     };
     match timeout(CREATE_LIMIT, secrets.create(&PostParams::default(), &secret)).await? {
         Ok(_) => tracing::info!("made a signing key"),
-        Err(kube::Error::Api(status)) if status.code == 409 => {}
+        Err(kube::Error::Api(status)) if status.is_already_exists() => {}
         Err(error) => return Err(error.into()),
     }
     Ok(())

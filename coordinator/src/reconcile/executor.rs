@@ -116,11 +116,7 @@ impl Executor {
         let reading = reading.again(&self.api).await?;
         let is_kept = reading.scale.as_ref().is_ok_and(|scale| scale.status_replicas == replicas);
         self.cache.lock().set_reading(key, reading);
-        if is_kept {
-            Ok(Outcome::Done)
-        } else {
-            Err(Error::Request("its source does not keep status.replicas".to_owned()))
-        }
+        if is_kept { Ok(Outcome::Done) } else { Err(Error::NotKept("status.replicas")) }
     }
 
     async fn patch(

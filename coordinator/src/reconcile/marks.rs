@@ -35,7 +35,7 @@ mod tests {
 
     /// Applies the patch as the API server would, and reads the pod back.
     fn write(pod: &mut Value, marks: &Marks) -> PodFacts {
-        let facts = |pod: &Value| read::pod::facts(&serde_json::from_value(pod.clone()).unwrap()).unwrap();
+        let facts = |pod: &Value| read::pod::facts(&serde_json::from_value(pod.clone()).unwrap());
         let patch = patch(&facts(pod), marks, Time(0));
         json_patch::merge(pod, &patch);
         facts(pod)

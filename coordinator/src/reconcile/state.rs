@@ -7,9 +7,10 @@ use drainwell_core::{Claims, Contact, Record, Time, Workload};
 
 use super::Executor;
 use crate::cache::WorkloadKey;
+use crate::cache::discovery::DiscoveryCache;
 use crate::cache::read;
 use crate::cache::reflector::Reflector;
-use crate::cache::scale_source::{DiscoveryCache, SourceWatch};
+use crate::cache::scale_source::SourceWatch;
 use crate::drain::DrainStatus;
 
 #[derive(Default)]

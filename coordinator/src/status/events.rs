@@ -2,18 +2,20 @@
 
 use drainwell_core::Time;
 use futures::StreamExt;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use tokio::sync::{Mutex, mpsc};
 
 use super::Subject;
-use crate::clock::{self, Clock};
-use crate::k8s::{ApiServer, ObjectKind, WriteLimiter};
+use crate::clock::Clock;
+use crate::k8s::{ApiServer, ObjectKind, WriteLimiter, in_time};
 
 /// Events beyond this many waiting are only logged.
 const QUEUE: usize = 4096;
 const WRITERS: usize = 2;
-/// The API server's limit on a note, in bytes.
+/// The API server's limits, in bytes.
 const NOTE_LIMIT: usize = 1024;
+const INSTANCE_LIMIT: usize = 128;
 
 pub(super) struct Note {
     is_warning: bool,
@@ -36,15 +38,17 @@ type Queued = (Subject, Note, Time);
 pub(super) struct Events {
     sender: mpsc::Sender<Queued>,
     queue: Mutex<mpsc::Receiver<Queued>>,
-    /// This replica's name.
-    identity: String,
+    reporter: Reporter,
     clock: Clock,
 }
 
 impl Events {
-    pub fn new(identity: String, clock: Clock) -> Self {
+    /// `identity` is this replica's name.
+    pub fn new(identity: &str, clock: Clock) -> Self {
+        let instance = Some(identity[..identity.floor_char_boundary(INSTANCE_LIMIT)].to_owned());
+        let reporter = Reporter { controller: "drainwell.dev/coordinator".to_owned(), instance };
         let (sender, queue) = mpsc::channel(QUEUE);
-        Self { sender, queue: Mutex::new(queue), identity, clock }
+        Self { sender, queue: Mutex::new(queue), reporter, clock }
     }
 
     /// Writes what is queued, for as long as it is polled.
@@ -52,8 +56,9 @@ impl Events {
         let mut queue = self.queue.lock().await;
         let write = |(subject, note, at): Queued| async move {
             limiter.wait_out_burst(at).await;
-            let collection = ObjectKind::Event.collection(&subject.key.namespace);
-            if let Err(error) = api.create(&collection, event(&subject, &note, at, &self.identity)).await {
+            // A recorder folds Events of one reason into the first, and drops their notes. Ours name different pods.
+            let recorder = Recorder::new(api.0.clone(), self.reporter.clone());
+            if let Err(error) = in_time(recorder.publish(&event(&note), &regarding(&subject))).await {
                 tracing::debug!(workload = %subject.key, %error, "cannot write an Event");
             }
         };
@@ -73,27 +78,24 @@ impl Events {
     }
 }
 
-fn event(subject: &Subject, note: &Note, at: Time, identity: &str) -> Value {
-    let (name, drain) = (subject.key.drain_name(), ObjectKind::Drain.resource());
-    // Events are listed by name, so the time in it puts them in order.
-    let stem = name[..name.floor_char_boundary(40)].trim_end_matches('.');
-    json!({
-        "apiVersion": "events.k8s.io/v1",
-        "kind": "Event",
-        "metadata": {"generateName": format!("{stem}-{:x}-", at.0)},
-        "eventTime": format!("{:.6}", clock::timestamp(at)),
-        "type": if note.is_warning { "Warning" } else { "Normal" },
-        "reason": note.reason,
-        "action": "Drain",
-        "note": note.text[..note.text.floor_char_boundary(NOTE_LIMIT)],
-        "regarding": {
-            "apiVersion": drain.api_version,
-            "kind": drain.kind,
-            "namespace": subject.key.namespace,
-            "name": name,
-            "uid": subject.drain_uid,
-        },
-        "reportingController": "drainwell.dev/coordinator",
-        "reportingInstance": identity[..identity.floor_char_boundary(128)],
-    })
+fn regarding(subject: &Subject) -> ObjectReference {
+    let drain = ObjectKind::Drain.resource();
+    ObjectReference {
+        api_version: Some(drain.api_version),
+        kind: Some(drain.kind),
+        namespace: Some(subject.key.namespace.clone()),
+        name: Some(subject.key.drain_name()),
+        uid: subject.drain_uid.clone(),
+        ..ObjectReference::default()
+    }
+}
+
+fn event(note: &Note) -> Event {
+    Event {
+        type_: if note.is_warning { EventType::Warning } else { EventType::Normal },
+        reason: note.reason.to_owned(),
+        note: Some(note.text[..note.text.floor_char_boundary(NOTE_LIMIT)].to_owned()),
+        action: "Drain".to_owned(),
+        secondary: None,
+    }
 }

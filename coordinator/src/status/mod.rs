@@ -60,7 +60,7 @@ impl Reporter {
         cache: Cache,
         limiter: Arc<WriteLimiter>,
         clock: Clock,
-        identity: String,
+        identity: &str,
         registry: &Registry,
     ) -> prometheus::Result<Self> {
         let (metrics, events) = (Metrics::register(registry, clock)?, Events::new(identity, clock));

@@ -7,14 +7,17 @@ use drainwell_core::config::ENABLED;
 use drainwell_core::verdict::{self, Eviction};
 use drainwell_protocol::keys;
 use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::core::admission::AdmissionRequest;
 use serde_json::json;
 
-use super::Context;
-use super::{Found, Request, Verdict, cached_owner, live_owner};
+use super::{Context, Found, Verdict, cached_owner, live_owner};
 use crate::cache::read;
 use crate::cache::snapshot;
 use crate::clock;
-use crate::k8s::{Error, ObjectKind};
+use crate::k8s::{ApiObject, Error, ObjectKind};
+
+type Request = AdmissionRequest<DynamicObject>;
 
 /// A request is noted again once the last note is this old.
 const RENEW: Duration = Duration::from_secs(10);
@@ -32,7 +35,7 @@ pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
 
 async fn decide(context: &Context, namespace: &str, request: &Request) -> Result<Option<String>, Error> {
     let (api, path) = (&context.api, ObjectKind::Pod.path(namespace, &request.name));
-    let is_ours = |pod: &kube::api::DynamicObject| {
+    let is_ours = |pod: &ApiObject| {
         pod.labels().contains_key(keys::INGEST)
             || pod.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str()))
     };

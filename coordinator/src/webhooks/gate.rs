@@ -2,11 +2,14 @@
 
 use axum::http::StatusCode;
 use drainwell_core::verdict::{self, Gate, Owner};
+use kube::core::admission::AdmissionRequest;
 
-use super::Context;
-use super::{Found, Request, Verdict, cached_owner, live_owner};
+use super::{Context, Found, Verdict, cached_owner, live_owner};
 use crate::cache::read;
-use crate::k8s::{Error, ObjectKind};
+use crate::cache::read::pod::PodObject;
+use crate::k8s::Error;
+
+type Request = AdmissionRequest<PodObject>;
 
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
     let why = match decide(context, request).await {
@@ -21,7 +24,7 @@ pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
 
 async fn decide(context: &Context, request: &Request) -> Result<Gate, Error> {
     let namespace = request.namespace.as_deref().unwrap_or_default();
-    let object = request.old_object.as_ref().map(|pod| read::object(ObjectKind::Pod, pod)).transpose()?;
+    let object = request.old_object.as_ref().map(read::pod);
     let Some((object, facts)) = object.as_ref().and_then(|object| Some((object, object.pod()?))) else {
         return Ok(Gate::ReadLive);
     };

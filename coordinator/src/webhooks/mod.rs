@@ -12,8 +12,9 @@ use axum::http::StatusCode;
 use axum::routing::{MethodRouter, post};
 use axum::{Json, Router};
 use drainwell_core::Workload;
-use kube::api::DynamicObject;
+use kube::Resource;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
+use serde::de::DeserializeOwned;
 
 use crate::cache::Cache;
 use crate::cache::WorkloadKey;
@@ -23,8 +24,6 @@ use crate::clock::Clock;
 use crate::k8s::{ApiServer, Error, ObjectKind};
 use crate::pods::PodClient;
 use crate::status::Reporter;
-
-type Request = AdmissionRequest<DynamicObject>;
 
 /// What the validating webhooks work with.
 #[derive(Clone)]
@@ -56,11 +55,14 @@ impl Verdict {
     }
 }
 
-type Review = for<'a> fn(&'a Context, &'a Request) -> futures::future::BoxFuture<'a, Verdict>;
+type Review<K> = for<'a> fn(&'a Context, &'a AdmissionRequest<K>) -> futures::future::BoxFuture<'a, Verdict>;
 
-fn answer(webhook: &'static str, review: Review) -> MethodRouter<Context> {
-    post(move |State(context): State<Context>, Json(body): Json<AdmissionReview<DynamicObject>>| async move {
-        let request: Request =
+fn answer<K: Resource + DeserializeOwned + Send + Sync + 'static>(
+    webhook: &'static str,
+    review: Review<K>,
+) -> MethodRouter<Context> {
+    post(move |State(context): State<Context>, Json(body): Json<AdmissionReview<K>>| async move {
+        let request: AdmissionRequest<K> =
             body.try_into().map_err(|_| (StatusCode::BAD_REQUEST, "the AdmissionReview has no request\n"))?;
         let names = [request.name.as_str(), request.namespace.as_deref().unwrap_or_default()];
         if !names.iter().all(|name| is_name(name)) {

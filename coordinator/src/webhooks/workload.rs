@@ -10,14 +10,15 @@ use drainwell_core::{Contact, Endpoint, Workload};
 use drainwell_protocol::token::{Action, Claims};
 use futures::future::join_all;
 use kube::ResourceExt;
-use kube::api::DynamicObject;
+use kube::core::admission::AdmissionRequest;
 
-use super::Context;
-use super::{Request, Verdict};
+use super::{Context, Verdict};
 use crate::cache::WorkloadKey;
 use crate::cache::read;
 use crate::cache::snapshot::Snapshot;
-use crate::k8s::{Error, ObjectKind};
+use crate::k8s::{ApiObject, Error, ObjectKind};
+
+type Request = AdmissionRequest<ApiObject>;
 
 /// A sidecar that has not answered by then counts as undrained. The webhook must answer before it fails open.
 const ASK_LIMIT: Duration = Duration::from_secs(2);
@@ -41,7 +42,7 @@ async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> 
         drainwell_core::Kind::ALL.into_iter().map(ObjectKind::Workload).chain([ObjectKind::ReplicaSet]).find(is_it);
     let Some((class, new)) = class.zip(request.object.as_ref()) else { return Ok(Verdict::default()) };
     let is_scale = request.sub_resource.as_deref() == Some("scale");
-    let size = |object: &DynamicObject| match &object.data["spec"]["replicas"] {
+    let size = |object: &ApiObject| match &object.spec["replicas"] {
         serde_json::Value::Null => u32::from(!is_scale),
         replicas => read::number(replicas),
     };
@@ -52,9 +53,8 @@ async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> 
     }
     let ObjectKind::Workload(kind) = class else { return Ok(Verdict::default()) };
     let key = WorkloadKey::new(namespace, kind, &request.name);
-    let snapshot_of = |object: &DynamicObject| {
-        read::object(class, object).map(|object| context.cache.lock().snapshot_of(&key, &object))
-    };
+    let snapshot_of =
+        |object: &ApiObject| read::object(class, object).map(|object| context.cache.lock().snapshot_of(&key, &object));
     let (old, new) = if is_scale {
         (context.cache.lock().snapshot(&key), None)
     } else {

@@ -8,13 +8,13 @@ use drainwell_core::config::{Description, Strategy, grafana};
 use drainwell_core::keys::{self, Meta};
 use drainwell_core::{Argo, Config, Kind, Ordinals, Shape, Time};
 use drainwell_protocol::settings::ContainerPort;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::ObjectMeta;
+use kube::core::Selector;
 use serde_json::Value;
 
-use super::selector::Selector;
-use super::{is_tcp, items, number, part, text};
+use super::{is_tcp, items, number, part, selector, text};
 use crate::clock;
+use crate::k8s::ApiObject;
 
 /// A workload of any of the three kinds. They agree on the fields that matter, or use different names.
 pub struct Manifest<'a> {
@@ -42,9 +42,9 @@ pub struct WorkloadFacts {
 }
 
 impl<'a> Manifest<'a> {
-    pub fn of(object: &'a DynamicObject) -> Result<Self, serde_json::Error> {
-        let (spec, status) = (&object.data["spec"], &object.data["status"]);
-        let selector = part::<LabelSelector>(&spec["selector"])?.into();
+    pub fn of(object: &'a ApiObject) -> Result<Self, serde_json::Error> {
+        let (spec, status) = (&object.spec, &object.status);
+        let selector = selector::read(&spec["selector"])?.unwrap_or_default();
         let pod: ObjectMeta = part(&spec["template"]["metadata"])?;
         // Services select on all of the template's labels.
         let template = Meta { annotations: relevant(pod.annotations.as_ref()), labels: pod.labels.unwrap_or_default() };
@@ -92,7 +92,7 @@ impl<'a> Manifest<'a> {
                 annotations: relevant(self.metadata.annotations.as_ref()),
             },
             template: self.template.clone(),
-            selector_keys: self.selector.keys(),
+            selector_keys: selector::keys(&self.selector),
             ports: ports.collect(),
             has_claims: !self.claim_templates().is_empty(),
             strategy: self.strategy(),

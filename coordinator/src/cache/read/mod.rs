@@ -6,15 +6,15 @@ pub mod related;
 pub mod selector;
 
 use drainwell_core::{Seen, Set, Time};
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
 
 use self::manifest::{Manifest, WorkloadFacts};
-use self::pod::PodFacts;
+use self::pod::{PodFacts, PodObject};
 use self::related::{BudgetFacts, DrainFacts};
 use crate::clock;
-use crate::k8s::ObjectKind;
+use crate::k8s::{ApiObject, ObjectKind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
@@ -53,17 +53,26 @@ pub enum Facts {
     Present,
 }
 
-pub fn object(class: ObjectKind, object: &DynamicObject) -> Result<Object, serde_json::Error> {
+pub fn object(class: ObjectKind, object: &ApiObject) -> Result<Object, serde_json::Error> {
     let facts = match class {
         ObjectKind::Workload(kind) => Facts::Workload(Box::new(Manifest::of(object)?.facts(kind))),
         ObjectKind::ReplicaSet => Facts::ReplicaSet(related::set(object)),
-        ObjectKind::Pod => Facts::Pod(Box::new(pod::facts(object)?)),
+        ObjectKind::Pod => {
+            let (spec, status) = (part(&object.spec)?, part(&object.status)?);
+            return Ok(pod(&PodObject { metadata: object.metadata.clone(), spec, status }));
+        }
         ObjectKind::Drain => Facts::Drain(Box::new(related::drain(object)?)),
         ObjectKind::Service => Facts::Service(related::service(object)),
         ObjectKind::Budget => Facts::Budget(related::budget(object)?),
-        ObjectKind::ZoneBudget | ObjectKind::Claim | ObjectKind::Event | ObjectKind::Definition => Facts::Present,
+        ObjectKind::ZoneBudget | ObjectKind::Claim | ObjectKind::Definition => Facts::Present,
     };
     Ok(Object { seen: seen(&object.metadata), controller: controller(&object.metadata), facts })
+}
+
+/// For where pods come in numbers, and are parsed straight into a [`PodObject`].
+pub fn pod(object: &PodObject) -> Object {
+    let facts = Facts::Pod(Box::new(pod::facts(object)));
+    Object { seen: seen(&object.metadata), controller: controller(&object.metadata), facts }
 }
 
 pub fn seen(metadata: &ObjectMeta) -> Seen {

@@ -4,18 +4,81 @@ use std::net::IpAddr;
 
 use drainwell_core::{Cause, Endpoint, Ingest, Life, Marks, Pod, Release};
 use drainwell_protocol::{CONTAINER, keys};
+use k8s_openapi::api::core::v1::PersistentVolumeClaimVolumeSource;
 use kube::ResourceExt;
-use kube::api::DynamicObject;
-use serde_json::Value;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::selector::Labels;
-use super::{controller, created, items, number, seen};
+use super::{controller, created, seen};
 use crate::clock;
-use crate::k8s::ObjectKind;
+use crate::k8s::{ApiObject, ObjectKind};
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// The deletion cost of a draining pod. A released pod's is one lower, the lowest that there is.
 pub const LEAVING_COST: i32 = i32::MIN + 1;
+
+/// A pod with only the fields that are read below.
+pub type PodObject = ApiObject<PodSpec, PodStatus>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    node_name: String,
+    init_containers: Vec<Container>,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Container {
+    name: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    persistent_volume_claim: Option<PersistentVolumeClaimVolumeSource>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatus {
+    phase: String,
+    #[serde(rename = "podIP")]
+    pod_ip: String,
+    conditions: Vec<Condition>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    restart_count: u32,
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    running: Option<IgnoredAny>,
+    terminated: Option<IgnoredAny>,
+}
+
+impl ContainerStatus {
+    fn has_run(&self) -> bool {
+        let ran = |state: &ContainerState| state.running.is_some() || state.terminated.is_some();
+        ran(&self.state) || ran(&self.last_state) || self.restart_count > 0
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodFacts {
@@ -29,20 +92,16 @@ pub struct PodFacts {
     pub own_cost: Option<String>,
 }
 
-pub fn facts(object: &DynamicObject) -> Result<PodFacts, serde_json::Error> {
-    let (spec, status) = (&object.data["spec"], &object.data["status"]);
+pub fn facts(object: &PodObject) -> PodFacts {
+    let (spec, status) = (&object.spec, &object.status);
     let annotation = |key: &str| object.annotations().get(key);
     let set = controller(&object.metadata).filter(|owner| owner.class == Some(ObjectKind::ReplicaSet));
-    let containers = || items(&status["containerStatuses"]);
-    let has_run = |container: &Value| {
-        let ran = |state: &Value| state["running"].is_object() || state["terminated"].is_object();
-        ran(&container["state"]) || ran(&container["lastState"]) || number(&container["restartCount"]) > 0
-    };
+    let containers = || status.container_statuses.iter();
     let own_cost =
         annotation(DELETION_COST).filter(|cost| !is_leaving_cost(cost)).or(annotation(keys::SAVED_DELETION_COST));
     let eviction_note = annotation(keys::EVICTION_REQUESTED);
-    let has_sidecar = items(&spec["initContainers"]).any(|container| container["name"] == CONTAINER);
-    let claims = items(&spec["volumes"]).filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str());
+    let has_sidecar = spec.init_containers.iter().any(|container| container.name == CONTAINER);
+    let claims = spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
     let pod = Pod {
         seen: seen(&object.metadata),
         ordinal: object
@@ -57,26 +116,25 @@ pub fn facts(object: &DynamicObject) -> Result<PodFacts, serde_json::Error> {
             .unwrap_or_default(),
         created: created(&object.metadata),
         life: life(object),
-        ready: items(&status["conditions"])
-            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True"),
-        started: status["phase"] == "Running" || containers().any(has_run),
-        restarts: containers().map(|container| number(&container["restartCount"])).fold(0, u32::saturating_add),
+        ready: status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True"),
+        started: status.phase == "Running" || containers().any(ContainerStatus::has_run),
+        restarts: containers().map(|container| container.restart_count).fold(0, u32::saturating_add),
         endpoint: if has_sidecar { Endpoint::Sidecar } else { Endpoint::Missing },
-        claims: claims.map(str::to_owned).collect(),
+        claims: claims.map(|claim| claim.claim_name.clone()).collect(),
         cost: own_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
         stale_key: false,
         eviction_seen: eviction_note.and_then(|note| clock::parse(note)),
         marks: marks(object),
         contact: None,
     };
-    Ok(PodFacts {
+    PodFacts {
         pod,
-        ip: super::part::<Option<String>>(&status["podIP"])?.and_then(|ip| ip.parse().ok()),
+        ip: status.pod_ip.parse().ok(),
         labels: Labels::new(object.labels()),
         public_key: annotation(keys::PUBLIC_KEY).cloned(),
         eviction_note: eviction_note.cloned(),
         own_cost: own_cost.cloned(),
-    })
+    }
 }
 
 /// Whether this deletion cost is one that Drainwell wrote.
@@ -84,19 +142,19 @@ pub fn is_leaving_cost(cost: &str) -> bool {
     cost.parse().is_ok_and(|cost: i32| cost <= LEAVING_COST)
 }
 
-fn life(object: &DynamicObject) -> Life {
+fn life(object: &PodObject) -> Life {
     if object.metadata.deletion_timestamp.is_some() {
         Life::Terminating
-    } else if matches!(object.data["status"]["phase"].as_str(), Some("Failed" | "Succeeded")) {
+    } else if matches!(object.status.phase.as_str(), "Failed" | "Succeeded") {
         Life::Finished
-    } else if object.data["spec"]["nodeName"].as_str().is_none_or(str::is_empty) {
+    } else if object.spec.node_name.is_empty() {
         Life::Unscheduled
     } else {
         Life::Scheduled
     }
 }
 
-fn marks(object: &DynamicObject) -> Marks {
+fn marks(object: &PodObject) -> Marks {
     let annotation = |key: &str| object.annotations().get(key).map(String::as_str);
     Marks {
         ingest: object.labels().get(keys::INGEST).and_then(|text| Ingest::parse(text)),

@@ -2,15 +2,14 @@
 
 use drainwell_core::config::services::{Service, Target};
 use drainwell_core::{Claim, Drain, Record, Scale, Set};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
-use kube::api::DynamicObject;
+use kube::core::Selector;
 use serde_json::Value;
 
-use super::selector::Selector;
-use super::{controller, created, is_tcp, items, number, part, seen};
+use super::{controller, created, is_tcp, items, number, part, seen, selector};
 use crate::clock;
 use crate::drain::{DrainSpec, DrainStatus};
+use crate::k8s::ApiObject;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DrainFacts {
@@ -25,23 +24,23 @@ pub struct BudgetFacts {
     pub allowed: u32,
 }
 
-fn is_observed(object: &DynamicObject) -> bool {
-    object.data["status"]["observedGeneration"].as_i64() >= object.metadata.generation
+fn is_observed(object: &ApiObject) -> bool {
+    object.status["observedGeneration"].as_i64() >= object.metadata.generation
 }
 
-pub fn set(object: &DynamicObject) -> Set {
+pub fn set(object: &ApiObject) -> Set {
     let revision = object.annotations().get("deployment.kubernetes.io/revision");
     Set {
         name: object.name_any(),
         hash: object.labels().get("rollouts-pod-template-hash").cloned().unwrap_or_default(),
         revision: revision.and_then(|revision| revision.parse().ok()).unwrap_or(0),
-        replicas: number(&object.data["spec"]["replicas"]),
+        replicas: number(&object.spec["replicas"]),
         observed: is_observed(object),
     }
 }
 
-pub fn drain(object: &DynamicObject) -> Result<DrainFacts, serde_json::Error> {
-    let (spec, status): (DrainSpec, DrainStatus) = (part(&object.data["spec"])?, part(&object.data["status"])?);
+pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
+    let (spec, status): (DrainSpec, DrainStatus) = (part(&object.spec)?, part(&object.status)?);
     let drain = Drain {
         seen: seen(&object.metadata),
         owner: controller(&object.metadata).map(|owner| owner.uid),
@@ -63,8 +62,8 @@ pub fn record(status: &DrainStatus) -> Record {
     }
 }
 
-pub fn service(object: &DynamicObject) -> Service {
-    let spec = &object.data["spec"];
+pub fn service(object: &ApiObject) -> Service {
+    let spec = &object.spec;
     let ports = items(&spec["ports"]).filter(|port| is_tcp(port));
     let target = |port: &Value| match &port["targetPort"] {
         Value::String(name) => Some(name.parse().map_or_else(|_| Target::Name(name.clone()), Target::Number)),
@@ -79,27 +78,24 @@ pub fn service(object: &DynamicObject) -> Service {
     }
 }
 
-pub fn budget(object: &DynamicObject) -> Result<BudgetFacts, serde_json::Error> {
-    let selector = part::<Option<LabelSelector>>(&object.data["spec"]["selector"])?.map(Selector::from);
-    let allowed = if is_observed(object) { number(&object.data["status"]["disruptionsAllowed"]) } else { 0 };
+pub fn budget(object: &ApiObject) -> Result<BudgetFacts, serde_json::Error> {
+    let selector = selector::read(&object.spec["selector"])?;
+    let allowed = if is_observed(object) { number(&object.status["disruptionsAllowed"]) } else { 0 };
     Ok(BudgetFacts { selector, allowed })
 }
 
-pub fn claim(object: &DynamicObject) -> Claim {
+pub fn claim(object: &ApiObject) -> Claim {
     Claim {
         seen: seen(&object.metadata),
         created: created(&object.metadata),
-        bound: object.data["spec"]["volumeName"].as_str().is_some_and(|volume| !volume.is_empty()),
+        bound: object.spec["volumeName"].as_str().is_some_and(|volume| !volume.is_empty()),
         owner_pod: object.owner_references().iter().find(|owner| owner.kind == "Pod").map(|owner| owner.uid.clone()),
     }
 }
 
 /// A Scale leaves zero out.
-pub fn scale(object: &DynamicObject) -> Scale {
-    Scale {
-        replicas: number(&object.data["spec"]["replicas"]),
-        status_replicas: number(&object.data["status"]["replicas"]),
-    }
+pub fn scale(object: &ApiObject) -> Scale {
+    Scale { replicas: number(&object.spec["replicas"]), status_replicas: number(&object.status["replicas"]) }
 }
 
 #[cfg(test)]

@@ -4,10 +4,9 @@ use drainwell_core::Kind;
 use drainwell_core::config::grafana::may_be_theirs;
 use drainwell_core::keys::is_ours;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use kube::api::DynamicObject;
 use serde_json::Value;
 
-use crate::k8s::ObjectKind;
+use crate::k8s::{ApiObject, ObjectKind};
 
 /// Where a workload keeps its labels and annotations.
 const MAPS: [&str; 4] = [
@@ -80,7 +79,7 @@ impl Document {
         format!("{}: {} {namespace}{}", self.place, self.value["kind"].as_str().unwrap_or_default(), self.name())
     }
 
-    pub fn object(&self) -> Result<DynamicObject, serde_json::Error> {
+    pub fn object(&self) -> Result<ApiObject, serde_json::Error> {
         serde_json::from_value(self.value.clone())
     }
 

@@ -79,7 +79,9 @@ impl Election {
                         }
                     }
                 },
-                Ok(Err(kube::Error::Api(status))) if status.code == 409 => sleep(RETRY).await,
+                Ok(Err(kube::Error::Api(status))) if status.is_conflict() || status.is_already_exists() => {
+                    sleep(RETRY).await;
+                }
                 Ok(Err(error)) => {
                     tracing::warn!(%error, "cannot take part in the election; retrying");
                     sleep(RETRY * 2).await;
@@ -99,7 +101,9 @@ impl Election {
                     let sent = Instant::now();
                     match timeout(self.duration / 4, self.renew(known.take())).await {
                         Ok(Ok(lease)) => return lease.map(|lease| (lease, sent)),
-                        Ok(Err(error)) => tracing::warn!(%error, "cannot renew the Lease; retrying"),
+                        Ok(Err(error)) => {
+                            tracing::warn!(%error, "cannot renew the Lease; retrying");
+                        }
                         Err(_) => tracing::warn!("the API server did not answer the Lease's renewal; retrying"),
                     }
                     sleep(RETRY).await;
@@ -150,7 +154,7 @@ impl Election {
             lease.spec.get_or_insert_with(LeaseSpec::default).holder_identity = None;
             match self.api.replace(NAME, &PostParams::default(), &lease).await {
                 // Our own last renewal was still in flight.
-                Err(kube::Error::Api(status)) if status.code == 409 => {}
+                Err(kube::Error::Api(status)) if status.is_conflict() || status.is_already_exists() => {}
                 result => return result.map(|_| tracing::info!("handed the Lease over")),
             }
         }

@@ -16,7 +16,7 @@ use super::state::{WorkloadState, claims_basis};
 use super::tracker::{StepTarget, StepTracker};
 
 use crate::cache::WorkloadKey;
-use crate::cache::scale_source::DiscoveryCache;
+use crate::cache::discovery::DiscoveryCache;
 use crate::drain::DrainStatus;
 use crate::k8s::Error;
 use crate::status::{Reporter, StepResult, Subject, drain_status};

@@ -83,7 +83,7 @@ async fn act(context: &Context, client: &Client, target: &Target, method: &Metho
         // A cancel in one zone covers the whole group, so one that is left would still hold this workload.
         for other in (context.group)(&target.namespace, &name).iter().filter(|other| **other != name) {
             match drains.patch(other, &params, &patch).await {
-                Err(kube::Error::Api(status)) if status.code == 404 => {}
+                Err(kube::Error::Api(status)) if status.is_not_found() => {}
                 result => drop(result?),
             }
         }
@@ -149,7 +149,7 @@ async fn why_missing(context: &Context, client: &Client, target: &Target) -> Ref
     let fix = format!("it needs the annotation {} and the pod label {}", keys::DELAY, keys::ENABLED);
     Refusal::not_found(match workloads.get(&target.name).await {
         Ok(_) => format!("{target} is not managed by Drainwell; {fix}"),
-        Err(kube::Error::Api(status)) if status.code == 404 => format!("there is no {target}"),
+        Err(kube::Error::Api(status)) if status.is_not_found() => format!("there is no {target}"),
         Err(_) => format!("{target} has no Drain: either it does not exist, or {fix}"),
     })
 }

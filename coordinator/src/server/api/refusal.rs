@@ -48,11 +48,11 @@ impl From<kube::Error> for Refusal {
             kube::Error::Api(status) if status.code == 401 => {
                 (StatusCode::UNAUTHORIZED, "Kubernetes does not accept this token; it may have expired".to_owned())
             }
-            kube::Error::Api(status) if status.code == 403 => (
+            kube::Error::Api(status) if status.is_forbidden() => (
                 StatusCode::FORBIDDEN,
                 format!("{}; the role `view` lets one see a drain, and `edit` change it", status.message),
             ),
-            kube::Error::Api(status) if status.code == 404 => (StatusCode::NOT_FOUND, status.message.clone()),
+            kube::Error::Api(status) if status.is_not_found() => (StatusCode::NOT_FOUND, status.message.clone()),
             _ => (StatusCode::BAD_GATEWAY, format!("the call to Kubernetes failed, and repeating it is safe: {error}")),
         };
         Self { status, message }

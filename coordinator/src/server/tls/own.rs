@@ -56,7 +56,11 @@ impl Own {
             let wait = match timeout(PASS_LIMIT, self.pass()).await.unwrap_or(Err(Error::Timeout)) {
                 Ok(wait) => wait.min(LONGEST_WAIT),
                 // Another replica wrote first.
-                Err(Error::Api { source: kube::Error::Api(status), .. }) if status.code == 409 => RETRY / 10,
+                Err(Error::Api { source: kube::Error::Api(status), .. })
+                    if status.is_conflict() || status.is_already_exists() =>
+                {
+                    RETRY / 10
+                }
                 Err(error) => {
                     tracing::warn!(%error, "cannot keep the certificate up to date; retrying");
                     RETRY
