@@ -19,5 +19,6 @@ mod cache;
 
 mod k8s;
 
+mod causes;
 mod clock;
 pub mod drain;

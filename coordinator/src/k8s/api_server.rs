@@ -10,6 +10,7 @@ use kube::{Api, Resource};
 use serde_json::{Value, json};
 
 use super::{ApiObject, ObjectKind};
+use crate::causes::with_causes;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 /// How many objects of a list are in memory at once.
@@ -19,7 +20,8 @@ pub const PAGE: u32 = 100;
 pub enum Error {
     #[error("{}", .0.message)]
     Refused(Box<Status>),
-    #[error("the request to the API server failed: {0}")]
+    /// The causes are in the text, which also goes into a status, an Event or a refusal.
+    #[error("the request to the API server failed: {}", with_causes(&**.0))]
     Client(#[source] Box<kube::Error>),
     #[error("the API server did not answer in time")]
     Slow,

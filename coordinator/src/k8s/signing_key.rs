@@ -16,6 +16,7 @@ use rustls::pki_types::pem::PemObject;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
+use crate::causes::with_causes;
 use crate::k8s::watch::changes;
 
 /// The Secret's name, which the chart's Role repeats.
@@ -47,13 +48,13 @@ async fn next(secrets: &Api<Secret>, changes: &mut BoxStream<'static, Option<Sec
             Some(Ok(signer)) => return signer,
             Some(Err(error)) => {
                 tracing::error!(
-                    %error,
+                    error = with_causes(&error),
                     "ignoring the Secret {SECRET}: mend its entry `{ENTRY}`, or delete it for a new key"
                 );
             }
             None => {
                 while let Err(error) = create(secrets).await {
-                    tracing::warn!(%error, "cannot create the Secret {SECRET}; retrying");
+                    tracing::warn!(error = with_causes(&error), "cannot create the Secret {SECRET}; retrying");
                     sleep(RETRY).await;
                 }
             }

@@ -10,6 +10,8 @@ use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 
+use crate::causes::with_causes;
+
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 /// Short, because nothing moves while a watch is down.
 const LONGEST_RETRY: Duration = Duration::from_secs(3);
@@ -49,7 +51,7 @@ impl<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static> RetryingWa
                 }
                 Err(error) => {
                     self.failures = self.failures.saturating_add(1);
-                    tracing::warn!(watch = self.what, %error, "watch failed; retrying");
+                    tracing::warn!(watch = self.what, error = with_causes(&error), "watch failed; retrying");
                     tokio::time::sleep(backoff(FIRST_RETRY, self.failures, LONGEST_RETRY)).await;
                 }
             }

@@ -19,6 +19,8 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
+use crate::causes::with_causes;
+
 /// Further connections wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_HEAD_BYTES: usize = 64 * 1024;
@@ -45,7 +47,7 @@ pub async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, router: Rout
                     });
                 }
                 Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
+                    tracing::warn!(error = with_causes(&error), "cannot accept a connection");
                     sleep(Duration::from_millis(100)).await;
                 }
             }
@@ -67,7 +69,7 @@ async fn greet(stream: TcpStream, tls: Option<TlsAcceptor>, router: Router, watc
     if let Some(tls) = tls {
         match timeout(GREETING_LIMIT, tls.accept(stream)).await {
             Ok(Ok(stream)) => answer(stream, router, watcher).await,
-            Ok(Err(error)) => tracing::debug!(%error, "TLS handshake failed"),
+            Ok(Err(error)) => tracing::debug!(error = with_causes(&error), "TLS handshake failed"),
             Err(_) => tracing::debug!("TLS handshake timed out"),
         }
     } else if timeout(GREETING_LIMIT, stream.readable()).await.is_ok() {
@@ -82,6 +84,6 @@ async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, ro
         .max_buf_size(MAX_HEAD_BYTES)
         .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router));
     if let Err(error) = watcher.watch(connection).await {
-        tracing::debug!(%error, "connection failed");
+        tracing::debug!(error = with_causes(&error), "connection failed");
     }
 }

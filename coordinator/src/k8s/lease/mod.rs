@@ -16,6 +16,8 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
+use crate::causes::with_causes;
+
 /// The Lease's name, which the chart's Role repeats.
 pub const NAME: &str = "drainwell";
 const RETRY: Duration = Duration::from_millis(500);
@@ -83,7 +85,7 @@ impl Election {
                     sleep(RETRY).await;
                 }
                 Ok(Err(error)) => {
-                    tracing::warn!(%error, "cannot take part in the election; retrying");
+                    tracing::warn!(error = with_causes(&error), "cannot take part in the election; retrying");
                     sleep(RETRY * 2).await;
                 }
                 Err(_) => tracing::warn!("the API server did not answer about the Lease; retrying"),
@@ -102,7 +104,7 @@ impl Election {
                     match timeout(self.duration / 4, self.renew(known.take())).await {
                         Ok(Ok(lease)) => return lease.map(|lease| (lease, sent)),
                         Ok(Err(error)) => {
-                            tracing::warn!(%error, "cannot renew the Lease; retrying");
+                            tracing::warn!(error = with_causes(&error), "cannot renew the Lease; retrying");
                         }
                         Err(_) => tracing::warn!("the API server did not answer the Lease's renewal; retrying"),
                     }

@@ -5,6 +5,8 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderValue, StatusCode, header};
 use serde_json::json;
 
+use crate::causes::with_causes;
+
 const ROUTE: &str = "/v1/namespaces/NAMESPACE/{statefulsets,deployments,rollouts}/NAME/prepare-downscale";
 
 #[derive(Debug)]
@@ -53,7 +55,10 @@ impl From<kube::Error> for Refusal {
                 format!("{}; the role `view` lets one see a drain, and `edit` change it", status.message),
             ),
             kube::Error::Api(status) if status.is_not_found() => (StatusCode::NOT_FOUND, status.message.clone()),
-            _ => (StatusCode::BAD_GATEWAY, format!("the call to Kubernetes failed, and repeating it is safe: {error}")),
+            _ => (
+                StatusCode::BAD_GATEWAY,
+                format!("the call to Kubernetes failed, and repeating it is safe: {}", with_causes(&error)),
+            ),
         };
         Self { status, message }
     }

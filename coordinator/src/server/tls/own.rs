@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::bundle::Configurations;
 use super::rotation::{Pair, Step, Stored, VERSION};
 use super::{Certificate, Error};
+use crate::causes::with_causes;
 use crate::k8s::watch::changes;
 
 /// The Secret's name, which the chart's Role repeats.
@@ -62,7 +63,7 @@ impl Own {
                     RETRY / 10
                 }
                 Err(error) => {
-                    tracing::warn!(%error, "cannot keep the certificate up to date; retrying");
+                    tracing::warn!(error = with_causes(&error), "cannot keep the certificate up to date; retrying");
                     RETRY
                 }
             };
