@@ -69,6 +69,7 @@ impl Replica {
             pods: pods.clone(),
             reporter: reporter.clone(),
             clock,
+            eviction_notes: webhooks::EvictionNotes::default(),
         };
         let webhooks = webhooks::router(context).merge(inject::router(sidecar, signer.clone(), &registry)?);
         let executor = Arc::new(Executor { api, cache, pods, limiter, clock });

@@ -7,8 +7,9 @@ use anyhow::Context;
 use kube::{Api, Client};
 use prometheus::{IntGauge, Registry, opts};
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use super::flags::Flags;
 use crate::k8s::lease::{self, Election};
@@ -73,7 +74,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         Environment { client: client.clone(), clock: Clock::system(), pods, signer, registry: registry.clone() };
     let replica = Replica::new(settings, environment)?;
     let (running, groups) = (replica.clone(), replica.clone());
-    tokio::spawn(async move { running.run(is_leading).await });
+    let _reconciler = run_on_own_thread(running, is_leading);
     let routes = api::router(&cluster, namespaces, Box::new(move |namespace, name| groups.group(namespace, name)));
     let routes = requests::limit(routes.merge(replica.webhooks()), stage.subscribe(), &registry)?;
     advance(&stage, Stage::Running(Arc::new(move || replica.waiting_for())));
@@ -90,6 +91,20 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     );
     tracing::info!("stopped");
     Ok(())
+}
+
+/// Planning a large workload takes long and cannot yield. On a worker it would hold up the webhooks and the Lease.
+/// The replica runs until the sender is dropped.
+fn run_on_own_thread(replica: Replica, leading: watch::Receiver<bool>) -> oneshot::Sender<()> {
+    let (sender, dropped) = oneshot::channel();
+    let run = async move {
+        tokio::select! {
+            () = replica.run(leading) => {}
+            _ = dropped => {}
+        }
+    };
+    tokio::task::spawn_blocking(|| Handle::current().block_on(run));
+    sender
 }
 
 /// A replica that has lost a task would still look healthy. A new one picks every drain up from the cluster.

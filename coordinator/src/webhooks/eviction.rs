@@ -5,70 +5,104 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use drainwell_core::config::ENABLED;
 use drainwell_core::verdict::{self, Eviction};
+use drainwell_core::{Time, Workload};
 use drainwell_protocol::keys;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::core::admission::AdmissionRequest;
-use serde_json::json;
+use tokio::time::Instant;
 
-use super::{Context, Found, Verdict, cached_owner, live_owner};
-use crate::cache::read;
-use crate::cache::snapshot;
-use crate::clock;
+use super::eviction_note::Note;
+use super::owner::{Found, cached_owner, live_owner};
+use super::{Context, Verdict, until};
+use crate::cache::read::pod::PodFacts;
+use crate::cache::read::{self, Object};
+use crate::cache::{WorkloadKey, snapshot};
 use crate::k8s::{ApiObject, Error, ObjectKind};
 
 type Request = AdmissionRequest<DynamicObject>;
 
+/// For all that is asked of the API server. It lets the eviction through after 5 s.
+const TIME_LIMIT: Duration = Duration::from_millis(2500);
 /// A request is noted again once the last note is this old.
 const RENEW: Duration = Duration::from_secs(10);
 
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
-    let namespace = request.namespace.as_deref().unwrap_or_default();
-    let why = match decide(context, namespace, request).await {
-        Ok(None) => return Verdict::default(),
-        Ok(Some(why)) => why,
-        Err(_) if context.cache.lock().namespace(namespace).pod(&request.name).is_none() => return Verdict::default(),
-        Err(error) => format!("pod {} cannot be evicted yet: {error}", request.name),
-    };
-    Verdict::refuse(StatusCode::TOO_MANY_REQUESTS, why)
+    match refusal(context, request).await {
+        Some(why) => Verdict::refuse(StatusCode::TOO_MANY_REQUESTS, why),
+        None => Verdict::default(),
+    }
 }
 
-async fn decide(context: &Context, namespace: &str, request: &Request) -> Result<Option<String>, Error> {
-    let (api, path) = (&context.api, ObjectKind::Pod.path(namespace, &request.name));
+async fn refusal(context: &Context, request: &Request) -> Option<String> {
+    let deadline = Instant::now() + TIME_LIMIT;
+    let (namespace, name) = (request.namespace.as_deref().unwrap_or_default(), &request.name);
+    let not_yet = |error: Error| format!("pod {name} cannot be evicted yet: {error}");
+    // The cache may be behind, so it is enough to refuse a managed pod, but not to let one go.
+    let (pod, owner, doubt) = match until(deadline, read_live(context, namespace, name)).await {
+        Ok(found) => found.map(|(pod, owner)| (pod, owner, None))?,
+        Err(error) => {
+            let pod = context.cache.lock().namespace(namespace).get(ObjectKind::Pod, name)?.clone();
+            let owner = cached_owner(context, namespace, &pod);
+            (pod, owner, Some(not_yet(error)))
+        }
+    };
+    let (key, workload) = match owner {
+        Found::Workload(key, workload) if workload.config.managed => (key, *workload),
+        Found::Workload(..) | Found::Unsupported => return None,
+        Found::Absent => return doubt,
+    };
+    let (facts, now) = (pod.pod()?, context.clock.now());
+    let Eviction { refusal, note } = judge(context, &key, workload, facts, now);
+    let refusal = refusal.or(doubt);
+    if !note || is_dry_run(request) || was_noted_lately(context, namespace, facts, now) {
+        return refusal;
+    }
+    // A pass rests on a release, which must still stand when the note keeps it from lapsing.
+    let note =
+        Note { namespace: namespace.to_owned(), pod: pod.seen.clone(), at: now, only_if_unchanged: refusal.is_none() };
+    let noted = until(deadline, context.eviction_notes.write(&context.api, note)).await;
+    match (refusal, noted) {
+        (Some(why), _) => Some(why),
+        (None, Err(error)) => Some(not_yet(error)),
+        (None, Ok(())) => None,
+    }
+}
+
+/// The pod and its owner; `None` if the pod does not exist or has nothing to do with Drainwell.
+async fn read_live(context: &Context, namespace: &str, name: &str) -> Result<Option<(Object, Found)>, Error> {
     let is_ours = |pod: &ApiObject| {
         pod.labels().contains_key(keys::INGEST)
             || pod.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str()))
     };
-    let Some(pod) = api.find(&path).await?.filter(is_ours) else { return Ok(None) };
-    let object = read::object(ObjectKind::Pod, &pod)?;
-    let found = match cached_owner(context, namespace, &object) {
-        Found::Absent => live_owner(context, namespace, &object).await?,
+    let Some(pod) = context.api.find(&ObjectKind::Pod.path(namespace, name)).await?.filter(is_ours) else {
+        return Ok(None);
+    };
+    let pod = read::object(ObjectKind::Pod, &pod)?;
+    let owner = match cached_owner(context, namespace, &pod) {
+        Found::Absent => live_owner(context, namespace, &pod).await?,
         found => found,
     };
-    let (Found::Workload(key, mut workload), Some(facts)) = (found, object.pod()) else { return Ok(None) };
-    let now = context.clock.now();
-    let (Eviction { refusal, note }, last_request) = {
-        let store = context.cache.lock();
-        let objects = store.namespace(namespace);
-        workload.budgets = snapshot::budgets(objects, &[facts]);
-        let group: Vec<_> = store.group(&key).iter().filter_map(|zone| Some(store.snapshot(zone)?.workload)).collect();
-        let cached = objects.pod(&request.name).filter(|cached| cached.eviction_note == facts.eviction_note);
-        (
-            verdict::eviction(&facts.pod, &workload, &group, now),
-            cached.unwrap_or(facts).pod.eviction_seen.map(|noted| noted.min(now)),
-        )
-    };
-    // `kubectl drain --dry-run=server` says so only inside the Eviction.
-    let is_dry = request.dry_run
-        || request.object.as_ref().is_some_and(|it| it.data["deleteOptions"]["dryRun"].get(0).is_some());
-    if note && !is_dry && last_request.is_none_or(|last| now >= last + RENEW) {
-        let annotations = json!({keys::EVICTION_REQUESTED: clock::format(clock::whole(now))});
-        let change = json!({"metadata": {"uid": object.seen.uid, "annotations": annotations}});
-        match refusal {
-            // The pass rests on a release, which must still stand when the note keeps it from lapsing.
-            None => api.patch_seen(&path, &object.seen, change).await?,
-            Some(_) => api.patch(&path, change).await?,
-        };
-    }
-    Ok(refusal)
+    Ok(Some((pod, owner)))
+}
+
+fn judge(context: &Context, key: &WorkloadKey, mut workload: Workload, pod: &PodFacts, now: Time) -> Eviction {
+    let store = context.cache.lock();
+    workload.budgets = snapshot::budgets(store.namespace(&key.namespace), &[pod]);
+    let group: Vec<_> = store.group(key).iter().filter_map(|zone| Some(store.snapshot(zone)?.workload)).collect();
+    drop(store);
+    verdict::eviction(&pod.pod, &workload, &group, now)
+}
+
+/// The cache knows when this replica saw the note, which needs no trust in the clock of the one that wrote it.
+fn was_noted_lately(context: &Context, namespace: &str, pod: &PodFacts, now: Time) -> bool {
+    let store = context.cache.lock();
+    let cached = store.namespace(namespace).pod(&pod.pod.seen.name);
+    let cached = cached.filter(|cached| cached.eviction_note == pod.eviction_note);
+    cached.unwrap_or(pod).pod.eviction_seen.is_some_and(|noted| now < noted + RENEW)
+}
+
+/// `kubectl drain --dry-run=server` says so only inside the Eviction.
+fn is_dry_run(request: &Request) -> bool {
+    request.dry_run || request.object.as_ref().is_some_and(|it| it.data["deleteOptions"]["dryRun"].get(0).is_some())
 }

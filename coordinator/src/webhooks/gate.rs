@@ -1,18 +1,25 @@
 //! The pod gate: a controller's DELETE of a managed pod.
 
+use std::time::Duration;
+
 use axum::http::StatusCode;
 use drainwell_core::verdict::{self, Gate, Owner};
 use kube::core::admission::AdmissionRequest;
+use tokio::time::Instant;
 
-use super::{Context, Found, Verdict, cached_owner, live_owner};
+use super::owner::{Found, cached_owner, live_owner};
+use super::{Context, Verdict, until};
 use crate::cache::read;
 use crate::cache::read::pod::PodObject;
 use crate::k8s::Error;
 
 type Request = AdmissionRequest<PodObject>;
 
+/// After 10 s the API server refuses the deletion itself, without the reason.
+const TIME_LIMIT: Duration = Duration::from_secs(7);
+
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
-    let why = match decide(context, request).await {
+    let why = match until(Instant::now() + TIME_LIMIT, decide(context, request)).await {
         Ok(Gate::Pass) => return Verdict::default(),
         Ok(Gate::Refuse(why)) => why,
         Ok(Gate::ReadLive) => format!("pod {} is kept: the request does not show the pod", request.name),
@@ -33,6 +40,10 @@ async fn decide(context: &Context, request: &Request) -> Result<Gate, Error> {
         Found::Unsupported => verdict::gate(&facts.pod, Owner::Unsupported, live),
         Found::Absent => verdict::gate(&facts.pod, Owner::Absent, live),
     };
+    // A released pod passes whoever owns it, so a wave of deletions needs no snapshots.
+    if ask(Found::Absent, false) == Gate::Pass {
+        return Ok(Gate::Pass);
+    }
     match ask(cached_owner(context, namespace, object), false) {
         Gate::ReadLive => Ok(ask(live_owner(context, namespace, object).await?, true)),
         gate => Ok(gate),

@@ -1,8 +1,13 @@
 //! The admission webhooks. They fetch what the core's verdicts need, and only answer.
+//!
+//! The API server lets an eviction or a scale through when a webhook is late, so each has a deadline well inside the
+//! chart's `timeoutSeconds`, and answers from the cache once that has passed.
 
 mod eviction;
+mod eviction_note;
 mod gate;
 pub mod inject;
+mod owner;
 mod workload;
 
 use std::sync::Arc;
@@ -11,17 +16,15 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, post};
 use axum::{Json, Router};
-use drainwell_core::Workload;
 use kube::Resource;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
 
+pub use self::eviction_note::EvictionNotes;
 use crate::cache::Cache;
-use crate::cache::WorkloadKey;
-use crate::cache::read::{self, Controller, Object};
-use crate::cache::snapshot::Snapshot;
 use crate::clock::Clock;
-use crate::k8s::{ApiServer, Error, ObjectKind};
+use crate::k8s::{ApiServer, Error};
 use crate::pods::PodClient;
 use crate::status::Reporter;
 
@@ -33,6 +36,7 @@ pub struct Context {
     pub pods: Arc<PodClient>,
     pub reporter: Arc<Reporter>,
     pub clock: Clock,
+    pub eviction_notes: EvictionNotes,
 }
 
 pub fn router(context: Context) -> Router {
@@ -86,48 +90,7 @@ fn is_name(text: &str) -> bool {
     !text.starts_with('.') && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.'))
 }
 
-/// What a pod belongs to.
-enum Found {
-    Workload(WorkloadKey, Box<Workload>),
-    Unsupported,
-    Absent,
-}
-
-impl Found {
-    fn of(key: WorkloadKey, snapshot: Option<Snapshot>) -> Self {
-        match snapshot {
-            Some(snapshot) if snapshot.lacks_template && !snapshot.workload.config.managed => Self::Unsupported,
-            Some(snapshot) => Self::Workload(key, Box::new(snapshot.workload)),
-            None => Self::Absent,
-        }
-    }
-}
-
-fn cached_owner(context: &Context, namespace: &str, pod: &Object) -> Found {
-    let store = context.cache.lock();
-    let owner = store.namespace(namespace).owner_of(pod);
-    let key =
-        owner.and_then(|owner| Some(WorkloadKey::new(namespace, owner.workload()?.description.kind, &owner.seen.name)));
-    key.map_or(Found::Absent, |key| Found::of(key.clone(), store.snapshot(&key)))
-}
-
-/// Follows the pod's controllers through the API server.
-async fn live_owner(context: &Context, namespace: &str, pod: &Object) -> Result<Found, Error> {
-    let mut controller = pod.controller.clone();
-    // The workload is the pod's controller, or its ReplicaSet's.
-    for _ in 0..2 {
-        let Some(Controller { class: Some(class), name, uid }) = controller.filter(|it| is_name(&it.name)) else {
-            break;
-        };
-        let owner = context.api.find(&class.path(namespace, &name)).await?;
-        let owner = owner.map(|owner| read::object(class, &owner)).transpose()?;
-        let Some(owner) = owner.filter(|owner| owner.seen.uid == uid) else { return Ok(Found::Absent) };
-        if let ObjectKind::Workload(kind) = class {
-            let key = WorkloadKey::new(namespace, kind, &name);
-            let snapshot = context.cache.lock().snapshot_of(&key, &owner);
-            return Ok(Found::of(key, snapshot));
-        }
-        controller = owner.controller;
-    }
-    Ok(Found::Unsupported)
+/// Gives up on the API server at the deadline, so that the webhook can still answer before its own timeout.
+async fn until<T>(deadline: Instant, request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    timeout_at(deadline, request).await.unwrap_or(Err(Error::Slow))
 }

@@ -11,16 +11,19 @@ use drainwell_protocol::token::{Action, Claims};
 use futures::future::join_all;
 use kube::ResourceExt;
 use kube::core::admission::AdmissionRequest;
+use tokio::time::Instant;
 
-use super::{Context, Verdict};
+use super::{Context, Verdict, until};
 use crate::cache::WorkloadKey;
-use crate::cache::read;
+use crate::cache::read::{self, Object};
 use crate::cache::snapshot::Snapshot;
 use crate::k8s::{ApiObject, Error, ObjectKind};
 
 type Request = AdmissionRequest<ApiObject>;
 
-/// A sidecar that has not answered by then counts as undrained. The webhook must answer before it fails open.
+/// These two together must end well before the API server admits the write, after 5 s.
+const READ_LIMIT: Duration = Duration::from_secs(1);
+/// A sidecar that has not answered by then counts as undrained.
 const ASK_LIMIT: Duration = Duration::from_secs(2);
 const WARNINGS_LIMIT: usize = 12;
 
@@ -81,7 +84,7 @@ fn warnings(Snapshot { workload, warnings, .. }: &Snapshot) -> Vec<String> {
     problems.chain(warnings.iter().cloned()).collect()
 }
 
-/// A Scale has no labels, so its parent is read.
+/// A Scale has no labels, so its parent is read; if that fails, from the cache.
 async fn forbids_downscale(
     context: &Context,
     request: &Request,
@@ -91,9 +94,20 @@ async fn forbids_downscale(
     if !context.cache.lock().grafana {
         return Ok(false);
     }
-    let path = class.path(request.namespace.as_deref().unwrap_or_default(), &request.name);
-    let parent = if is_scale { context.api.find(&path).await? } else { request.old_object.clone() };
-    let labels = parent.map(|parent| parent.labels().clone()).unwrap_or_default();
+    let namespace = request.namespace.as_deref().unwrap_or_default();
+    let parent = if is_scale {
+        until(Instant::now() + READ_LIMIT, context.api.find(&class.path(namespace, &request.name))).await
+    } else {
+        Ok(request.old_object.clone())
+    };
+    let labels = match parent {
+        Ok(parent) => parent.map(|parent| parent.labels().clone()).unwrap_or_default(),
+        Err(error) => {
+            let store = context.cache.lock();
+            let cached = store.namespace(namespace).get(class, &request.name).and_then(Object::workload);
+            cached.ok_or(error)?.description.workload.labels.clone()
+        }
+    };
     Ok(grafana::forbids_downscale(&Meta { labels, ..Meta::default() }))
 }
 

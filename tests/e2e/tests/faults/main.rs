@@ -2,3 +2,4 @@
 
 mod failover;
 mod late_calls;
+mod slow_api;
