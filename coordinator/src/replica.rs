@@ -27,7 +27,7 @@ pub struct Settings {
     pub namespaces: Vec<String>,
     /// Also act on rollout-operator's labels and annotations.
     pub grafana_annotations: bool,
-    /// This replica's name in Events.
+    /// This replica's name in Events, which is that of its pod.
     pub identity: String,
     pub sidecar: SidecarTemplate,
 }
@@ -70,6 +70,8 @@ impl Replica {
             reporter: reporter.clone(),
             clock,
             eviction_notes: webhooks::EvictionNotes::default(),
+            recent_evictions: Arc::default(),
+            identity,
         };
         let webhooks = webhooks::router(context).merge(inject::router(sidecar, signer.clone(), &registry)?);
         let executor = Arc::new(Executor { api, cache, pods, limiter, clock });

@@ -578,7 +578,6 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
     matchConditions:
-      # The letters are those that Kubernetes uses in generated names.
       - name: not-the-coordinator
         expression: >-
           !(request.?namespace.orValue('') == 'drainwell'

@@ -59,6 +59,10 @@ impl Store {
         zones.into_iter().map(|(name, kind)| WorkloadKey { namespace: key.namespace.clone(), name, kind }).collect()
     }
 
+    pub fn has_managed_workloads(&self) -> bool {
+        self.namespaces.values().any(|objects| !objects.configs.is_empty())
+    }
+
     /// Marks every workload that is managed or still has a Drain.
     pub fn touch_all(&mut self) {
         for (namespace, objects) in &self.namespaces {

@@ -28,7 +28,17 @@ const TIME_LIMIT: Duration = Duration::from_millis(2500);
 const RENEW: Duration = Duration::from_secs(10);
 
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
-    match refusal(context, request).await {
+    let recent = || context.recent_evictions.lock().expect("a panic ends the process");
+    // The chart sends a coordinator's own eviction here only when it runs a single replica.
+    let is_own =
+        request.name == context.identity && request.namespace.as_deref() == Some(context.api.0.default_namespace());
+    let refusal = if is_own {
+        let guards_pods = context.cache.lock().has_managed_workloads();
+        recent().refuse_own(&request.name, guards_pods, context.clock.now())
+    } else {
+        refusal(context, request).await.inspect(|_| recent().refused(context.clock.now()))
+    };
+    match refusal {
         Some(why) => Verdict::refuse(StatusCode::TOO_MANY_REQUESTS, why),
         None => Verdict::default(),
     }

@@ -10,12 +10,13 @@ pub mod inject;
 mod owner;
 mod workload;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, post};
 use axum::{Json, Router};
+use drainwell_core::verdict::RecentEvictions;
 use kube::Resource;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
 use serde::de::DeserializeOwned;
@@ -37,6 +38,9 @@ pub struct Context {
     pub reporter: Arc<Reporter>,
     pub clock: Clock,
     pub eviction_notes: EvictionNotes,
+    pub recent_evictions: Arc<Mutex<RecentEvictions>>,
+    /// The name of this replica's pod, in the client's default namespace.
+    pub identity: String,
 }
 
 pub fn router(context: Context) -> Router {

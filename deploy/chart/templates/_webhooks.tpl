@@ -12,7 +12,7 @@ annotations:
 What every webhook has; takes (list $ PATH). The coordinator writes caBundle for its own certificate. The field is left
 out here, not left empty, so that applying this again does not take it away.
 */}}
-{{- define "drainwell.webhook" -}}
+{{- define "drainwell.webhookClient" -}}
 {{- $root := index . 0 -}}
 admissionReviewVersions: [v1]
 clientConfig:
@@ -20,7 +20,12 @@ clientConfig:
   {{- with $root.Values.tls.caBundle }}
   caBundle: {{ b64enc . }}
   {{- end }}
-{{- with $root.Values.watchNamespaces }}
+{{- end }}
+
+{{/* The same, for a webhook that sees the watched namespaces. */}}
+{{- define "drainwell.webhook" -}}
+{{ include "drainwell.webhookClient" . }}
+{{- with (index . 0).Values.watchNamespaces }}
 namespaceSelector:
   matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
@@ -44,4 +49,9 @@ matchConditions:
       oldObject != null && !has(oldObject.metadata.deletionTimestamp)
       && oldObject.?spec.?nodeName.orValue('') != ''
       && !(oldObject.?status.?phase.orValue('') in ['Failed', 'Succeeded'])
+{{- end }}
+
+{{/* Matches the name of a coordinator's pod. The letters are those that Kubernetes uses in generated names. */}}
+{{- define "drainwell.isCoordinatorPod" -}}
+request.?name.orValue('').matches('^drainwell-[bcdf24-9]{5,10}-[b-df-hj-np-tv-xz24-9]{5}$')
 {{- end }}

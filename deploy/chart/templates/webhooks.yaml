@@ -88,8 +88,24 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
     matchConditions:
-      # The letters are those that Kubernetes uses in generated names.
       - name: not-the-coordinator
         expression: >-
           !(request.?namespace.orValue('') == '{{ .Release.Namespace }}'
-          && request.?name.orValue('').matches('^drainwell-[bcdf24-9]{5,10}-[b-df-hj-np-tv-xz24-9]{5}$'))
+          && {{ include "drainwell.isCoordinatorPod" . }})
+  {{- if eq (int .Values.coordinator.replicas) 1 }}
+  # Of several replicas the disruption budget keeps one. A single one holds its own eviction back until it is the last.
+  - name: own.eviction.drainwell.dev
+    {{- include "drainwell.webhookClient" (list . "/eviction") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+    matchConditions:
+      - name: the-coordinator
+        expression: >-
+          {{ include "drainwell.isCoordinatorPod" . }}
+  {{- end }}

@@ -3,10 +3,12 @@
 mod eviction;
 mod gate;
 mod lowering;
+mod only_coordinator;
 
 pub use eviction::{Eviction, eviction};
 pub use gate::{Gate, Owner, gate};
 pub use lowering::{Lowering, lowering, removed_by};
+pub use only_coordinator::RecentEvictions;
 
 use crate::{Life, Pod, Problem, Release, Workload};
 

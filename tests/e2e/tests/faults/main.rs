@@ -2,4 +2,5 @@
 
 mod failover;
 mod late_calls;
+mod only_coordinator;
 mod slow_api;
