@@ -1,31 +1,40 @@
 //! Every decision that Drainwell makes, as pure functions of a snapshot and the time.
 //!
-//! [`config`] reads what users write, [`plan()`] says what to do next, and [`verdict`] answers the webhooks.
+//! - [`config`] reads Drainwell's keys into a [`Policy`], and [`compat`] adds what rollout-operator's keys say.
+//! - [`workloads`] knows how each kind's controller behaves: which pods are surplus, and in what order they can go.
+//! - [`plan()`] takes a [`Workload`] snapshot and returns the [`Step`]s to take next, with a [`Report`] for the status.
+//! - [`verdict`] answers the webhooks.
 
-pub mod application;
+pub mod compat;
 pub mod config;
 mod departure;
+mod deprecated;
+mod history;
 pub mod keys;
 mod plan;
 mod pod;
-mod record;
 mod report;
 mod size;
+mod snapshot;
 mod step;
 mod time;
 pub mod verdict;
-mod volume;
-mod workload;
+mod wait;
+mod words;
+pub mod workloads;
 
 #[cfg(test)]
 mod tests;
 
 pub use config::{Config, Policy, Size, Source};
+pub use deprecated::root::*;
 pub use drainwell_protocol::settings::Problem;
+pub use history::History;
 pub use plan::{Plan, plan};
-pub use pod::{Cause, Contact, EVICTION_LAPSE, Endpoint, Ingest, Life, Marks, Pod, Release};
-pub use record::Record;
-pub use report::{Phase, PodReport, Report, Stage, Wait};
-pub use step::{Change, Edit, Step};
+pub use pod::{Cause, DrainAnnotations, EVICTION_LAPSE, Endpoint, Ingest, LastCall, Lifecycle, Pod, Release};
+pub use report::{Phase, PodReport, Report, Stage};
+pub use snapshot::{DisruptionBudget, Drain, ObjectVersion, Scale, VolumeClaim, VolumeClaims, Workload};
+pub use step::{Change, DrainEdit, Step};
 pub use time::{Time, backoff};
-pub use workload::{Argo, Budget, Claim, Claims, Drain, Kind, Ordinals, Scale, Seen, Set, Shape, Workload};
+pub use wait::Wait;
+pub use workloads::{Kind, PodLayout, ReplicaSet, Rollout, StatefulSet};

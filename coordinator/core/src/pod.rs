@@ -1,24 +1,26 @@
-//! A pod, the marks that Drainwell keeps on it, and the last word from its sidecar.
+//! A pod, the annotations that Drainwell keeps on it, and the last answer of its sidecar.
 
 use std::time::Duration;
 
-use drainwell_protocol::status::Status;
+use drainwell_protocol::status::{State, Status};
 use drainwell_protocol::token::Action;
 
-use crate::{Seen, Time};
+use crate::words::words;
+use crate::{ObjectVersion, Time};
 
 /// An eviction that is not asked for again within this time counts as abandoned.
 pub const EVICTION_LAPSE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Pod {
-    pub seen: Seen,
+    pub seen: ObjectVersion,
     /// In a StatefulSet.
     pub ordinal: Option<u32>,
     /// Its controller revision in a StatefulSet; else the name of its ReplicaSet.
     pub revision: String,
     pub created: Time,
-    pub life: Life,
+    pub life: Lifecycle,
     pub ready: bool,
     /// The application has run in this pod at some time.
     pub started: bool,
@@ -33,13 +35,24 @@ pub struct Pod {
     pub stale_key: bool,
     /// When this coordinator last saw an eviction asked for. Its own clock, whoever noted the request.
     pub eviction_seen: Option<Time>,
-    pub marks: Marks,
-    pub contact: Option<Contact>,
+    pub marks: DrainAnnotations,
+    /// A write that closes it has been sent and may have taken effect, although `marks` does not show it yet.
+    pub close_in_flight: bool,
+    pub contact: Option<LastCall>,
 }
 
 impl Pod {
+    pub fn name(&self) -> &str {
+        &self.seen.name
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.seen.uid
+    }
+
+    /// Its controller counts it.
     pub fn is_active(&self) -> bool {
-        matches!(self.life, Life::Unscheduled | Life::Scheduled)
+        matches!(self.life, Lifecycle::Unscheduled | Lifecycle::Scheduled)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -49,6 +62,15 @@ impl Pod {
     /// Takes writes, as far as the coordinator is concerned.
     pub fn is_open(&self) -> bool {
         !self.marks.is_leaving() && self.marks.ingest != Some(Ingest::Closed)
+    }
+
+    /// It is closed, or may be by now. Every limit counts it so.
+    pub fn counts_as_closed(&self) -> bool {
+        !self.is_open() || self.close_in_flight
+    }
+
+    pub(crate) fn is_leaving_for(&self, cause: Cause) -> bool {
+        self.marks.is_leaving() && self.marks.cause == Some(cause)
     }
 
     /// When the request to evict it lapses, if one stands.
@@ -65,10 +87,42 @@ impl Pod {
     pub fn status(&self) -> Option<&Status> {
         self.contact.as_ref().and_then(|contact| contact.answer.as_ref().ok())
     }
+
+    /// The same, if the sidecar was at the pod's present epoch.
+    pub(crate) fn current_status(&self) -> Option<&Status> {
+        self.status().filter(|status| status.epoch == self.marks.epoch)
+    }
+
+    /// Its sidecar took the draining epoch, and is open all the same. The coordinator's own cancels use even epochs.
+    pub(crate) fn is_cancelled_by_hand(&self) -> bool {
+        let is_open = |status: &Status| matches!(status.state, State::Open | State::Reopening);
+        self.marks.is_leaving() && self.current_status().is_some_and(is_open)
+    }
+
+    pub(crate) fn seal_has_begun(&self) -> bool {
+        self.status().is_some_and(|status| matches!(status.state, State::Sealing | State::Sealed))
+    }
+
+    /// The epoch of a new drain.
+    pub(crate) fn next_odd_epoch(&self) -> u64 {
+        let next = self.next_epoch();
+        if next.is_multiple_of(2) { next + 1 } else { next }
+    }
+
+    /// The epoch of a new cancel.
+    pub(crate) fn next_even_epoch(&self) -> u64 {
+        let next = self.next_epoch();
+        if next.is_multiple_of(2) { next } else { next.saturating_add(1) }
+    }
+
+    /// The first epoch above both the pod's and its sidecar's.
+    fn next_epoch(&self) -> u64 {
+        self.marks.epoch.max(self.status().map_or(0, |status| status.epoch)).saturating_add(1)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Life {
+pub enum Lifecycle {
     Unscheduled,
     #[default]
     Scheduled,
@@ -87,9 +141,9 @@ pub enum Endpoint {
     Missing,
 }
 
-/// Everything that the coordinator writes on a pod.
+/// Everything that the coordinator writes on a pod: one label, and annotations.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Marks {
+pub struct DrainAnnotations {
     pub ingest: Option<Ingest>,
     /// Odd while the pod is to drain, even otherwise. The pod alone then tells a drain from an unfinished cancel.
     pub epoch: u64,
@@ -103,33 +157,11 @@ pub struct Marks {
     pub force: Option<String>,
 }
 
-impl Marks {
+impl DrainAnnotations {
     pub fn is_leaving(&self) -> bool {
         self.epoch % 2 == 1
     }
 }
-
-/// Declares an enum whose values are written as fixed words.
-macro_rules! words {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum $name { $($(#[$variant_doc])* $variant),+ }
-
-        impl $name {
-            pub const ALL: &[Self] = &[$(Self::$variant),+];
-
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $word),+ }
-            }
-
-            pub fn parse(text: &str) -> Option<Self> {
-                Self::ALL.iter().copied().find(|value| value.as_str().eq_ignore_ascii_case(text.trim()))
-            }
-        }
-    };
-}
-pub(crate) use words;
 
 words! {
     /// The label that write Services select on.
@@ -156,7 +188,7 @@ words! {
 
 /// The last call to a pod. It lives in memory only; a new leader asks again.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Contact {
+pub struct LastCall {
     /// When the call ended.
     pub at: Time,
     pub action: Action,
@@ -169,8 +201,8 @@ pub struct Contact {
     pub failures: u32,
 }
 
-impl Contact {
-    /// The contact that follows `last`. `answer` holds whether the pod did as asked, and its state.
+impl LastCall {
+    /// The call that follows `last`. `answer` holds whether the pod did as asked, and its state.
     pub fn after(
         last: Option<&Self>,
         action: Action,

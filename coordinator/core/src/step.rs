@@ -2,32 +2,32 @@
 
 use drainwell_protocol::token::{Action, Claims};
 
-use crate::pod::words;
-use crate::{Marks, Release, Seen, Time};
+use crate::words::words;
+use crate::{DrainAnnotations, ObjectVersion, Release, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
-    /// Replace the pod's marks.
+    /// Replace the pod's drain annotations and its label.
     Mark {
-        pod: Seen,
+        pod: ObjectVersion,
         change: Change,
-        marks: Marks,
+        marks: DrainAnnotations,
     },
-    /// Call the pod, and keep the outcome as its [`Contact`](crate::Contact).
+    /// Call the pod, and keep the outcome as its [`LastCall`](crate::LastCall).
     Call {
-        pod: Seen,
+        pod: ObjectVersion,
         claims: Claims,
     },
     /// Give the pod's sidecar the present public key.
     Rekey {
-        pod: Seen,
+        pod: ObjectVersion,
     },
     Delete {
-        pod: Seen,
+        pod: ObjectVersion,
     },
     /// Write the workload's `/scale`.
     Scale {
-        workload: Seen,
+        workload: ObjectVersion,
         replicas: u32,
     },
     /// Read these claims into the snapshot.
@@ -36,15 +36,15 @@ pub enum Step {
     },
     /// Take the pod's owner reference off the claim.
     Disown {
-        claim: Seen,
+        claim: ObjectVersion,
         pod_uid: String,
     },
     CreateDrain {
         replicas: u32,
     },
     EditDrain {
-        drain: Seen,
-        edit: Edit,
+        drain: ObjectVersion,
+        edit: DrainEdit,
     },
     /// Write the workload's size into the status of the resource that it mirrors.
     WriteBack {
@@ -52,18 +52,18 @@ pub enum Step {
     },
     /// Write rollout-operator's `last-downscale` annotation.
     NoteDownscale {
-        workload: Seen,
+        workload: ObjectVersion,
         at: Time,
     },
     /// Make an `OnDelete` StatefulSet's update revision its current one.
     FinishUpdate {
-        workload: Seen,
+        workload: ObjectVersion,
         revision: String,
     },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Edit {
+pub enum DrainEdit {
     Cancelled(bool),
     Replicas(u32),
     TurnUntil(Time),
@@ -73,7 +73,7 @@ pub enum Edit {
 }
 
 words! {
-    /// What a change of marks amounts to.
+    /// What a change of annotations amounts to.
     Change {
         Close = "close",
         /// Copies the sidecar's timestamp.
@@ -90,7 +90,7 @@ words! {
 
 impl Step {
     /// The pod that it is about.
-    pub fn pod(&self) -> Option<&Seen> {
+    pub fn pod(&self) -> Option<&ObjectVersion> {
         match self {
             Self::Mark { pod, .. } | Self::Call { pod, .. } | Self::Rekey { pod } | Self::Delete { pod } => Some(pod),
             Self::Scale { .. }
@@ -111,7 +111,9 @@ impl Step {
             Self::Mark { change: Change::Release, marks, .. } => marks.released != Some(Release::Drained),
             Self::Mark { change, .. } => *change == Change::Cancel,
             Self::Call { claims, .. } => claims.action == Action::Seal,
-            Self::EditDrain { edit, .. } => matches!(edit, Edit::Cancelled(false) | Edit::TurnUntil(_) | Edit::Delete),
+            Self::EditDrain { edit, .. } => {
+                matches!(edit, DrainEdit::Cancelled(false) | DrainEdit::TurnUntil(_) | DrainEdit::Delete)
+            }
             Self::Delete { .. } | Self::Disown { .. } => true,
             Self::Rekey { .. }
             | Self::Scale { .. }

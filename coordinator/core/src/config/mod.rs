@@ -1,11 +1,9 @@
 //! Turns what a user wrote on a workload into one policy, and says what is wrong with it.
 
 mod advice;
-pub mod grafana;
 mod policy;
-pub mod rollout;
 pub mod services;
-mod value;
+pub(crate) mod value;
 
 use std::time::Duration;
 
@@ -14,8 +12,9 @@ use drainwell_protocol::settings::{ContainerPort, Settings};
 
 pub use policy::{DirectScale, Policy, Size, Source};
 
+pub use crate::deprecated::config::*;
 use crate::keys::{Meta, is_ours};
-use crate::{Cause, Kind, Problem};
+use crate::{Cause, Kind, Problem, compat};
 
 /// The spellings of `true` that the webhooks' label selector lists.
 pub const ENABLED: [&str; 3] = ["true", "True", "TRUE"];
@@ -68,9 +67,9 @@ impl Config {
         let native = !opted_out && workload.keys().chain(template.keys()).any(is_ours);
         let mut config = if native { Self::native(description) } else { Self::default() };
         if grafana {
-            grafana::translate(description, &mut config);
+            compat::translate(description, &mut config);
         } else if native {
-            config.problems.extend(grafana::rival(workload));
+            config.problems.extend(compat::rival(workload));
         }
         if native {
             config.require_delay(description);
@@ -111,7 +110,7 @@ impl Config {
     fn require_delay(&mut self, description: &Description) {
         let Description { workload, template, .. } = description;
         let written = workload.keys().chain(template.keys()).any(|key| key == keys::DELAY);
-        if !written && self.policy.grafana.delayed.is_none() {
+        if !written && !self.policy.has_prepare_endpoint() {
             let message = "is required; set it to how long a pod must be kept after its ingest stops, such as 5m or 0s";
             self.problems.push(Problem { key: keys::DELAY.to_owned(), message: message.to_owned() });
         }

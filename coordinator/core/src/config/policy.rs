@@ -5,9 +5,9 @@ use std::time::Duration;
 use drainwell_protocol::keys;
 
 use super::Description;
-use super::grafana::Grafana;
 use super::value::{self, Parsed};
-use crate::pod::words;
+use crate::compat::CompatPolicy;
+use crate::words::words;
 use crate::{Cause, Problem};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,8 +21,8 @@ pub struct Policy {
     pub group: Option<String>,
     pub group_gap: Duration,
     pub retry_window: Duration,
-    /// What only rollout-operator's keys can say.
-    pub grafana: Grafana,
+    /// What only rollout-operator's keys can say. Only [`crate::compat`] looks inside.
+    pub grafana: CompatPolicy,
 }
 
 /// Where the wanted size comes from.
@@ -94,7 +94,7 @@ impl Policy {
             group: value::read(keys::GROUP, text(keys::GROUP), value::name, problems),
             group_gap: group_gap.unwrap_or_default(),
             retry_window: retry_window.unwrap_or_default(),
-            grafana: Grafana::default(),
+            grafana: CompatPolicy::default(),
         }
     }
 }

@@ -7,10 +7,10 @@ use crate::{Cause, Problem};
 /// The most characters of a user's value that a message repeats.
 const QUOTE_LIMIT: usize = 80;
 
-pub(super) type Parsed<T> = Result<T, String>;
+pub(crate) type Parsed<T> = Result<T, String>;
 
 /// The parsed value, if there is one and it is good. A bad one is added to `problems`.
-pub(super) fn read<T>(
+pub(crate) fn read<T>(
     key: &str,
     text: Option<&String>,
     parse: impl FnOnce(&str) -> Parsed<T>,
@@ -19,26 +19,26 @@ pub(super) fn read<T>(
     parse(text?.trim()).map_err(|message| problems.push(Problem { key: key.to_owned(), message })).ok()
 }
 
-pub(super) fn expected(text: &str, what: &str) -> String {
+pub(crate) fn expected(text: &str, what: &str) -> String {
     let start: String = text.chars().take(QUOTE_LIMIT).collect();
     format!("{start:?} is not {what}")
 }
 
-pub(super) fn duration(text: &str) -> Parsed<Duration> {
+pub(crate) fn duration(text: &str) -> Parsed<Duration> {
     drainwell_protocol::duration::parse(text).map_err(|error| error.to_string())
 }
 
-pub(super) fn count(text: &str) -> Parsed<u32> {
+pub(crate) fn count(text: &str) -> Parsed<u32> {
     let count = text.parse::<i32>().ok().and_then(|count| u32::try_from(count).ok());
     count.ok_or_else(|| expected(text, "a whole number from 0 to 2147483647, such as \"3\""))
 }
 
-pub(super) fn positive(text: &str) -> Parsed<u32> {
+pub(crate) fn positive(text: &str) -> Parsed<u32> {
     count(text).ok().filter(|count| *count > 0).ok_or_else(|| expected(text, "a whole number of 1 or more"))
 }
 
 /// Accepts what Go's `ParseBool` does, in any case.
-pub(super) fn boolean(text: &str) -> Parsed<bool> {
+pub(crate) fn boolean(text: &str) -> Parsed<bool> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "t" | "1" => Ok(true),
         "false" | "f" | "0" => Ok(false),
@@ -47,7 +47,7 @@ pub(super) fn boolean(text: &str) -> Parsed<bool> {
 }
 
 /// A Kubernetes name. Nothing that passes can change the meaning of a URL that it is put in.
-pub(super) fn name(text: &str) -> Parsed<String> {
+pub(crate) fn name(text: &str) -> Parsed<String> {
     let inner = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | '_');
     let edge = |c: char| c.is_ascii_alphanumeric();
     if text.len() <= 253 && text.chars().all(inner) && text.starts_with(edge) && text.ends_with(edge) {
@@ -57,7 +57,7 @@ pub(super) fn name(text: &str) -> Parsed<String> {
     }
 }
 
-pub(super) fn causes(text: &str) -> Parsed<Vec<Cause>> {
+pub(crate) fn causes(text: &str) -> Parsed<Vec<Cause>> {
     let wrong = |text| expected(text, "one or more of scale-down, update and eviction");
     let words = text.split(|c: char| c == ',' || c.is_whitespace()).filter(|word| !word.is_empty());
     let causes = words.map(|word| Cause::parse(word).ok_or_else(|| wrong(word))).collect::<Parsed<Vec<_>>>()?;

@@ -1,25 +1,25 @@
 //! Rollouts. Each test makes Argo's moves itself: `a` is the stable ReplicaSet, and `b` the new one.
 
 use super::world::{World, description, pod};
-use crate::{Argo, Cause, Config, Kind, Phase, Pod, Set, Shape, Wait};
+use crate::{Cause, Config, Kind, Phase, Pod, PodLayout, ReplicaSet, Rollout, Wait};
 
 fn rollout(replicas: u32, policy: &[(&str, &str)]) -> World {
     let mut world = World::deployment(replicas, &[]);
-    let status = Argo { stable_hash: "a".to_owned(), current_hash: "a".to_owned(), ..Argo::default() };
-    world.workload.shape = Shape::Sets { sets: world.sets().clone(), argo: Some(status) };
+    let status = Rollout { stable_hash: "a".to_owned(), current_hash: "a".to_owned(), ..Rollout::default() };
+    world.workload.shape = PodLayout::Sets { sets: world.sets().clone(), argo: Some(status) };
     world.configure(policy);
     world
 }
 
-fn argo(world: &mut World) -> &mut Argo {
-    let Shape::Sets { argo: Some(argo), .. } = &mut world.workload.shape else { panic!("not a Rollout") };
+fn argo(world: &mut World) -> &mut Rollout {
+    let PodLayout::Sets { argo: Some(argo), .. } = &mut world.workload.shape else { panic!("not a Rollout") };
     argo
 }
 
 /// Starts `b`, with pods numbered from 10.
 fn update(world: &mut World, replicas: u32) {
     "b".clone_into(&mut argo(world).current_hash);
-    world.sets().push(Set { name: "b".to_owned(), hash: "b".to_owned(), revision: 2, replicas, observed: true });
+    world.sets().push(ReplicaSet { name: "b".to_owned(), hash: "b".to_owned(), revision: 2, replicas, observed: true });
     world.workload.pods.extend((10..10 + replicas).map(|index| Pod { revision: "b".to_owned(), ..pod(index, None) }));
     world.settle();
 }

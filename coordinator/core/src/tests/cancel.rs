@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::world::World;
-use crate::{Ingest, Marks, Phase};
+use crate::{DrainAnnotations, Ingest, Phase};
 
 #[test]
 fn a_failed_cancel_is_retried_and_the_label_waits_for_it() {
@@ -26,7 +26,10 @@ fn a_drain_that_never_ends_delays_no_scale_up_and_leaves_no_mark() {
     world.pass(600);
     world.declare(4);
     assert_eq!(world.workload.replicas, 4);
-    assert_eq!(world.pod(2).marks, Marks { ingest: Some(Ingest::Open), epoch: 2, ..Marks::default() });
+    assert_eq!(
+        world.pod(2).marks,
+        DrainAnnotations { ingest: Some(Ingest::Open), epoch: 2, ..DrainAnnotations::default() }
+    );
 }
 
 #[test]
@@ -94,7 +97,7 @@ fn resuming_starts_a_new_clock() {
 #[test]
 fn a_pod_whose_annotations_were_wiped_is_brought_past_its_sidecars_epoch() {
     let mut world = World::stateful_set(2, &[("replicas", "1")]);
-    world.pod(1).marks = Marks::default();
+    world.pod(1).marks = DrainAnnotations::default();
     world.declare(2);
     world.pass(1);
     assert!(world.pod(1).is_open() && world.sidecar(1).closed_at.is_none());

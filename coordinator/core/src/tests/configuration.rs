@@ -6,7 +6,8 @@ use drainwell_protocol::keys;
 
 use super::world::description;
 use crate::config::services::{self, Service, Target};
-use crate::config::{Description, DirectScale, Strategy, rollout};
+use crate::config::{Description, DirectScale, Strategy};
+use crate::workloads::rollout;
 use crate::{Cause, Config, Kind, Size};
 
 fn read(edit: impl FnOnce(&mut Description)) -> Config {

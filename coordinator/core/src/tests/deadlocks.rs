@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::world::{World, pod, seen};
-use crate::{Edit, Marks, Plan, Pod, Release, Set, Step, Time, plan};
+use crate::{DrainAnnotations, DrainEdit, Plan, Pod, Release, ReplicaSet, Step, Time, plan};
 
 #[test]
 fn a_lower_pod_that_was_closed_for_an_earlier_update_makes_way_for_the_next() {
@@ -50,7 +50,7 @@ fn plan_together(mut worlds: [World; 2]) -> Vec<Plan> {
 }
 
 fn takes_a_turn(plan: &Plan) -> bool {
-    plan.steps.iter().any(|step| matches!(step, Step::EditDrain { edit: Edit::TurnUntil(_), .. }))
+    plan.steps.iter().any(|step| matches!(step, Step::EditDrain { edit: DrainEdit::TurnUntil(_), .. }))
 }
 
 /// A zone whose surplus pod has waited out its delay, and has not been sealed.
@@ -66,7 +66,7 @@ fn forced_behind_another() -> World {
     let mut world = World::stateful_set(3, &[("delay", "1h")]);
     world.scale(1);
     let marks = &mut world.pod(1).marks;
-    *marks = Marks { force: Some("stuck".to_owned()), released: Some(Release::Forced), ..marks.clone() };
+    *marks = DrainAnnotations { force: Some("stuck".to_owned()), released: Some(Release::Forced), ..marks.clone() };
     world
 }
 
@@ -80,7 +80,13 @@ fn a_forced_pod_that_cannot_go_yet_neither_holds_its_zones_turn_nor_counts_as_a_
 fn a_deployments_update_keeps_no_other_zone_from_its_turn() {
     let mut updating = World::deployment(2, &[("delay", "1h")]);
     updating.sets()[0].replicas = 1;
-    updating.sets().push(Set { name: "b".to_owned(), revision: 2, replicas: 1, observed: true, ..Set::default() });
+    updating.sets().push(ReplicaSet {
+        name: "b".to_owned(),
+        revision: 2,
+        replicas: 1,
+        observed: true,
+        ..ReplicaSet::default()
+    });
     updating.workload.pods.push(Pod { revision: "b".to_owned(), ..pod(9, None) });
     updating.settle();
     assert_eq!(updating.closed(), [1]);

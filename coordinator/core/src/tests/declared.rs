@@ -1,7 +1,7 @@
 //! A declared size: the coordinator drains, then scales.
 
 use super::world::World;
-use crate::{Phase, Set, Step, Wait, plan};
+use crate::{Phase, ReplicaSet, Step, Wait, plan};
 
 #[test]
 fn each_pod_has_its_own_clock() {
@@ -104,7 +104,13 @@ fn a_writer_that_keeps_fighting_is_reported_and_answered_ever_more_slowly() {
 #[test]
 fn a_deployment_shrinks_only_once_it_has_one_replica_set() {
     let mut world = World::deployment(4, &[]);
-    world.sets().push(Set { name: "b".to_owned(), revision: 2, replicas: 1, observed: true, ..Set::default() });
+    world.sets().push(ReplicaSet {
+        name: "b".to_owned(),
+        revision: 2,
+        replicas: 1,
+        observed: true,
+        ..ReplicaSet::default()
+    });
     let report = world.declare(2).report;
     assert!(report.phase == Phase::Blocked && report.reason.contains("settled"), "{report:?}");
     assert_eq!(world.closed(), [0; 0]);

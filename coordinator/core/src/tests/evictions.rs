@@ -1,7 +1,7 @@
 //! Evictions as departures.
 
 use super::world::World;
-use crate::{Budget, Wait};
+use crate::{DisruptionBudget, Wait};
 
 fn evict(world: &mut World, pods: &[u32]) {
     for pod in pods {
@@ -42,7 +42,12 @@ fn the_last_open_ready_pod_is_never_closed() {
 fn a_budget_counts_closed_pods_as_down() {
     let mut world = World::stateful_set(3, &[]);
     let name = "budget".to_owned();
-    world.workload.budgets.push(Budget { name: name.clone(), allowed: 2, closed: 2, pods: vec!["w-0".to_owned()] });
+    world.workload.budgets.push(DisruptionBudget {
+        name: name.clone(),
+        allowed: 2,
+        closed: 2,
+        pods: vec!["w-0".to_owned()],
+    });
     evict(&mut world, &[0]);
     assert_eq!(world.wait_of(0), Wait::Budget { name });
     world.workload.budgets[0].allowed = 3;

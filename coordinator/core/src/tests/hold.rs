@@ -1,7 +1,7 @@
 //! Hold mode and drained updates: someone else changes the workload, and the pod gate waits for the release.
 
 use super::world::{World, pod, seen};
-use crate::{Cause, Claim, Pod, Set, Step, Wait};
+use crate::{Cause, Pod, ReplicaSet, Step, VolumeClaim, Wait};
 
 #[test]
 fn held_pods_are_released_after_their_delay_and_the_workload_is_never_written() {
@@ -69,7 +69,13 @@ fn a_released_pod_is_deleted_only_once_its_replica_set_has_seen_the_size() {
 fn mid_update(policy: &[(&str, &str)]) -> World {
     let mut world = World::deployment(2, policy);
     world.sets()[0].replicas = 1;
-    world.sets().push(Set { name: "b".to_owned(), revision: 2, replicas: 1, observed: true, ..Set::default() });
+    world.sets().push(ReplicaSet {
+        name: "b".to_owned(),
+        revision: 2,
+        replicas: 1,
+        observed: true,
+        ..ReplicaSet::default()
+    });
     world.workload.pods.push(Pod { revision: "b".to_owned(), ..pod(9, None) });
     world.settle();
     world
@@ -105,7 +111,11 @@ fn a_pod_that_is_back_in_range_stops_owning_its_claim() {
     let mut world = World::stateful_set(3, &[]);
     world.ordinals().deletes_claims = true;
     world.pod(2).claims = vec!["data-w-2".to_owned()];
-    world.claims.push(Claim { seen: seen("data-w-2"), owner_pod: Some(seen("w-2").uid), ..Claim::default() });
+    world.claims.push(VolumeClaim {
+        seen: seen("data-w-2"),
+        owner_pod: Some(seen("w-2").uid),
+        ..VolumeClaim::default()
+    });
     world.scale(2);
     assert!(world.claims[0].owner_pod.is_some(), "a pod that goes takes its claim along, as asked");
     world.scale(3);

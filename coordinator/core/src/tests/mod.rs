@@ -7,6 +7,7 @@ mod deadlocks;
 mod declared;
 mod evictions;
 mod hold;
+mod layout;
 mod properties;
 mod stuck;
 mod verdicts;

@@ -1,7 +1,7 @@
 //! Pods that cannot drain, and configuration that cannot be read.
 
 use super::world::{World, seen};
-use crate::{Claim, Endpoint, Life, Phase, Release, Time, Wait};
+use crate::{Endpoint, Lifecycle, Phase, Release, Time, VolumeClaim, Wait};
 
 #[test]
 fn an_unreachable_pod_blocks_until_it_is_forced() {
@@ -31,7 +31,7 @@ fn with_claim(created: Time) -> World {
     let mut world = World::stateful_set(2, &[]);
     world.ordinals().claim_templates = vec!["data".to_owned()];
     world.pod(1).claims = vec!["data-w-1".to_owned()];
-    world.claims.push(Claim { seen: seen("data-w-1"), created, bound: true, owner_pod: None });
+    world.claims.push(VolumeClaim { seen: seen("data-w-1"), created, bound: true, owner_pod: None });
     world
 }
 
@@ -70,7 +70,7 @@ fn a_missing_pod_is_waited_for_only_if_it_left_a_volume() {
 #[test]
 fn a_failed_pod_that_ran_on_a_volume_is_waited_for_whatever_was_read_of_its_claim() {
     let mut world = with_claim(Time(0));
-    (world.claims[0].bound, world.pod(1).life) = (false, Life::Finished);
+    (world.claims[0].bound, world.pod(1).life) = (false, Lifecycle::Finished);
     world.declare(1);
     assert_eq!((world.workload.replicas, world.wait_of(1)), (2, Wait::Missing));
 }

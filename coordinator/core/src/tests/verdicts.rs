@@ -1,15 +1,15 @@
 //! The webhooks' answers.
 
 use super::world::World;
-use crate::verdict::{self, Exit, Gate, Lowering, Owner};
-use crate::{Budget, Life, Release};
+use crate::verdict::{self, Deletion, Exit, Lowering, Owner};
+use crate::{DisruptionBudget, Lifecycle, Release};
 
-fn gate(world: &mut World, pod: u32, live: bool) -> Gate {
+fn gate(world: &mut World, pod: u32, live: bool) -> Deletion {
     verdict::gate(&world.pod(pod).clone(), Owner::Workload(&world.workload), live)
 }
 
-fn is_refused(gate: &Gate) -> bool {
-    matches!(gate, Gate::Refuse(_))
+fn is_refused(gate: &Deletion) -> bool {
+    matches!(gate, Deletion::Refuse(_))
 }
 
 #[test]
@@ -19,7 +19,7 @@ fn the_gate_passes_a_pod_only_once_it_is_released() {
         world.scale(1);
         assert!(is_refused(&gate(&mut world, 1, true)));
         world.pod(1).marks.released = Some(Release::Drained);
-        assert_eq!(gate(&mut world, 1, false), Gate::Pass);
+        assert_eq!(gate(&mut world, 1, false), Deletion::Pass);
         world.pod(1).marks.released = Some(Release::NeverStarted);
         assert!(is_refused(&gate(&mut world, 1, true)), "it has started since");
     }
@@ -27,11 +27,11 @@ fn the_gate_passes_a_pod_only_once_it_is_released() {
 
 #[test]
 fn the_gate_passes_a_pod_that_can_hold_nothing() {
-    for life in [Life::Unscheduled, Life::Finished, Life::Terminating] {
+    for life in [Lifecycle::Unscheduled, Lifecycle::Finished, Lifecycle::Terminating] {
         let mut world = World::stateful_set(1, &[("delay", "bad")]);
         assert!(is_refused(&gate(&mut world, 0, true)));
         world.pod(0).life = life;
-        assert_eq!(gate(&mut world, 0, false), Gate::Pass);
+        assert_eq!(gate(&mut world, 0, false), Deletion::Pass);
     }
 }
 
@@ -40,7 +40,7 @@ fn a_late_delete_for_an_earlier_size_is_not_taken_for_an_update() {
     let mut world = World::stateful_set(5, &[("drain-on", "scale-down")]);
     assert!(is_refused(&gate(&mut world, 4, true)));
     world.ordinals().update_revision = "b".to_owned();
-    assert_eq!([gate(&mut world, 4, false), gate(&mut world, 4, true)], [Gate::ReadLive, Gate::Pass]);
+    assert_eq!([gate(&mut world, 4, false), gate(&mut world, 4, true)], [Deletion::ReadLive, Deletion::Pass]);
     world.workload.observed = false;
     assert!(is_refused(&gate(&mut world, 4, true)));
     (world.workload.observed, world.workload.replicas) = (true, 4);
@@ -66,7 +66,12 @@ fn an_eviction_that_is_not_drained_still_respects_a_leaving_pod_and_the_budget()
     let mut world = World::stateful_set(3, &[("drain-on", "scale-down")]);
     world.scale(2);
     assert_eq!([eviction(&mut world, 0), eviction(&mut world, 2)], [(true, false), (false, false)]);
-    world.workload.budgets.push(Budget { allowed: 1, closed: 1, pods: vec!["w-0".to_owned()], ..Budget::default() });
+    world.workload.budgets.push(DisruptionBudget {
+        allowed: 1,
+        closed: 1,
+        pods: vec!["w-0".to_owned()],
+        ..DisruptionBudget::default()
+    });
     assert_eq!(eviction(&mut world, 0), (false, false));
 }
 

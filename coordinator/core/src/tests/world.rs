@@ -12,14 +12,14 @@ use drainwell_protocol::token::{Action, Claims};
 use crate::config::{Description, Strategy};
 use crate::keys::Meta;
 use crate::{
-    Claim, Config, Contact, Drain, Edit, Ingest, Kind, Marks, Ordinals, Plan, Pod, Record, Seen, Set, Shape, Step,
-    Time, Wait, Workload, plan,
+    Config, Drain, DrainAnnotations, DrainEdit, History, Ingest, Kind, LastCall, ObjectVersion, Plan, Pod, PodLayout,
+    ReplicaSet, StatefulSet, Step, Time, VolumeClaim, Wait, Workload, plan,
 };
 
 pub const START: Time = Time(1_000_000_000);
 
-pub fn seen(name: &str) -> Seen {
-    Seen { name: name.to_owned(), uid: format!("uid-{name}"), version: "1".to_owned() }
+pub fn seen(name: &str) -> ObjectVersion {
+    ObjectVersion { name: name.to_owned(), uid: format!("uid-{name}"), version: "1".to_owned() }
 }
 
 /// A valid description, with these policy keys (without their prefix) on the workload.
@@ -50,7 +50,7 @@ pub fn pod(index: u32, ordinal: Option<u32>) -> Pod {
         created: Time::from_secs(100 + u64::from(index)),
         ready: true,
         started: true,
-        marks: Marks { ingest: Some(Ingest::Open), ..Marks::default() },
+        marks: DrainAnnotations { ingest: Some(Ingest::Open), ..DrainAnnotations::default() },
         ..Pod::default()
     }
 }
@@ -112,8 +112,9 @@ impl Sidecar {
             epoch: self.epoch,
             restarts: self.restarts,
             held: self.held,
-            in_flight: 0,
+
             permanent,
+            ..Status::default()
         };
         Ok((accepted && !self.cannot_save, status))
     }
@@ -122,7 +123,7 @@ impl Sidecar {
 pub struct World {
     pub workload: Workload,
     pub now: Time,
-    pub claims: Vec<Claim>,
+    pub claims: Vec<VolumeClaim>,
     /// Every step taken so far.
     pub log: Vec<Step>,
     sidecars: BTreeMap<String, Sidecar>,
@@ -131,20 +132,21 @@ pub struct World {
 impl World {
     pub fn stateful_set(replicas: u32, policy: &[(&str, &str)]) -> Self {
         let revision = "a".to_owned();
-        let shape = Ordinals { ordered: true, partition: Some(0), update_revision: revision, ..Ordinals::default() };
-        Self::new(Shape::Ordinals(shape), (0..replicas).map(|index| pod(index, Some(index))).collect(), policy)
+        let shape =
+            StatefulSet { ordered: true, partition: Some(0), update_revision: revision, ..StatefulSet::default() };
+        Self::new(PodLayout::Ordinals(shape), (0..replicas).map(|index| pod(index, Some(index))).collect(), policy)
     }
 
     pub fn deployment(replicas: u32, policy: &[(&str, &str)]) -> Self {
-        let set = Set { name: "a".to_owned(), hash: "a".to_owned(), revision: 1, replicas, observed: true };
+        let set = ReplicaSet { name: "a".to_owned(), hash: "a".to_owned(), revision: 1, replicas, observed: true };
         Self::new(
-            Shape::Sets { sets: vec![set], argo: None },
+            PodLayout::Sets { sets: vec![set], argo: None },
             (0..replicas).map(|index| pod(index, None)).collect(),
             policy,
         )
     }
 
-    fn new(shape: Shape, pods: Vec<Pod>, policy: &[(&str, &str)]) -> Self {
+    fn new(shape: PodLayout, pods: Vec<Pod>, policy: &[(&str, &str)]) -> Self {
         let replicas = u32::try_from(pods.len()).unwrap();
         let workload = Workload {
             seen: seen("w"),
@@ -157,7 +159,7 @@ impl World {
             all_pods: true,
             source: None,
             drain: Some(Drain { seen: seen("drain"), owner: Some(seen("w").uid), replicas, ..Drain::default() }),
-            record: Record::default(),
+            record: History::default(),
             last_downscale: None,
             claims: None,
             budgets: Vec::new(),
@@ -185,18 +187,18 @@ impl World {
 
     fn resize(&mut self, replicas: u32) {
         self.workload.replicas = replicas;
-        if let Shape::Sets { sets, .. } = &mut self.workload.shape {
+        if let PodLayout::Sets { sets, .. } = &mut self.workload.shape {
             sets[0].replicas = replicas;
         }
     }
 
-    pub fn ordinals(&mut self) -> &mut Ordinals {
-        let Shape::Ordinals(shape) = &mut self.workload.shape else { panic!("not a StatefulSet") };
+    pub fn ordinals(&mut self) -> &mut StatefulSet {
+        let PodLayout::Ordinals(shape) = &mut self.workload.shape else { panic!("not a StatefulSet") };
         shape
     }
 
-    pub fn sets(&mut self) -> &mut Vec<Set> {
-        let Shape::Sets { sets, .. } = &mut self.workload.shape else { panic!("a StatefulSet") };
+    pub fn sets(&mut self) -> &mut Vec<ReplicaSet> {
+        let PodLayout::Sets { sets, .. } = &mut self.workload.shape else { panic!("a StatefulSet") };
         sets
     }
 
@@ -275,22 +277,22 @@ impl World {
                 let now = self.now;
                 let answer = self.sidecar(index).call(&claims, now);
                 let pod = self.pod(index);
-                pod.contact = Some(Contact::after(pod.contact.as_ref(), claims.action, claims.epoch, answer, now));
+                pod.contact = Some(LastCall::after(pod.contact.as_ref(), claims.action, claims.epoch, answer, now));
             }
             (Step::Rekey { .. }, Some(index)) => self.pod(index).stale_key = false,
             (Step::Delete { .. }, Some(index)) => self.remove(index),
             (Step::Scale { replicas, .. }, _) => self.resize(replicas),
             (Step::ReadClaims { names }, _) => {
                 self.workload.claims =
-                    Some(crate::Claims { read_at: self.now, asked: names, list: self.claims.clone() });
+                    Some(crate::VolumeClaims { read_at: self.now, asked: names, list: self.claims.clone() });
             }
             (Step::Disown { claim, .. }, _) => {
                 self.claims.iter_mut().filter(|it| it.seen == claim).for_each(|it| it.owner_pod = None);
                 self.workload.claims = None;
             }
-            (Step::EditDrain { edit: Edit::Cancelled(cancelled), .. }, _) => self.drain().cancelled = cancelled,
-            (Step::EditDrain { edit: Edit::Replicas(replicas), .. }, _) => self.drain().replicas = replicas,
-            (Step::EditDrain { edit: Edit::Delete, .. }, _) => self.workload.drain = None,
+            (Step::EditDrain { edit: DrainEdit::Cancelled(cancelled), .. }, _) => self.drain().cancelled = cancelled,
+            (Step::EditDrain { edit: DrainEdit::Replicas(replicas), .. }, _) => self.drain().replicas = replicas,
+            (Step::EditDrain { edit: DrainEdit::Delete, .. }, _) => self.workload.drain = None,
             (other, _) => panic!("this world has no {other:?}"),
         }
         self.log.push(step);

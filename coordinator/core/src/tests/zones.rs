@@ -6,17 +6,17 @@ use std::time::Duration;
 use drainwell_protocol::status::{State, Status};
 use drainwell_protocol::token::Action;
 
-use crate::config::grafana::{Grafana, MaxUnavailable, Updates};
+use crate::compat::{CompatPolicy, MaxUnavailable, Updates};
 use crate::{
-    Cause, Config, Contact, Drain, Edit, Endpoint, Life, Ordinals, Pod, Policy, Seen, Shape, Size, Step, Time,
-    Workload, plan,
+    Cause, Config, Drain, DrainEdit, Endpoint, LastCall, Lifecycle, ObjectVersion, Pod, PodLayout, Policy, Size,
+    StatefulSet, Step, Time, Workload, plan,
 };
 
 const GAP: Duration = Duration::from_secs(60);
 const SECOND: Duration = Duration::from_secs(1);
 
-fn seen(name: String) -> Seen {
-    Seen { uid: name.clone(), name, version: String::new() }
+fn seen(name: String) -> ObjectVersion {
+    ObjectVersion { uid: name.clone(), name, version: String::new() }
 }
 
 fn pod(zone: &str, ordinal: u32, revision: &str) -> Pod {
@@ -33,7 +33,7 @@ fn zone(name: &str, wanted: u32, delay: Duration, max_unavailable: u32) -> Workl
         drain_on: vec![Cause::ScaleDown],
         group: Some("ingester".to_owned()),
         group_gap: GAP,
-        grafana: Grafana { direct: true, updates, ..Grafana::default() },
+        grafana: CompatPolicy { direct: true, updates, ..CompatPolicy::default() },
         ..Policy::default()
     };
     Workload {
@@ -42,12 +42,12 @@ fn zone(name: &str, wanted: u32, delay: Duration, max_unavailable: u32) -> Workl
         observed: true,
         config: Arc::new(Config { managed: true, policy, ..Config::default() }),
         problems: Vec::new(),
-        shape: Shape::Ordinals(Ordinals { update_revision: "old".to_owned(), ..Ordinals::default() }),
+        shape: PodLayout::Ordinals(StatefulSet { update_revision: "old".to_owned(), ..StatefulSet::default() }),
         pods: (0..4).map(|ordinal| Pod { ready: true, ..pod(name, ordinal, "old") }).collect(),
         all_pods: true,
         source: None,
         drain: Some(Drain { owner: Some(name.to_owned()), replicas: wanted, ..Drain::default() }),
-        record: crate::Record::default(),
+        record: crate::History::default(),
         last_downscale: None,
         claims: None,
         budgets: Vec::new(),
@@ -71,7 +71,7 @@ impl Model {
     }
 
     fn update(&mut self, index: usize) {
-        if let Shape::Ordinals(shape) = &mut self.zones[index].shape {
+        if let PodLayout::Ordinals(shape) = &mut self.zones[index].shape {
             "new".clone_into(&mut shape.update_revision);
         }
     }
@@ -98,7 +98,7 @@ impl Model {
         let pod = zone.pods.iter_mut().find(|pod| Some(&pod.seen) == step.pod());
         match (step, pod) {
             (Step::Mark { marks, .. }, Some(pod)) => pod.marks = marks,
-            (Step::Delete { .. }, Some(pod)) => pod.life = Life::Terminating,
+            (Step::Delete { .. }, Some(pod)) => pod.life = Lifecycle::Terminating,
             (Step::Call { claims, .. }, Some(pod)) => {
                 let state = match claims.action {
                     Action::Cancel => State::Open,
@@ -107,9 +107,9 @@ impl Model {
                 };
                 let elapsed_ms = now.0 - Self::START.0;
                 let status = Status { state, epoch: claims.epoch, timestamp: 1, elapsed_ms, ..Status::default() };
-                pod.contact = Some(Contact::after(None, claims.action, claims.epoch, Ok((true, status)), now));
+                pod.contact = Some(LastCall::after(None, claims.action, claims.epoch, Ok((true, status)), now));
             }
-            (Step::EditDrain { edit: Edit::TurnUntil(until), .. }, _) => {
+            (Step::EditDrain { edit: DrainEdit::TurnUntil(until), .. }, _) => {
                 zone.drain.as_mut().unwrap().turn_until = Some(until);
             }
             (Step::Scale { replicas, .. }, _) => {
@@ -137,10 +137,10 @@ fn settle(zone: &mut Workload, random: &mut fastrand::Rng) {
         let ordinal = old.ordinal.unwrap();
         match (old.life, ordinal < replicas) {
             _ if random.u8(..3) > 0 => {}
-            (Life::Terminating, true) => *old = pod(&zone.seen.name, ordinal, &revision),
-            (Life::Terminating, false) => return false,
+            (Lifecycle::Terminating, true) => *old = pod(&zone.seen.name, ordinal, &revision),
+            (Lifecycle::Terminating, false) => return false,
             (_, true) => old.ready = true,
-            (_, false) => old.life = Life::Terminating,
+            (_, false) => old.life = Lifecycle::Terminating,
         }
         true
     });

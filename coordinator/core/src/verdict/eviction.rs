@@ -3,8 +3,9 @@
 use drainwell_protocol::keys;
 
 use super::{invalid, is_free};
-use crate::size::Wanted;
-use crate::{Cause, Life, Pod, Time, Workload, departure};
+use crate::plan::departures::Departures;
+use crate::size::DesiredSize;
+use crate::{Cause, Lifecycle, Pod, Time, Workload};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Eviction {
@@ -17,16 +18,15 @@ pub struct Eviction {
 /// `pod` was read from the API server just now; `workload` is one of `group`.
 pub fn eviction(pod: &Pod, workload: &Workload, group: &[Workload], now: Time) -> Eviction {
     let policy = &workload.config.policy;
-    let note = workload.config.managed && policy.drains(Cause::Eviction) && pod.life == Life::Scheduled;
+    let note = workload.config.managed && policy.drains(Cause::Eviction) && pod.life == Lifecycle::Scheduled;
     let is_empty = !pod.started && pod.claims.is_empty();
     if !workload.config.managed || is_free(pod) || is_empty || pod.marks.force.is_some() && !note {
         // A budget may still refuse it, and the release must not lapse meanwhile.
         return Eviction { refusal: None, note: note && pod.marks.released.is_some() };
     }
-    let departures = departure::of(workload, group, Wanted::of(workload, group), now);
-    let departs =
-        departures.iter().any(|departure| departure.pod.seen.uid == pod.seen.uid && departure.delay.is_some());
-    let covers = |budget: &&crate::Budget| pod.ready && budget.pods.contains(&pod.seen.name);
+    let departures = Departures::of(workload, group, DesiredSize::of(workload, group), now);
+    let departs = departures.find(pod).is_some_and(|departure| departure.delay.is_some());
+    let covers = |budget: &&crate::DisruptionBudget| pod.ready && budget.covers(pod.name());
     let spent =
         workload.budgets.iter().filter(covers).find(|budget| budget.closed > 0 && budget.allowed <= budget.closed);
     let why = if let Some(problem) = workload.all_problems().first() {

@@ -16,7 +16,7 @@ pub enum Owner<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Gate {
+pub enum Deletion {
     Pass,
     Refuse(String),
     /// The cache would let an unreleased pod go. Read the owner from the API server and ask again.
@@ -24,15 +24,15 @@ pub enum Gate {
 }
 
 /// `pod` is the request's `oldObject`, which the API server holds still until the delete is done.
-pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Gate {
+pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Deletion {
     let (name, force) = (&pod.seen.name, keys::FORCE_REMOVE);
-    let pass_if_live = if live { Gate::Pass } else { Gate::ReadLive };
+    let pass_if_live = if live { Deletion::Pass } else { Deletion::ReadLive };
     let workload = match owner {
-        _ if is_free(pod) => return Gate::Pass,
+        _ if is_free(pod) => return Deletion::Pass,
         Owner::Absent => return pass_if_live,
-        Owner::Unsupported if pod.marks.force.is_some() => return Gate::Pass,
+        Owner::Unsupported if pod.marks.force.is_some() => return Deletion::Pass,
         Owner::Unsupported => {
-            return Gate::Refuse(format!(
+            return Deletion::Refuse(format!(
                 "pod {name} is kept: Drainwell drains only StatefulSets, Deployments and Rollouts; \
                  to remove it undrained, annotate it {force}=<reason>"
             ));
@@ -43,15 +43,13 @@ pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Gate {
         return pass_if_live;
     }
     if let Some(problem) = workload.all_problems().first() {
-        return Gate::Refuse(format!("pod {name} is kept because {}", invalid(workload, problem)));
+        return Deletion::Refuse(format!("pod {name} is kept because {}", invalid(workload, problem)));
     }
-    if let Some(shape) = workload.ordinals().filter(|_| !workload.config.policy.drains(Cause::Update)) {
-        // A DELETE from an earlier, lower size can arrive after the size was raised, and looks just like an update's.
-        let is_update = workload.observed && shape.keeps(workload.replicas, pod) && shape.is_outdated(pod);
-        let loses_its_drain = pod.marks.is_leaving() && pod.claims.is_empty();
-        if is_update && !loses_its_drain {
-            return pass_if_live;
-        }
+    // A DELETE from an earlier, lower size can arrive after the size was raised, and looks just like an update's.
+    let is_update = workload.observed && workload.controller().updates_in_place(pod);
+    let loses_its_drain = pod.marks.is_leaving() && pod.claims.is_empty();
+    if is_update && !workload.config.policy.drains(Cause::Update) && !loses_its_drain {
+        return pass_if_live;
     }
-    Gate::Refuse(format!("pod {name} is kept until Drainwell has drained it; see kubectl get drains"))
+    Deletion::Refuse(format!("pod {name} is kept until Drainwell has drained it; see kubectl get drains"))
 }

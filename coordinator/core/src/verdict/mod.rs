@@ -6,15 +6,16 @@ mod lowering;
 mod only_coordinator;
 
 pub use eviction::{Eviction, eviction};
-pub use gate::{Gate, Owner, gate};
+pub use gate::{Deletion, Owner, gate};
 pub use lowering::{Lowering, lowering, removed_by};
 pub use only_coordinator::RecentEvictions;
 
-use crate::{Life, Pod, Problem, Release, Workload};
+pub use crate::deprecated::verdict::*;
+use crate::{Lifecycle, Pod, Problem, Release, Workload};
 
 /// The pod cannot take writes any more, or never could, or it has been let go.
 fn is_free(pod: &Pod) -> bool {
-    pod.life != Life::Scheduled || pod.release().is_some()
+    pod.life != Lifecycle::Scheduled || pod.release().is_some()
 }
 
 fn invalid(workload: &Workload, problem: &Problem) -> String {
@@ -32,8 +33,7 @@ pub enum Exit {
 
 /// `was_leaving` says that the last plan had the pod waiting for a drain.
 pub fn exit(pod: &Pod, workload: &Workload, was_leaving: bool) -> Exit {
-    let comes_back = !pod.claims.is_empty()
-        && workload.ordinals().is_some_and(|shape| shape.keeps(workload.replicas, pod) && shape.is_outdated(pod));
+    let comes_back = !pod.claims.is_empty() && workload.controller().updates_in_place(pod);
     match pod.release() {
         Some(release) => Exit::Released(release),
         None if (was_leaving || pod.marks.is_leaving()) && pod.started && !comes_back => Exit::Vanished,

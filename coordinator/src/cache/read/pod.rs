@@ -125,6 +125,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         stale_key: false,
         eviction_seen: eviction_note.and_then(|note| clock::parse(note)),
         marks: marks(object),
+        close_in_flight: false,
         contact: None,
     };
     PodFacts {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::endpoints::Url;
 use super::*;
 use crate::config::{Size, Source, Strategy};
 
@@ -64,13 +65,13 @@ fn mimirs_autoscaled_zone_is_mirrored_delayed_and_marked() {
     let group = Some("rollout-operator.grafana.com".to_owned());
     let source = Source { key: MIRROR_NAME, kind: "replicatemplate".to_owned(), group, name: "zone-a".to_owned() };
     let url = |path: &str| Some(Url { port: 80, path: format!("/ingester/{path}") });
-    let grafana = Grafana {
+    let grafana = CompatPolicy {
         direct: true,
         delayed: url("prepare-partition-downscale"),
         marker: url("prepare-shutdown"),
         write_back: true,
         updates: Some(Updates { max_unavailable: MaxUnavailable::Pods(1), paused: false }),
-        ..Grafana::default()
+        ..CompatPolicy::default()
     };
     assert_eq!((policy.size, policy.delay, policy.grafana), (Size::From(source), 13 * HOUR, grafana));
     assert_eq!((policy.drain_on, warnings), (vec![Cause::ScaleDown], vec![]));

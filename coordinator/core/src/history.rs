@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::{Time, backoff};
+use crate::size::DesiredSize;
+use crate::{Time, Workload, backoff};
 
 /// From this many overwrites in a row, it is a fight and not a slip.
 const FIGHT: u32 = 2;
@@ -13,7 +14,7 @@ const PEACE: Duration = Duration::from_secs(900);
 
 /// What is remembered from one plan to the next. It is kept in the Drain's status, and no pod's safety rests on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Record {
+pub struct History {
     /// The size that the last plan wanted.
     pub wanted: Option<u32>,
     /// The last declared size that the workload reached.
@@ -24,14 +25,25 @@ pub struct Record {
     pub overwritten_at: Option<Time>,
 }
 
-impl Record {
-    /// The record after the coordinator's own write of `replicas`, which a quick rival may undo before any plan sees it.
+impl History {
+    /// The history after the coordinator's own write of `replicas`, which a quick rival may undo before any plan sees it.
     pub fn scaled(self, replicas: u32) -> Self {
         if self.wanted == Some(replicas) { Self { applied: Some(replicas), holds: true, ..self } } else { self }
     }
 
-    /// The record after seeing the workload at `replicas` with `declared` asked for.
-    pub(crate) fn observe(self, declared: u32, replicas: u32, delay: Duration, now: Time) -> Self {
+    /// The history with one more snapshot taken into account.
+    pub(crate) fn updated(self, workload: &Workload, size: DesiredSize, now: Time) -> Self {
+        match size {
+            DesiredSize::Declared(size) => {
+                Self { wanted: Some(size), ..self.observe(size, workload.replicas, workload.config.policy.delay, now) }
+            }
+            DesiredSize::Hold => Self::default(),
+            DesiredSize::Unknown => self,
+        }
+    }
+
+    /// The history after seeing the workload at `replicas` with `declared` asked for.
+    fn observe(self, declared: u32, replicas: u32, delay: Duration, now: Time) -> Self {
         if replicas == declared {
             let held = Self { applied: Some(declared), holds: true, ..self };
             let forgotten = self.forgotten_at(delay).is_some_and(|at| now >= at);

@@ -8,7 +8,7 @@ use super::{
     spelling,
 };
 use crate::Problem;
-use crate::application::Url;
+use crate::compat::endpoints::Url;
 use crate::config::value::{self, Parsed};
 use crate::config::{Config, Description, Size, Source, Strategy};
 

@@ -1,14 +1,19 @@
-//! Translates rollout-operator's labels and annotations into the one policy.
+//! Translates rollout-operator's labels and annotations into the one policy. Past this module nothing knows whose key
+//! a setting came from.
 
+pub mod endpoints;
+mod policy;
 mod reader;
 mod spelling;
 #[cfg(test)]
 mod tests;
+pub(crate) mod upkeep;
 
+pub use policy::{CompatPolicy, MaxUnavailable, Updates};
+pub(crate) use policy::{missing_leader, unreadable_last_downscale};
 pub use spelling::may_be_theirs;
 
-use super::{Config, Description, value};
-use crate::application::Url;
+use crate::config::{Config, Description, value};
 use crate::keys::Meta;
 use crate::{Cause, Kind, Problem};
 
@@ -51,53 +56,12 @@ const ANNOTATIONS: [&str; 14] = [
 /// The keys under which rollout-operator would scale a workload, or prepare its pods.
 const SCALING: [&str; 7] = [MIRROR_NAME, MIRROR_KIND, LEADER, DELAY, DELAY_URL, FORCE_REPLICAS, PREPARE];
 
-#[derive(Clone, Debug, Default, PartialEq)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a key of its own")]
-pub struct Grafana {
-    /// The pods have no sidecar, and are called at the endpoints below.
-    pub direct: bool,
-    /// Stops writes and answers with a timestamp.
-    pub delayed: Option<Url>,
-    /// Called just before the pod goes.
-    pub marker: Option<Url>,
-    pub no_downscale: bool,
-    /// Report the workload's size in the status of the mirrored resource.
-    pub write_back: bool,
-    /// Takes the place of the mirrored or followed size.
-    pub forced: Option<u32>,
-    /// It has a `last-downscale` annotation, readable or not.
-    pub notes_downscale: bool,
-    /// Its `OnDelete` pods are updated zone by zone.
-    pub updates: Option<Updates>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Updates {
-    pub max_unavailable: MaxUnavailable,
-    pub paused: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum MaxUnavailable {
-    Pods(u32),
-    Percent(u32),
-}
-
-impl MaxUnavailable {
-    pub fn of(self, replicas: u32) -> u32 {
-        match self {
-            Self::Pods(pods) => pods,
-            Self::Percent(percent) => (replicas.saturating_mul(percent) / 100).max(1),
-        }
-    }
-}
-
 pub fn forbids_downscale(workload: &Meta) -> bool {
     workload.labels.get(NO_DOWNSCALE).is_some_and(|text| value::boolean(text) == Ok(true))
 }
 
 /// A scaling key of rollout-operator's on a workload that Drainwell scales.
-pub(super) fn rival(workload: &Meta) -> Option<Problem> {
+pub(crate) fn rival(workload: &Meta) -> Option<Problem> {
     let is_false = |text: &str| value::boolean(text) == Ok(false);
     let switched_off = |key: &str| key == PREPARE && workload.labels.get(key).is_some_and(|text| is_false(text));
     let key = workload.keys().find(|key| SCALING.contains(key) && !switched_off(key))?;
@@ -107,7 +71,7 @@ pub(super) fn rival(workload: &Meta) -> Option<Problem> {
 }
 
 /// Adds the workload's rollout-operator keys to `config`. Where Drainwell's own keys say the same thing, those win.
-pub(super) fn translate(description: &Description, config: &mut Config) {
+pub(crate) fn translate(description: &Description, config: &mut Config) {
     let workload = &description.workload;
     config.policy.grafana.no_downscale = forbids_downscale(workload);
     if description.kind != Kind::StatefulSet {

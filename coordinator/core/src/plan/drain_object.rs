@@ -1,0 +1,48 @@
+//! Keeps the workload's Drain object in order: its existence, its owner and its spec.
+
+use super::context::{Cancel, Context};
+use super::desired::DesiredState;
+use crate::{Drain, DrainEdit, Pod, Size, Source, Step};
+
+pub(super) fn next_step(context: Context) -> Option<Step> {
+    let workload = context.workload;
+    match &workload.drain {
+        Some(drain) => next_edit(context, drain).map(|edit| Step::EditDrain { drain: drain.seen.clone(), edit }),
+        None if workload.config.managed => Some(Step::CreateDrain { replicas: workload.replicas }),
+        None => None,
+    }
+}
+
+fn next_edit(context: Context, drain: &Drain) -> Option<DrainEdit> {
+    let Context { workload, desired, group, .. } = context;
+    if !workload.config.managed {
+        // It goes last, so that a restart still finds the pods that are to be reopened.
+        return workload.active().all(Pod::is_open).then_some(DrainEdit::Delete);
+    }
+    match &drain.owner {
+        None => return Some(DrainEdit::Adopt),
+        // It was left by an earlier workload of the same name.
+        Some(owner) if owner != workload.uid() => return Some(DrainEdit::Delete),
+        Some(_) => {}
+    }
+    if matches!(group.cancel, Cancel::ByHand) && desired.is_cancelled_by_hand() {
+        return Some(DrainEdit::Cancelled(true));
+    }
+    if drain.cancelled && !group.zones.iter().any(DesiredState::may_remove_pods) {
+        return Some(DrainEdit::Cancelled(false));
+    }
+    follow_size(context, drain)
+}
+
+/// Unless the Drain is where the size comes from, it follows the size. Otherwise a later switch to
+/// `replicas-from: drain` would act on a size from long ago.
+fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
+    let Context { workload, desired, .. } = context;
+    let source = &workload.config.policy.size;
+    let is_the_source = *source == Size::OwnDrain || source.source().is_some_and(Source::is_drain);
+    let size = desired.requested_size.or(workload.replicas);
+    if is_the_source || !desired.is_valid() || drain.replicas == size {
+        return None;
+    }
+    Some(DrainEdit::Replicas(size))
+}

@@ -1,0 +1,110 @@
+//! The limits on closing a pod: `max-draining`, the last open pod, and disruption budgets.
+
+use std::collections::BTreeSet;
+
+use crate::departure::{Departure, Order, Readiness};
+use crate::plan::context::Context;
+use crate::size::count;
+use crate::{Cause, Pod, Wait};
+
+/// How many evicted pods drain at once where `max-draining` is not set.
+const DEFAULT_MAX_EVICTIONS: u32 = 1;
+/// How many serving pods an update or an eviction must leave.
+const MIN_OPEN: usize = 1;
+
+/// Hands out the places in which pods drain, in the order of the departures.
+pub(super) struct DrainLimiter<'a> {
+    context: Context<'a>,
+    places_given: u32,
+    evictions: u32,
+    /// The names of the open pods that this plan is the first to close.
+    closing: BTreeSet<&'a str>,
+}
+
+impl<'a> DrainLimiter<'a> {
+    pub fn new(context: Context<'a>) -> Self {
+        Self { context, places_given: 0, evictions: 0, closing: BTreeSet::new() }
+    }
+
+    /// Gives the pod a place, if it may be closed or stay so.
+    pub fn admit(&mut self, departure: &Departure<'a>) -> Result<(), Wait> {
+        let pod = departure.pod;
+        let is_serving = !pod.counts_as_closed() && pod.ready;
+        self.check_max_draining(departure)?;
+        if is_serving && departure.cause != Cause::ScaleDown {
+            self.check_min_open(departure)?;
+        }
+        if is_serving && departure.cause == Cause::Eviction {
+            self.check_budgets(pod)?;
+        }
+        self.occupy(departure);
+        if !pod.counts_as_closed() {
+            self.closing.insert(pod.name());
+        }
+        Ok(())
+    }
+
+    /// Counts a pod that stays closed whatever the limit.
+    pub fn occupy(&mut self, departure: &Departure) {
+        self.places_given += 1;
+        if departure.cause == Cause::Eviction {
+            self.evictions += 1;
+        }
+    }
+
+    fn check_max_draining(&mut self, departure: &Departure) -> Result<(), Wait> {
+        let pod = departure.pod;
+        // Such a pod would stay Ready while it waited for a place, and stall its controller.
+        let cannot_wait = departure.readiness == Readiness::Withdrawn;
+        if cannot_wait || pod.marks.is_leaving() && may_never_reopen(pod) {
+            return Ok(());
+        }
+        let Some(limit) = self.context.workload.config.policy.max_draining else {
+            let is_full = departure.cause == Cause::Eviction && self.evictions >= DEFAULT_MAX_EVICTIONS;
+            return if is_full { Err(Wait::Slot { limit: DEFAULT_MAX_EVICTIONS }) } else { Ok(()) };
+        };
+        if self.places_given >= limit {
+            return Err(Wait::Slot { limit });
+        }
+        if !pod.counts_as_closed() && self.closed_pods(departure) >= limit {
+            // The place is this pod's, but whoever has it must reopen first.
+            self.places_given += 1;
+            return Err(Wait::Slot { limit });
+        }
+        Ok(())
+    }
+
+    /// The closed pods that count against this departure.
+    fn closed_pods(&self, departure: &Departure) -> u32 {
+        // A pod behind this one in order cannot go before it, so one that will not reopen must not keep it out.
+        let is_stuck_behind = |pod: &Pod| {
+            departure.order == Order::HighestFirst && pod.ordinal < departure.pod.ordinal && may_never_reopen(pod)
+        };
+        let closed = self.context.workload.active().filter(|pod| pod.counts_as_closed() && !is_stuck_behind(pod));
+        count(closed) + count(&self.closing)
+    }
+
+    fn check_min_open(&self, departure: &Departure) -> Result<(), Wait> {
+        let (workload, controller) = (self.context.workload, self.context.workload.controller());
+        let stand_ins = workload
+            .active()
+            .filter(|pod| pod.ready && !pod.counts_as_closed() && !self.closing.contains(pod.name()))
+            .filter(|pod| pod.name() != departure.pod.name() && controller.can_stand_in(departure, pod));
+        if stand_ins.take(MIN_OPEN).count() < MIN_OPEN { Err(Wait::LastOpen) } else { Ok(()) }
+    }
+
+    /// Kubernetes counts a closed pod as healthy, since it is Ready. Here it counts as down.
+    fn check_budgets(&self, pod: &Pod) -> Result<(), Wait> {
+        for budget in self.context.workload.budgets.iter().filter(|budget| budget.covers(pod.name())) {
+            let closing = count(self.closing.iter().filter(|name| budget.covers(name)));
+            if budget.allowed <= budget.closed + closing {
+                return Err(Wait::Budget { name: budget.name.clone() });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn may_never_reopen(pod: &Pod) -> bool {
+    pod.marks.released.is_some() || pod.seal_has_begun() || pod.status().is_some_and(|status| status.permanent)
+}

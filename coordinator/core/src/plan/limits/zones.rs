@@ -1,0 +1,135 @@
+//! Lets the zones of a group remove pods one at a time, with `group-gap` between them.
+//!
+//! A zone writes the end of its turn into its Drain before it removes anything, and renews that while it does.
+//! The gap counts from there, so a restart can lengthen it but never cut it.
+
+use std::time::Duration;
+
+use crate::departure::{Order, Readiness};
+use crate::plan::actions::Actions;
+use crate::plan::context::Context;
+use crate::plan::desired::DesiredState;
+use crate::size::count;
+use crate::{DrainEdit, Lifecycle, Pod, Release, Step, Time, Wait, Workload, compat};
+
+const TURN: Duration = Duration::from_secs(4);
+/// A turn is renewed once this much of it is left.
+const RENEW_WITHIN: Duration = Duration::from_secs(2);
+
+/// One zone's turn to remove pods.
+pub(in crate::plan) struct ZoneTurn<'a> {
+    context: Context<'a>,
+    /// An earlier zone that takes its turn in this same plan.
+    taken_by: Option<&'a Workload>,
+    /// Whether the other zones let this one go, once that has been asked.
+    others_allow: Option<Result<(), Wait>>,
+    /// When the gap that this zone waits for ends.
+    gap_ends: Option<Time>,
+    /// Something is to be removed, so the Drain must show a turn.
+    is_needed: bool,
+}
+
+impl<'a> ZoneTurn<'a> {
+    pub fn new(context: Context<'a>, taken_by: Option<&'a Workload>) -> Self {
+        Self { context, taken_by, others_allow: None, gap_ends: None, is_needed: false }
+    }
+
+    /// Whether this zone may remove pods now. A forced removal does not wait, but the other zones count from it.
+    pub fn take(&mut self, is_forced: bool) -> Result<(), Wait> {
+        let Context { workload, now, .. } = self.context;
+        if workload.config.policy.group.is_none() {
+            return Ok(());
+        }
+        if !is_forced {
+            let allowed = self.others_allow.take().unwrap_or_else(|| self.ask_other_zones());
+            self.others_allow.insert(allowed).clone()?;
+        }
+        self.is_needed = true;
+        match &workload.drain {
+            Some(drain) if is_forced || drain.turn_until > Some(now) => Ok(()),
+            // The turn is not in the Drain yet.
+            _ => Err(Wait::Seal),
+        }
+    }
+
+    /// Whether the later zones of this plan must wait.
+    pub fn is_taken(&self) -> bool {
+        self.others_allow == Some(Ok(()))
+    }
+
+    /// Begins or renews the turn, if anything needed it.
+    pub fn actions(&self) -> Actions {
+        let Context { workload, now, .. } = self.context;
+        let after_the_gap = Actions::timer(self.gap_ends, now);
+        let Some(drain) = workload.drain.as_ref().filter(|_| self.is_needed) else { return after_the_gap };
+        let renew_at = now + drain.turn_until.unwrap_or_default().since(now + RENEW_WITHIN);
+        let renew = || Step::EditDrain { drain: drain.seen.clone(), edit: DrainEdit::TurnUntil(now + TURN) };
+        after_the_gap.and(Actions::step_at(renew_at, now, renew))
+    }
+
+    fn ask_other_zones(&mut self) -> Result<(), Wait> {
+        let Context { workload, group, now, .. } = self.context;
+        for other in group.zones.iter().filter(|other| other.workload.uid() != workload.uid()) {
+            let zone = other.workload.name().to_owned();
+            let skips_gap = workload.config.policy.skips_group_gap();
+            let gap = if skips_gap { Duration::ZERO } else { gap_between(workload, other.workload) };
+            if let Some(ends) = last_removal(other.workload).map(|last| last + gap).filter(|ends| now < *ends) {
+                self.gap_ends = Some(ends);
+                return Err(Wait::ZoneTurn { zone, gap });
+            }
+            if let Some(why) = why_not_whole(other) {
+                return Err(Wait::ZoneNotWhole { zone, why });
+            }
+        }
+        match self.taken_by {
+            Some(other) => Err(Wait::ZoneTurn { zone: other.name().to_owned(), gap: gap_between(workload, other) }),
+            None => Ok(()),
+        }
+    }
+}
+
+fn gap_between(one: &Workload, other: &Workload) -> Duration {
+    one.config.policy.group_gap.max(other.config.policy.group_gap)
+}
+
+fn last_removal(zone: &Workload) -> Option<Time> {
+    zone.drain.as_ref().and_then(|drain| drain.turn_until).max(zone.last_downscale)
+}
+
+/// What the zone lacks, if anything.
+fn why_not_whole(zone: &DesiredState) -> Option<String> {
+    let workload = zone.workload;
+    if let Some(why) = compat::unreadable_last_downscale(workload) {
+        return Some(why);
+    }
+    for pod in &workload.pods {
+        if let Some(how) = how_it_is_down(zone, pod) {
+            return Some(format!("{} is {how}", pod.name()));
+        }
+    }
+    let size = zone.size.or(workload.replicas).min(workload.replicas);
+    let controller = workload.controller();
+    let ready = count(workload.active().filter(|pod| pod.ready && !controller.is_condemned(pod, size)));
+    (ready < size).then(|| format!("it has {ready} of {size} pods"))
+}
+
+fn how_it_is_down(zone: &DesiredState, pod: &Pod) -> Option<&'static str> {
+    let departure = zone.departures.find(pod);
+    // Only these updates take turns with the other zones. If others counted, two zones could wait for each other.
+    let is_being_updated = zone.problems.is_empty() && departure.is_some_and(|it| it.order == Order::ZoneByZone);
+    // A forced pod is released out of turn, and may stand behind one that waits for the zone that is asking.
+    let is_being_removed = zone.workload.is_removing(pod) && pod.marks.released != Some(Release::Forced);
+    // It is on its way out, and the zone does not count on it.
+    let need_not_be_ready = departure.is_some_and(|it| it.readiness == Readiness::Withdrawn || !pod.started);
+    if pod.life == Lifecycle::Terminating {
+        Some("terminating")
+    } else if is_being_removed {
+        Some("being removed")
+    } else if is_being_updated {
+        Some("being updated")
+    } else if pod.is_active() && !pod.ready && !need_not_be_ready {
+        Some("not Ready")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,87 @@
+//! A departing pod's transition table: close, prepare, wait, seal, release, delete.
+
+use drainwell_protocol::token::Action;
+
+use super::annotate;
+use super::calls::{self, Pace};
+use super::state::{Closed, Released, State};
+use crate::departure::{Deleter, Departure};
+use crate::plan::actions::Actions;
+use crate::plan::context::Context;
+use crate::{Change, DrainAnnotations, Ingest, Release, Step, Time, Wait};
+
+/// The next step of a pod that no limit holds back, and what it waits for meanwhile.
+pub(super) fn advance(context: Context, departure: &Departure, state: State) -> (Actions, Wait) {
+    let (pod, now) = (departure.pod, context.now);
+    let call = |action, pace| calls::to_departing(departure, action, pace, now);
+    let close = |change| annotate(pod, change, closed_annotations(departure, now));
+    let release = |reason| {
+        let marks = DrainAnnotations { released: Some(reason), ..closed_annotations(departure, now) };
+        annotate(pod, Change::Release, marks)
+    };
+    let closing = Wait::Closing { in_flight: 0 };
+    match state {
+        State::CannotDrain(wait) => (Actions::none(), wait),
+        State::NeedsNoDrain(reason) => (release(reason), Wait::Seal),
+        State::Open => (close(Change::Close), closing),
+
+        State::Closed(Closed::AnnotationsOutdated) => (close(Change::Note), closing),
+        State::Closed(Closed::Unconfirmed(None)) => (call(Action::Prepare, Pace::SOON), closing),
+        State::Closed(Closed::Unconfirmed(Some(why))) => (call(Action::Prepare, Pace::SOON), Wait::Unreachable { why }),
+        // The Drain is told first, and then the pod is reopened as any cancelled one is.
+        State::Closed(Closed::CancelledByHand) => (Actions::none(), Wait::Cancelled),
+        State::Closed(Closed::Unstamped { prepared_at, wait }) => {
+            (annotate(pod, Change::Stamp, DrainAnnotations { prepared_at, ..pod.marks.clone() }), wait)
+        }
+        State::Closed(Closed::SidecarUninformed(wait)) => (call(Action::Status, Pace::SOON), wait),
+        State::Closed(Closed::StoppingIngest(wait)) => (call(Action::Prepare, Pace::LONG_POLL), wait),
+        State::Closed(Closed::InDelay { ends, wait }) => {
+            (call(Action::Status, Pace::POLL).and(Actions::timer(Some(ends), now)), wait)
+        }
+        State::Closed(Closed::CheckFailing(wait)) => (call(Action::Status, Pace::POLL_CHECK), wait),
+        State::Closed(Closed::ReadyToSeal) => match pod.status().and_then(|status| status.problem.clone()) {
+            Some(problem) => (call(Action::Seal, Pace::AT_ONCE), Wait::Hook { problem }),
+            None => (call(Action::Seal, Pace::AT_ONCE), Wait::Seal),
+        },
+        State::Closed(Closed::Sealed) => (release(Release::Drained), Wait::Seal),
+
+        State::Released(Released::Unconfirmed) => (call(Action::Status, Pace::SOON), Wait::Seal),
+        State::Released(Released::ClaimsUnread) => (Actions::none(), Wait::Claims),
+        State::Released(Released::Lapsed) => {
+            let revoke = annotate(pod, Change::Revoke, DrainAnnotations { released: None, ..pod.marks.clone() });
+            (revoke, context.halt().unwrap_or(Wait::Seal))
+        }
+        State::Released(Released::Standing(_)) => {
+            let delete = match departure.deleted_by {
+                Deleter::Coordinator => Actions::step(Step::Delete { pod: pod.seen.clone() }),
+                Deleter::Requester => Actions::none(),
+            };
+            (delete, Wait::Removal { cause: departure.cause })
+        }
+    }
+}
+
+/// A pod whose removal a limit holds back is only watched, so that a cancel by hand or a failing check is noticed.
+pub(super) fn pause(departure: &Departure, state: &State, now: Time) -> Actions {
+    match state {
+        State::Closed(_) => calls::to_departing(departure, Action::Status, Pace::POLL, now),
+        State::CannotDrain(_) | State::NeedsNoDrain(_) | State::Open | State::Released(_) => Actions::none(),
+    }
+}
+
+/// The annotations of a pod that is closed for this departure, and not released.
+pub(super) fn closed_annotations(departure: &Departure, now: Time) -> DrainAnnotations {
+    let (pod, marks) = (departure.pod, &departure.pod.marks);
+    let keeps_its_epoch = marks.is_leaving() && pod.status().is_none_or(|status| status.epoch <= marks.epoch);
+    let (epoch, prepared_at) =
+        if keeps_its_epoch { (marks.epoch, marks.prepared_at) } else { (pod.next_odd_epoch(), None) };
+    DrainAnnotations {
+        ingest: Some(Ingest::Closed),
+        epoch,
+        prepared_at,
+        released: None,
+        cause: Some(departure.cause),
+        since: Some(marks.since.unwrap_or(now)),
+        force: marks.force.clone(),
+    }
+}

@@ -1,0 +1,81 @@
+//! One pod's next step. [`state`] says where a departing pod stands, [`leave`] is the table of its transitions, and
+//! [`stay`] brings a pod back.
+
+mod calls;
+mod leave;
+mod skip;
+mod state;
+mod stay;
+
+pub(super) use self::state::{State, delay_ends};
+use super::actions::Actions;
+use super::context::Context;
+use super::limits::Permit;
+use crate::departure::Departure;
+use crate::{Change, DrainAnnotations, Endpoint, Pod, Release, Step, Wait};
+
+/// What this plan does with one pod.
+pub(super) struct Decision<'a> {
+    pub pod: &'a Pod,
+    pub actions: Actions,
+    pub course: Course<'a>,
+    /// Its release, if that stands.
+    pub release: Option<Release>,
+}
+
+/// Where a pod is heading, and what it waits for on the way.
+pub(super) enum Course<'a> {
+    Staying,
+    Reopening(Wait),
+    Leaving(&'a Departure<'a>, Wait),
+}
+
+/// `None` for a pod that is open and needs nothing, as nearly all are.
+pub(super) fn decide_staying<'a>(context: Context<'a>, pod: &'a Pod) -> Option<Decision<'a>> {
+    let (actions, course) = match stay::reopen(pod, context.now) {
+        Some((actions, wait)) => (actions, Course::Reopening(wait)),
+        None => (stay::keep_open(context, pod, None), Course::Staying),
+    };
+    let actions = rekey(pod).unwrap_or(actions);
+    let is_idle = matches!(course, Course::Staying) && actions.steps.is_empty() && actions.wake.is_none();
+    (!is_idle).then_some(Decision { pod, actions, course, release: None })
+}
+
+pub(super) fn decide_departing<'a>(
+    context: Context<'a>,
+    departure: &'a Departure<'a>,
+    state: State,
+    permit: Permit,
+) -> Decision<'a> {
+    let (pod, now) = (departure.pod, context.now);
+    let mut release = state.standing_release();
+    let (actions, course) = match permit {
+        Permit::StayOpen(wait) => {
+            release = None;
+            match stay::reopen(pod, now) {
+                Some((actions, wait)) => (actions, Course::Reopening(wait)),
+                None => (stay::keep_open(context, pod, Some(&wait)), Course::Leaving(departure, wait)),
+            }
+        }
+        Permit::StayClosed(wait) => (leave::pause(departure, &state, now), Course::Leaving(departure, wait)),
+        Permit::Proceed => {
+            let (actions, wait) = leave::advance(context, departure, state);
+            (actions, Course::Leaving(departure, wait))
+        }
+    };
+    let actions = rekey(pod)
+        .unwrap_or(actions)
+        .and(Actions::timer(pod.eviction_until(now), now))
+        .and(Actions::timer(skip::force_deadline(context, pod), now));
+    Decision { pod, actions, course, release }
+}
+
+/// Takes the place of any other step for the pod, since no call can succeed under the old key.
+fn rekey(pod: &Pod) -> Option<Actions> {
+    let is_needed = pod.stale_key && pod.endpoint == Endpoint::Sidecar;
+    is_needed.then(|| Actions::step(Step::Rekey { pod: pod.seen.clone() }))
+}
+
+fn annotate(pod: &Pod, change: Change, marks: DrainAnnotations) -> Actions {
+    Actions::step(Step::Mark { pod: pod.seen.clone(), change, marks })
+}

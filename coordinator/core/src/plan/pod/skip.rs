@@ -1,0 +1,43 @@
+//! The reasons for a pod to go without a drain.
+
+use crate::departure::Departure;
+use crate::plan::context::Context;
+use crate::plan::volumes;
+use crate::{Pod, Release, Time};
+
+#[derive(Clone, Copy)]
+pub(super) enum SkipDrain {
+    Yes(Release),
+    No,
+    /// It depends on the pod's claims, which have not been read.
+    ClaimsUnread,
+}
+
+pub(super) fn skip_drain_reason(context: Context, departure: &Departure) -> SkipDrain {
+    let pod = departure.pod;
+    if pod.marks.force.is_some() {
+        return SkipDrain::Yes(Release::Forced);
+    }
+    if !context.desired.is_valid() {
+        return SkipDrain::No;
+    }
+    if departure.delay.is_none() {
+        return SkipDrain::Yes(Release::Exempt);
+    }
+    if force_deadline(context, pod).is_some_and(|deadline| context.now >= deadline) {
+        return SkipDrain::Yes(Release::Forced);
+    }
+    if pod.started {
+        return SkipDrain::No;
+    }
+    match volumes::has_older_claim(context.workload, pod) {
+        Some(false) => SkipDrain::Yes(Release::NeverStarted),
+        Some(true) => SkipDrain::No,
+        None => SkipDrain::ClaimsUnread,
+    }
+}
+
+/// When `force-after` runs out.
+pub(super) fn force_deadline(context: Context, pod: &Pod) -> Option<Time> {
+    Some(pod.marks.since? + context.workload.config.policy.force_after?)
+}

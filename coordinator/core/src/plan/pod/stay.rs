@@ -1,0 +1,93 @@
+//! A staying pod's way back: cancel, confirm, open.
+
+use drainwell_protocol::status::{State, Status};
+use drainwell_protocol::token::Action;
+
+use super::annotate;
+use super::calls::{self, Pace};
+use crate::plan::actions::Actions;
+use crate::plan::context::Context;
+use crate::{Cause, Change, DrainAnnotations, Endpoint, Ingest, Pod, Time, Wait};
+
+/// The next step towards taking writes again, and what the pod waits for. `None` if it is open.
+pub(super) fn reopen(pod: &Pod, now: Time) -> Option<(Actions, Wait)> {
+    if pod.marks.is_leaving() || pod.marks.released.is_some() {
+        let (ingest, epoch) = (Some(Ingest::Closed), pod.next_even_epoch());
+        let cancelled = DrainAnnotations { ingest, epoch, ..DrainAnnotations::default() };
+        return Some((annotate(pod, Change::Cancel, cancelled), Wait::Reopen));
+    }
+    match (pod.marks.ingest, pod.endpoint) {
+        // A sidecar whose pod has lost its label may be in any state.
+        (Some(Ingest::Closed), _) | (None, Endpoint::Sidecar) => Some(confirm_cancel(pod, now)),
+        (Some(Ingest::Open), _) | (None, Endpoint::Application | Endpoint::Missing) => None,
+    }
+}
+
+/// The label goes to `open` only after the pod has confirmed that it takes writes.
+fn confirm_cancel(pod: &Pod, now: Time) -> (Actions, Wait) {
+    let epoch = pod.marks.epoch;
+    let cancel = |pace| calls::to_staying(pod, Action::Cancel, pace, now);
+    if pod.endpoint == Endpoint::Missing {
+        return (label_open(pod, Change::Open), Wait::Reopen);
+    }
+    let Some(call) = pod.contact.as_ref().filter(|call| call.epoch == epoch) else {
+        return (cancel(Pace::CANCEL), Wait::Reopen);
+    };
+    match &call.answer {
+        // A sidecar that could not save its state says that it is open but refuses the call, and would start closed.
+        Ok(status) if call.accepted && status.epoch == epoch && status.state == State::Open => {
+            (label_open(pod, Change::Open), Wait::Reopen)
+        }
+        // Something has rolled the pod's annotations back.
+        Ok(status) if status.epoch > epoch => {
+            let caught_up = DrainAnnotations { epoch: pod.next_even_epoch(), ..pod.marks.clone() };
+            (annotate(pod, Change::Note, caught_up), Wait::Reopen)
+        }
+        Ok(Status { problem: Some(problem), permanent, .. }) => {
+            let pace = if *permanent { Pace::RARELY } else { Pace::CANCEL };
+            (cancel(pace), Wait::ReopenRefused { problem: problem.clone(), permanent: *permanent })
+        }
+        Ok(_) => (cancel(Pace::CANCEL), Wait::Reopen),
+        Err(why) => (cancel(Pace::CANCEL), Wait::ReopenUnreachable { why: why.clone() }),
+    }
+}
+
+/// Looks after an open pod. With `waiting`, it is wanted gone but may not be closed, for that reason.
+pub(super) fn keep_open(context: Context, pod: &Pod, waiting: Option<&Wait>) -> Actions {
+    // `force-after` counts from when the pod is wanted gone, even if it cannot be closed.
+    let counts_down =
+        context.workload.config.policy.force_after.is_some() && waiting.is_some_and(|wait| *wait != Wait::Cancelled);
+    let since = counts_down.then(|| pod.marks.since.unwrap_or(context.now));
+    let noted = DrainAnnotations { since, cause: None, prepared_at: None, ..pod.marks.clone() };
+    if noted != pod.marks {
+        annotate(pod, Change::Note, noted)
+    } else if pod.endpoint == Endpoint::Application {
+        adopt(context, pod, waiting.is_some())
+    } else {
+        Actions::none()
+    }
+}
+
+/// Puts a pod that has no sidecar behind the pod gate, and ends a drain that another controller left on it.
+fn adopt(context: Context, pod: &Pod, is_wanted_gone: bool) -> Actions {
+    let Context { workload, desired, group, now } = context;
+    let policy = &workload.config.policy;
+    if !policy.drains(Cause::ScaleDown) {
+        return Actions::none();
+    }
+    if pod.marks.ingest.is_none() {
+        return label_open(pod, Change::Note);
+    }
+    let may_yet_leave = is_wanted_gone || !desired.is_valid() || desired.scale_down_obstacle.is_some();
+    let stays = group.is_cancelled() || !may_yet_leave;
+    let was_told = pod.contact.as_ref().is_some_and(|call| call.action == Action::Cancel && call.accepted);
+    if policy.has_prepare_endpoint() && pod.ready && stays && !was_told {
+        calls::to_staying(pod, Action::Cancel, Pace::RARELY, now)
+    } else {
+        Actions::none()
+    }
+}
+
+fn label_open(pod: &Pod, change: Change) -> Actions {
+    annotate(pod, change, DrainAnnotations { ingest: Some(Ingest::Open), ..pod.marks.clone() })
+}

@@ -1,0 +1,130 @@
+//! Sums the decisions up for the Drain's status. This comes last, and no decision reads it.
+
+use std::time::Duration;
+
+use drainwell_protocol::status::State;
+
+use super::context::{Cancel, Context};
+use super::pod::{Course, Decision, delay_ends};
+use super::volumes::AwaitedPod;
+use crate::size::count;
+use crate::{Cause, History, Phase, Pod, PodReport, Report, Stage, Wait};
+
+/// `scale_wait` is why the size is not lowered yet, where no pod's wait says so.
+pub(super) fn report(
+    context: Context,
+    decisions: &[Decision],
+    missing: &[AwaitedPod],
+    scale_wait: Option<&Wait>,
+) -> Report {
+    let Context { workload, desired, .. } = context;
+    let pods: Vec<_> = missing.iter().map(missing_pod).chain(decisions.iter().filter_map(pod_report)).collect();
+    let (phase, reason) = phase(context, &pods, scale_wait);
+    Report {
+        phase,
+        reason,
+        wanted: desired.requested_size.or(workload.replicas),
+        current: count(workload.active()),
+        pods,
+        problems: desired.problems.clone(),
+        conflict: conflict(desired.history),
+        stable_short: workload.controller().stall(),
+    }
+}
+
+fn phase(context: Context, pods: &[PodReport], scale_wait: Option<&Wait>) -> (Phase, String) {
+    let Context { desired, group, .. } = context;
+    let describe = |pod: &PodReport| format!("{} {}", pod.name, pod.wait);
+    if let Some(problem) = desired.problems.first() {
+        return (Phase::Invalid, problem.to_string());
+    }
+    if let Some(pod) = pods.iter().find(|pod| pod.wait.blocks()) {
+        return (Phase::Blocked, describe(pod));
+    }
+    if let Cancel::Recorded(zone) = group.cancel {
+        let name = zone.name();
+        return (Phase::Cancelled, format!("the drain of {name} was cancelled; clear spec.cancelled to resume"));
+    }
+    if let Some(obstacle) = &desired.scale_down_obstacle {
+        return (Phase::Blocked, obstacle.clone());
+    }
+    // A pod that waits for something of its own says more than one that waits for other pods.
+    let says_little = |wait: &Wait| matches!(wait, Wait::HigherOrdinal { .. } | Wait::Slot { .. } | Wait::Reopen);
+    if let Some(pod) = pods.iter().find(|pod| !says_little(&pod.wait)).or(pods.first()) {
+        return (Phase::Draining, describe(pod));
+    }
+    match scale_wait {
+        Some(wait) if wait.blocks() => (Phase::Blocked, format!("the scale-down {wait}")),
+        Some(wait) => (Phase::Draining, format!("the scale-down {wait}")),
+        None if desired.is_to_shrink() => (Phase::Draining, "the size is being lowered".to_owned()),
+        None => (Phase::Idle, String::new()),
+    }
+}
+
+fn pod_report(decision: &Decision) -> Option<PodReport> {
+    let pod = decision.pod;
+    let (departure, wait) = match &decision.course {
+        Course::Staying => return None,
+        Course::Reopening(wait) => (None, wait),
+        Course::Leaving(departure, wait) => (Some(*departure), wait),
+    };
+    let check = pod.current_status().and_then(|status| status.check.as_ref());
+    let reopening = PodReport {
+        name: pod.name().to_owned(),
+        uid: pod.uid().to_owned(),
+        cause: None,
+        stage: Stage::Reopening,
+        wait: wait.clone(),
+        prepared_at: None,
+        delay: Duration::ZERO,
+        due: None,
+        check: check.map(|check| check.detail.clone()),
+    };
+    let Some(departure) = departure else { return Some(reopening) };
+    Some(PodReport {
+        cause: Some(departure.cause),
+        stage: stage(pod),
+        prepared_at: pod.marks.prepared_at,
+        delay: departure.delay.unwrap_or_default(),
+        due: delay_ends(departure),
+        ..reopening
+    })
+}
+
+/// Of a departing pod.
+fn stage(pod: &Pod) -> Stage {
+    if !pod.marks.is_leaving() {
+        Stage::Open
+    } else if pod.marks.released.is_some() {
+        Stage::Released
+    } else if pod.current_status().is_some_and(|status| status.state == State::Sealed) {
+        Stage::Sealed
+    } else if pod.marks.prepared_at.is_some() {
+        Stage::Draining
+    } else {
+        Stage::Closing
+    }
+}
+
+fn missing_pod(awaited: &AwaitedPod) -> PodReport {
+    PodReport {
+        name: awaited.pod.name.clone(),
+        uid: String::new(),
+        cause: Some(Cause::ScaleDown),
+        stage: Stage::Missing,
+        wait: awaited.wait.clone(),
+        prepared_at: None,
+        delay: Duration::ZERO,
+        due: None,
+        check: None,
+    }
+}
+
+fn conflict(history: History) -> Option<String> {
+    let size = history.applied.filter(|_| history.is_fight())?;
+    Some(format!(
+        "something has overwritten the declared size of {size} in spec.replicas {} times; \
+         take replicas out of the manifest that it applies, or stop the autoscaler that targets the workload",
+        history.overwrites
+    ))
+}

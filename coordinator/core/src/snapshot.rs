@@ -1,0 +1,125 @@
+//! A workload as the coordinator sees it: the snapshot from which every decision is made.
+
+use std::sync::Arc;
+
+use crate::{Config, History, Pod, PodLayout, Problem, Time};
+
+/// One version of an object. A write that carries this has no effect if the object has changed since.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ObjectVersion {
+    pub name: String,
+    pub uid: String,
+    pub version: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Workload {
+    pub seen: ObjectVersion,
+    /// `spec.replicas`.
+    pub replicas: u32,
+    /// Its controller has acted on the present spec.
+    pub observed: bool,
+    pub config: Arc<Config>,
+    /// What is wrong outside the workload's own keys, such as a Service that goes around the gate.
+    pub problems: Vec<Problem>,
+    /// What is particular to its kind. Only [`crate::workloads`] looks inside.
+    pub shape: PodLayout,
+    pub pods: Vec<Pod>,
+    /// `pods` also holds those without Drainwell's label, so a pod that is not listed does not exist.
+    pub all_pods: bool,
+    /// The `/scale` of the resource that the size comes from, or why it cannot be read.
+    pub source: Option<Result<Scale, String>>,
+    pub drain: Option<Drain>,
+    pub record: History,
+    /// rollout-operator's `last-downscale` annotation.
+    pub last_downscale: Option<Time>,
+    /// Read on request, and dropped when the workload's spec or its set of pods changes.
+    pub claims: Option<VolumeClaims>,
+    /// The disruption budgets that cover its pods. Needed only while an eviction is asked for.
+    pub budgets: Vec<DisruptionBudget>,
+}
+
+impl Workload {
+    pub fn name(&self) -> &str {
+        &self.seen.name
+    }
+
+    pub fn uid(&self) -> &str {
+        &self.seen.uid
+    }
+
+    /// The pods that its controller counts.
+    pub fn active(&self) -> impl Iterator<Item = &Pod> {
+        self.pods.iter().filter(|pod| pod.is_active())
+    }
+
+    /// The pod is released and its controller wants it gone, so it may be deleted at any moment.
+    pub(crate) fn is_removing(&self, pod: &Pod) -> bool {
+        pod.is_active() && pod.release().is_some() && self.controller().is_condemned(pod, self.replicas)
+    }
+
+    /// Everything that makes it Invalid.
+    pub fn all_problems(&self) -> Vec<Problem> {
+        let mut problems: Vec<_> = self.config.problems.iter().chain(&self.problems).cloned().collect();
+        if let (Some(source), Some(Err(why))) = (self.config.policy.size.source(), &self.source) {
+            problems.push(Problem { key: source.key.to_owned(), message: why.clone() });
+        }
+        problems
+    }
+}
+
+/// A `/scale` subresource.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Scale {
+    pub replicas: u32,
+    pub status_replicas: u32,
+}
+
+/// The parts of the Drain object that decisions rest on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Drain {
+    pub seen: ObjectVersion,
+    /// The UID of the workload that owns it.
+    pub owner: Option<String>,
+    pub replicas: u32,
+    pub cancelled: bool,
+    pub turn_until: Option<Time>,
+}
+
+/// One reading of a workload's claims.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct VolumeClaims {
+    pub read_at: Time,
+    /// The names that were asked for.
+    pub asked: Vec<String>,
+    /// Those of them that exist.
+    pub list: Vec<VolumeClaim>,
+}
+
+/// A PersistentVolumeClaim.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct VolumeClaim {
+    pub seen: ObjectVersion,
+    pub created: Time,
+    pub bound: bool,
+    /// The UID of a pod that owns it, and would take it along when deleted.
+    pub owner_pod: Option<String>,
+}
+
+/// A PodDisruptionBudget.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DisruptionBudget {
+    pub name: String,
+    /// `status.disruptionsAllowed`, which counts closed pods as healthy.
+    pub allowed: u32,
+    /// The Ready pods under it that are closed, in any workload.
+    pub closed: u32,
+    /// The names of this workload's pods under it.
+    pub pods: Vec<String>,
+}
+
+impl DisruptionBudget {
+    pub(crate) fn covers(&self, pod: &str) -> bool {
+        self.pods.iter().any(|name| name == pod)
+    }
+}

@@ -1,0 +1,173 @@
+//! What a pod waits for: as a word for the status and for metrics, and as a sentence for people.
+
+use std::fmt;
+use std::time::Duration;
+
+use drainwell_protocol::{duration, keys};
+
+use crate::Cause;
+
+/// Why a pod has not moved on.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Wait {
+    Invalid,
+    Cancelled,
+    Slot {
+        limit: u32,
+    },
+    LastOpen,
+    Budget {
+        name: String,
+    },
+    Claims,
+    NoSidecar,
+    /// In the StatefulSet's range, with a used claim, but not there to be drained.
+    Missing,
+    Unreachable {
+        why: String,
+    },
+    Closing {
+        in_flight: u64,
+    },
+    Hook {
+        problem: String,
+    },
+    Delay {
+        delay: Duration,
+    },
+    Check {
+        detail: String,
+    },
+    HigherOrdinal {
+        pod: String,
+    },
+    ZoneNotWhole {
+        zone: String,
+        why: String,
+    },
+    ZoneTurn {
+        zone: String,
+        gap: Duration,
+    },
+    Seal,
+    Removal {
+        cause: Cause,
+    },
+    Reopen,
+    ReopenUnreachable {
+        why: String,
+    },
+    ReopenRefused {
+        problem: String,
+        permanent: bool,
+    },
+}
+
+impl Wait {
+    /// One word from a fixed set, for the status and for metric labels.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Self::Invalid => "invalid",
+            Self::Cancelled => "cancelled",
+            Self::Slot { .. } => "max-draining",
+            Self::LastOpen => "last-open-pod",
+            Self::Budget { .. } => "disruption-budget",
+            Self::Claims => "claims",
+            Self::NoSidecar => "no-sidecar",
+            Self::Missing => "missing",
+            Self::Unreachable { .. } | Self::ReopenUnreachable { .. } => "unreachable",
+            Self::Closing { .. } => "closing",
+            Self::Hook { .. } => "hook",
+            Self::Delay { .. } => "delay",
+            Self::Check { .. } => "drained-when",
+            Self::HigherOrdinal { .. } => "higher-ordinal",
+            Self::ZoneNotWhole { .. } => "zone-not-whole",
+            Self::ZoneTurn { .. } => "group-gap",
+            Self::Seal => "seal",
+            Self::Removal { .. } => "removal",
+            Self::Reopen => "reopen",
+            Self::ReopenRefused { .. } => "on-cancel",
+        }
+    }
+
+    /// Whether time alone will not end this wait.
+    pub fn blocks(&self) -> bool {
+        match self {
+            Self::LastOpen
+            | Self::Budget { .. }
+            | Self::NoSidecar
+            | Self::Missing
+            | Self::Unreachable { .. }
+            | Self::Hook { .. }
+            | Self::Check { .. }
+            | Self::ZoneNotWhole { .. }
+            | Self::ReopenUnreachable { .. }
+            | Self::ReopenRefused { .. } => true,
+            Self::Invalid
+            | Self::Cancelled
+            | Self::Slot { .. }
+            | Self::Claims
+            | Self::Closing { .. }
+            | Self::Delay { .. }
+            | Self::HigherOrdinal { .. }
+            | Self::ZoneTurn { .. }
+            | Self::Seal
+            | Self::Removal { .. }
+            | Self::Reopen => false,
+        }
+    }
+}
+
+/// Reads on from the pod's name: "ingester-4 waits out its 12h delay".
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let force = keys::FORCE_REMOVE;
+        match self {
+            Self::Invalid => write!(f, "is kept until the configuration is valid"),
+            Self::Cancelled => write!(f, "is kept because the drain was cancelled"),
+            Self::Slot { limit } => write!(f, "waits to be closed: {} is {limit}", keys::MAX_DRAINING),
+            Self::LastOpen => write!(f, "is the last open Ready pod; add a replica, or annotate it {force}=<reason>"),
+            Self::Budget { name } => {
+                write!(f, "waits for PodDisruptionBudget {name}, with closed pods counted as down")
+            }
+            Self::Claims => write!(f, "waits for its volume claims to be read"),
+            Self::NoSidecar => {
+                write!(f, "has no sidecar and cannot be drained; to remove it anyway, annotate it {force}=<reason>")
+            }
+            Self::Missing => write!(
+                f,
+                "is not running but its volume may hold data; it is drained once it is back, \
+                 or lower spec.replicas yourself to go on without it"
+            ),
+            Self::Unreachable { why } => {
+                write!(
+                    f,
+                    "is unreachable or answers wrongly ({why}); to remove it undrained, annotate it {force}=<reason>"
+                )
+            }
+            Self::Closing { in_flight: 0 } => write!(f, "is stopping its ingest"),
+            Self::Closing { in_flight } => write!(f, "is stopping its ingest, with {in_flight} writes open"),
+            Self::Hook { problem } => write!(f, "is retrying: {problem}"),
+            Self::Delay { delay } => write!(f, "waits out its {} delay", duration::format(*delay)),
+            Self::Check { detail } => write!(f, "does not pass {} yet: {detail}", keys::DRAINED_WHEN),
+            Self::HigherOrdinal { pod } => write!(f, "can only go after {pod}"),
+            Self::ZoneNotWhole { zone, why } => write!(f, "waits for zone {zone} to be whole: {why}"),
+            Self::ZoneTurn { zone, gap } => {
+                write!(f, "waits until {} after the removals in zone {zone}", duration::format(*gap))
+            }
+            Self::Seal => write!(f, "is being sealed"),
+            Self::Removal { cause: Cause::Eviction } => write!(f, "is released and waits for the eviction's retry"),
+            Self::Removal { cause: Cause::ScaleDown | Cause::Update } => {
+                write!(f, "is released and waits to be deleted")
+            }
+            Self::Reopen => write!(f, "is being reopened"),
+            Self::ReopenUnreachable { why } => write!(f, "stays closed for now: it is unreachable ({why})"),
+            Self::ReopenRefused { problem, permanent: false } => write!(f, "stays closed for now: {problem}"),
+            Self::ReopenRefused { problem, permanent: true } => write!(
+                f,
+                "stays closed because the application cannot undo its drain ({problem}); \
+                 let the scale-down finish, or replace the pod"
+            ),
+        }
+    }
+}

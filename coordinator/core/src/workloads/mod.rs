@@ -1,0 +1,155 @@
+//! What Drainwell knows of each kind of workload. The rest of the core asks through [`Controller`].
+//!
+//! A new kind is a file here that implements that trait, with its lines in [`Kind`], [`PodLayout`] and
+//! [`Workload::controller`] below.
+
+mod deployment;
+mod replica_set;
+pub mod rollout;
+mod stateful_set;
+mod zone_update;
+
+pub use replica_set::ReplicaSet;
+pub use rollout::Rollout;
+pub use stateful_set::StatefulSet;
+
+use self::deployment::DeploymentController;
+use self::rollout::RolloutController;
+use self::stateful_set::StatefulSetController;
+use crate::departure::Departure;
+use crate::size::DesiredSize;
+use crate::{Pod, Step, Time, Workload};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    StatefulSet,
+    Deployment,
+    Rollout,
+}
+
+impl Kind {
+    pub const ALL: [Self; 3] = [Self::StatefulSet, Self::Deployment, Self::Rollout];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::StatefulSet => "StatefulSet",
+            Self::Deployment => "Deployment",
+            Self::Rollout => "Rollout",
+        }
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.as_str().eq_ignore_ascii_case(text))
+    }
+}
+
+/// The part of a workload's snapshot that differs from kind to kind.
+#[derive(Clone, Debug, PartialEq)]
+pub enum PodLayout {
+    /// A StatefulSet numbers its pods.
+    Ordinals(StatefulSet),
+    /// A Deployment keeps its pods in ReplicaSets, and so does a Rollout, which alone has `argo`.
+    Sets { sets: Vec<ReplicaSet>, argo: Option<Rollout> },
+}
+
+impl Workload {
+    pub fn kind(&self) -> Kind {
+        match &self.shape {
+            PodLayout::Ordinals(_) => Kind::StatefulSet,
+            PodLayout::Sets { argo: None, .. } => Kind::Deployment,
+            PodLayout::Sets { argo: Some(_), .. } => Kind::Rollout,
+        }
+    }
+
+    /// `Some` for a StatefulSet.
+    pub fn ordinals(&self) -> Option<&StatefulSet> {
+        match &self.shape {
+            PodLayout::Ordinals(spec) => Some(spec),
+            PodLayout::Sets { .. } => None,
+        }
+    }
+
+    pub(crate) fn controller(&self) -> Box<dyn Controller<'_> + '_> {
+        let workload = self;
+        match &self.shape {
+            PodLayout::Ordinals(spec) => Box::new(StatefulSetController { workload, spec }),
+            PodLayout::Sets { sets, argo: None } => Box::new(DeploymentController { workload, sets }),
+            PodLayout::Sets { sets, argo: Some(status) } => Box::new(RolloutController { workload, sets, status }),
+        }
+    }
+}
+
+/// A model of the controller that owns one workload's pods.
+///
+/// Only the first two methods must be written. The defaults of the rest describe a controller whose pods are
+/// interchangeable, and which has no peculiarity.
+pub(crate) trait Controller<'a> {
+    /// The pods that a scale-down or an update takes away, with why, in what order they can go and who deletes them.
+    /// Where a limit lets only some of them drain, the earlier ones do.
+    fn departures(&self, size: DesiredSize, group: &[Workload], now: Time) -> Vec<Departure<'a>>;
+
+    /// The lowest `spec.replicas` at which the controller would remove only released pods.
+    fn lowest_safe_size(&self, is_released: &dyn Fn(&Pod) -> bool) -> u32;
+
+    /// Whether an update has pods left to replace, even if none of them is departing at this moment.
+    fn has_pending_update(&self) -> bool {
+        false
+    }
+
+    /// Why a declared scale-down cannot even begin.
+    fn scale_down_obstacle(&self) -> Option<String> {
+        None
+    }
+
+    /// The pods that a scale-down to `size` gives up and that are not there to be drained, the first to go first.
+    fn missing_pods(&self, _size: u32) -> Vec<MissingPod> {
+        Vec::new()
+    }
+
+    /// Whether this very pod is one that the controller removes at `size`, whatever the other pods do.
+    fn is_condemned(&self, _pod: &Pod, _size: u32) -> bool {
+        false
+    }
+
+    /// Whether an update replaces the pod with one of the same name, on the same claims.
+    fn updates_in_place(&self, _pod: &Pod) -> bool {
+        false
+    }
+
+    /// Whether `other` can take the writes of a pod that is closed.
+    fn can_stand_in(&self, _departure: &Departure, _other: &Pod) -> bool {
+        true
+    }
+
+    /// Whether the controller makes a surplus pod the owner of its claims, so that they are deleted with it.
+    fn deletes_claims(&self) -> bool {
+        false
+    }
+
+    /// Writes that the controller leaves to whoever deletes its pods.
+    fn upkeep(&self) -> Option<Step> {
+        None
+    }
+
+    /// A known fault of the controller that it is now stuck on, and how to free it.
+    fn stall(&self) -> Option<String> {
+        None
+    }
+}
+
+/// A pod that should exist and does not, or has ended.
+pub(crate) struct MissingPod {
+    pub name: String,
+    pub ordinal: u32,
+    /// The lowest size at which the controller still makes it again.
+    pub kept_from_size: u32,
+    /// The claims that it would mount.
+    pub claims: Vec<String>,
+    /// The last pod of this name was released, and is on its way out.
+    pub was_released: bool,
+    /// The last pod of this name ran on a volume, whatever was read of the claims before they were bound.
+    pub ran_on_a_volume: bool,
+}
+
+/// The most missing pods that one plan looks at. The size is not lowered past the last of them until the next plan.
+pub(crate) const MISSING_LIMIT: usize = 1000;

@@ -1,0 +1,142 @@
+//! What Deployments and Rollouts share: each ReplicaSet's surplus, chosen once and kept.
+
+use std::cmp::Reverse;
+
+use crate::departure::Deleter;
+use crate::size::{DesiredSize, count};
+use crate::{Cause, Lifecycle, Pod, Time, Workload};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReplicaSet {
+    pub name: String,
+    /// Argo's `rollouts-pod-template-hash`.
+    pub hash: String,
+    /// A Deployment's newest ReplicaSet has the highest.
+    pub revision: u64,
+    pub replicas: u32,
+    /// Its controller has acted on the present spec.
+    pub observed: bool,
+}
+
+/// The one ReplicaSet that a change of size would land on, or why there is none yet.
+pub(super) type Settled<'a> = Result<&'a ReplicaSet, &'static str>;
+
+/// `current` is the ReplicaSet that the workload is heading for.
+pub(super) fn settled<'a>(sets: &[ReplicaSet], current: Option<&'a ReplicaSet>) -> Settled<'a> {
+    let current = current.ok_or("no ReplicaSet has the sidecar yet")?;
+    let is_alone = sets.iter().all(|set| set.name == current.name || set.replicas == 0);
+    if is_alone { Ok(current) } else { Err("more than one ReplicaSet is in use") }
+}
+
+pub(super) fn scale_down_obstacle(settled: Settled) -> Option<String> {
+    settled.err().map(|why| format!("the scale-down waits for one settled ReplicaSet: {why}"))
+}
+
+pub(super) fn lowest_safe_size(workload: &Workload, settled: Settled, is_released: &dyn Fn(&Pod) -> bool) -> u32 {
+    match settled {
+        // Until the ReplicaSet has the workload's size, more pods may be coming than can be counted.
+        Ok(set) if workload.observed && set.replicas == workload.replicas => {
+            count(pods_of(workload, set).filter(|pod| !is_released(pod)))
+        }
+        _ => workload.replicas,
+    }
+}
+
+fn pods_of<'a>(workload: &'a Workload, set: &ReplicaSet) -> impl Iterator<Item = &'a Pod> {
+    workload.active().filter(move |pod| pod.revision == set.name)
+}
+
+/// A pod that its ReplicaSet has too many.
+pub(super) struct Surplus<'a> {
+    pub pod: &'a Pod,
+    pub set: &'a ReplicaSet,
+    /// The ReplicaSet's own size has been lowered past it. Otherwise only the declared size has.
+    pub is_given_up: bool,
+}
+
+impl Surplus<'_> {
+    /// `looks_replaced` says that an update is taking pods from its ReplicaSet.
+    pub fn cause(&self, workload: &Workload, looks_replaced: bool) -> Cause {
+        // A pod that was closed for a scale-down stays a scale-down, whatever update comes after.
+        if !looks_replaced || workload.replicas == 0 || self.pod.is_leaving_for(Cause::ScaleDown) {
+            return Cause::ScaleDown;
+        }
+        Cause::Update
+    }
+
+    /// The ReplicaSet may try other pods than the chosen one, so the coordinator deletes it. Before the ReplicaSet has
+    /// seen its lower size, that would start a replacement.
+    pub fn deleted_by(&self) -> Deleter {
+        if self.is_given_up && self.set.observed { Deleter::Coordinator } else { Deleter::Requester }
+    }
+}
+
+/// The surplus of all the workload's ReplicaSets. A declared size applies to the settled one.
+pub(super) fn surplus<'a>(
+    workload: &'a Workload,
+    sets: &'a [ReplicaSet],
+    settled: Settled,
+    size: DesiredSize,
+    now: Time,
+) -> Vec<Surplus<'a>> {
+    let mut surplus = Vec::new();
+    for set in sets {
+        let mut pods: Vec<_> = pods_of(workload, set).collect();
+        let kept = if settled == Ok(set) { size.or(set.replicas) } else { set.replicas };
+        let leaving = pods.len().saturating_sub(kept as usize);
+        let given_up = pods.len().saturating_sub(set.replicas as usize);
+        if leaving == 0 {
+            continue;
+        }
+        pods.sort_by_cached_key(|pod| Rank::of(pod, now));
+        for (index, pod) in pods.into_iter().take(leaving).enumerate() {
+            surplus.push(Surplus { pod, set, is_given_up: index < given_up });
+        }
+    }
+    surplus
+}
+
+/// The pod with the lowest rank goes first. Fields are compared from the top, and `false` is lower than `true`.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[expect(clippy::struct_excessive_bools, reason = "each is one criterion of the order")]
+struct Rank<'a> {
+    /// The ReplicaSet takes unscheduled pods first, and the pod gate does not stop it.
+    scheduled: bool,
+
+    // The pods that are furthest along come next, so that the choice holds and the others reopen first.
+    not_chosen_yet: bool,
+    not_released: bool,
+    not_sealed: bool,
+    not_forced: bool,
+    open: bool,
+    prepared_at: u64,
+
+    // Among the rest, the pod that is worth least.
+    not_being_evicted: bool,
+    started: bool,
+    ready: bool,
+    deletion_cost: i32,
+    newest_first: Reverse<Time>,
+    name: &'a str,
+}
+
+impl<'a> Rank<'a> {
+    fn of(pod: &'a Pod, now: Time) -> Self {
+        let is_chosen = pod.marks.is_leaving() && pod.marks.cause != Some(Cause::Eviction);
+        Self {
+            scheduled: pod.life != Lifecycle::Unscheduled,
+            not_chosen_yet: !is_chosen,
+            not_released: pod.marks.released.is_none(),
+            not_sealed: !pod.seal_has_begun(),
+            not_forced: pod.marks.force.is_none(),
+            open: !pod.counts_as_closed(),
+            prepared_at: pod.marks.prepared_at.unwrap_or(u64::MAX),
+            not_being_evicted: pod.eviction_until(now).is_none(),
+            started: pod.started,
+            ready: pod.ready,
+            deletion_cost: pod.cost,
+            newest_first: Reverse(pod.created),
+            name: pod.name(),
+        }
+    }
+}

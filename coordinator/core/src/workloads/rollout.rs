@@ -1,0 +1,136 @@
+//! An Argo Rollout. Argo resizes its ReplicaSets when it likes, and compares their counts of available pods exactly.
+
+use drainwell_protocol::keys;
+
+use super::Controller;
+use super::replica_set::{self, ReplicaSet, Settled, Surplus};
+use crate::config::{Description, Strategy};
+use crate::departure::{Departure, Readiness};
+use crate::size::DesiredSize;
+use crate::{Cause, Pod, Time, Workload};
+
+/// Where a Rollout stands.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rollout {
+    pub stable_hash: String,
+    pub current_hash: String,
+    /// Blue-green: the hash behind the active Service.
+    pub active_hash: Option<String>,
+    pub aborted: bool,
+    pub paused: bool,
+}
+
+impl Rollout {
+    fn has_canary(&self) -> bool {
+        self.current_hash != self.stable_hash
+    }
+}
+
+pub(super) struct RolloutController<'a> {
+    pub workload: &'a Workload,
+    pub sets: &'a [ReplicaSet],
+    pub status: &'a Rollout,
+}
+
+impl<'a> Controller<'a> for RolloutController<'a> {
+    fn departures(&self, size: DesiredSize, _group: &[Workload], now: Time) -> Vec<Departure<'a>> {
+        let surplus = replica_set::surplus(self.workload, self.sets, self.settled(), size, now);
+        surplus.iter().map(|surplus| self.departure(surplus)).collect()
+    }
+
+    fn lowest_safe_size(&self, is_released: &dyn Fn(&Pod) -> bool) -> u32 {
+        replica_set::lowest_safe_size(self.workload, self.settled(), is_released)
+    }
+
+    fn scale_down_obstacle(&self) -> Option<String> {
+        replica_set::scale_down_obstacle(self.settled())
+    }
+
+    /// Argo's Services each lead to one ReplicaSet, so a pod of another is no stand-in for one that is still in use.
+    fn can_stand_in(&self, departure: &Departure, other: &Pod) -> bool {
+        departure.readiness == Readiness::Withdrawn || other.revision == departure.pod.revision
+    }
+
+    /// When a blue-green Rollout is resized after the switch, Argo before 1.7.2 leaves the stable ReplicaSet as it was,
+    /// and then waits for it. Later versions resize that one first.
+    fn stall(&self) -> Option<String> {
+        let (status, size) = (self.status, self.workload.replicas);
+        let has_switched = status.has_canary() && status.active_hash.as_ref() == Some(&status.current_hash);
+        let (stable, new) = (self.with_hash(&status.stable_hash)?, self.with_hash(&status.current_hash)?);
+        let is_stalled = has_switched && self.workload.observed && new.replicas == size && stable.replicas != size;
+        is_stalled.then(|| {
+            format!(
+                "Argo left the stable ReplicaSet {} at {} replicas instead of {size}, which stalls both promotion and \
+                 abort; upgrade Argo Rollouts to 1.7.2 or later, or set that ReplicaSet's spec.replicas and its \
+                 annotation rollout.argoproj.io/desired-replicas to {size}",
+                stable.name, stable.replicas
+            )
+        })
+    }
+}
+
+impl<'a> RolloutController<'a> {
+    fn with_hash(&self, hash: &str) -> Option<&'a ReplicaSet> {
+        self.sets.iter().find(|set| set.hash == hash)
+    }
+
+    /// The ReplicaSet that the Rollout is heading for.
+    fn target(&self) -> Option<&'a ReplicaSet> {
+        self.with_hash(if self.status.aborted { &self.status.stable_hash } else { &self.status.current_hash })
+    }
+
+    fn settled(&self) -> Settled<'a> {
+        if self.status.paused {
+            Err("the Rollout is paused")
+        } else if self.status.has_canary() && !self.status.aborted {
+            Err("an update is under way")
+        } else {
+            replica_set::settled(self.sets, self.target())
+        }
+    }
+
+    fn departure(&self, surplus: &Surplus<'a>) -> Departure<'a> {
+        let policy = &self.workload.config.policy;
+        let cause = surplus.cause(self.workload, self.looks_replaced(surplus));
+        let mut departure =
+            Departure { deleted_by: surplus.deleted_by(), ..Departure::new(surplus.pod, cause, policy) };
+        if surplus.is_given_up {
+            departure.readiness = Readiness::Withdrawn;
+        }
+        let is_canary = self.status.has_canary() && surplus.set.hash == self.status.current_hash;
+        if is_canary && cause == Cause::Update && !policy.retry_window.is_zero() {
+            // A retry shrinks the canary to its first step before it grows again, so this outlasts the abort itself.
+            departure.delay = departure.delay.max(Some(policy.retry_window));
+        }
+        departure
+    }
+
+    /// Argo keeps several ReplicaSets at full size at once, and only a scale-down leaves a surplus in those.
+    fn looks_replaced(&self, surplus: &Surplus) -> bool {
+        if self.settled() == Ok(surplus.set) {
+            return false;
+        }
+        surplus.set.replicas < self.workload.replicas || surplus.pod.marks.cause == Some(Cause::Update)
+    }
+}
+
+/// A Rollout, with the pod template of the Deployment that its `workloadRef` names as its own.
+pub fn with_template(rollout: &Description, deployment: &Description) -> Description {
+    Description { template: deployment.template.clone(), ports: deployment.ports.clone(), ..rollout.clone() }
+}
+
+/// That Deployment, whose own pods Argo scales away. They drain by the Rollout's policy where the Deployment has none,
+/// and always in hold mode, since Argo's writes to its size must stand.
+pub fn as_template(deployment: &Description, rollout: &Description) -> Description {
+    let mut joined = Description { strategy: Strategy::Rolling, ..deployment.clone() };
+    for (key, value) in rollout.workload.annotations.iter().filter(|(key, _)| keys::POLICY.contains(&key.as_str())) {
+        joined.workload.annotations.entry(key.clone()).or_insert_with(|| value.clone());
+    }
+    for key in
+        [keys::REPLICAS, keys::REPLICAS_FROM, keys::DIRECT_SCALE, keys::RETRY_WINDOW, keys::GROUP, keys::GROUP_GAP]
+    {
+        joined.workload.annotations.remove(key);
+        joined.template.annotations.remove(key);
+    }
+    joined
+}

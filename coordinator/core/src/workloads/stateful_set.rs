@@ -1,0 +1,170 @@
+//! A StatefulSet: the pods outside its ordinal range leave, and so does the next one that a rolling update will take.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::{Controller, MISSING_LIMIT, MissingPod, zone_update};
+use crate::departure::{Departure, Order};
+use crate::size::{DesiredSize, count};
+use crate::{Cause, Lifecycle, Pod, Step, Time, Workload};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct StatefulSet {
+    /// `ordinals.start`.
+    pub start: u32,
+    /// `podManagementPolicy: OrderedReady`.
+    pub ordered: bool,
+    /// Under `RollingUpdate`, its partition; `None` under `OnDelete`.
+    pub partition: Option<u32>,
+    pub current_revision: String,
+    pub update_revision: String,
+    pub claim_templates: Vec<String>,
+    /// `whenScaled: Delete`.
+    pub deletes_claims: bool,
+}
+
+impl StatefulSet {
+    /// The ordinals that stay at this size.
+    pub fn range(&self, replicas: u32) -> Range<u32> {
+        self.start..self.start.saturating_add(replicas)
+    }
+
+    pub fn keeps(&self, replicas: u32, pod: &Pod) -> bool {
+        pod.ordinal.is_some_and(|ordinal| self.range(replicas).contains(&ordinal))
+    }
+
+    pub fn is_outdated(&self, pod: &Pod) -> bool {
+        !self.update_revision.is_empty() && pod.revision != self.update_revision
+    }
+
+    /// The claims that belong to the pod of this name.
+    pub fn claims_of(&self, pod: &str) -> impl Iterator<Item = String> {
+        self.claim_templates.iter().map(move |template| format!("{template}-{pod}"))
+    }
+
+    /// The lowest size whose range holds this ordinal.
+    fn size_that_keeps(&self, ordinal: u32) -> u32 {
+        ordinal - self.start + 1
+    }
+}
+
+pub(super) struct StatefulSetController<'a> {
+    pub workload: &'a Workload,
+    pub spec: &'a StatefulSet,
+}
+
+impl<'a> Controller<'a> for StatefulSetController<'a> {
+    fn departures(&self, size: DesiredSize, group: &[Workload], _now: Time) -> Vec<Departure<'a>> {
+        let mut departures = self.surplus(size.or(self.workload.replicas));
+        match self.spec.partition {
+            Some(partition) => departures.extend(self.rolling_update(partition)),
+            None => departures.extend(zone_update::departures(self, group)),
+        }
+        departures
+    }
+
+    fn lowest_safe_size(&self, is_released: &dyn Fn(&Pod) -> bool) -> u32 {
+        let highest = self.in_range().filter(|pod| !is_released(pod)).filter_map(|pod| pod.ordinal).max();
+        highest.map_or(0, |ordinal| self.spec.size_that_keeps(ordinal))
+    }
+
+    fn has_pending_update(&self) -> bool {
+        let Some(partition) = self.spec.partition else { return false };
+        self.workload.config.policy.drains(Cause::Update)
+            && self.workload.active().any(|pod| self.is_due(pod, partition))
+    }
+
+    fn missing_pods(&self, size: u32) -> Vec<MissingPod> {
+        let given_up = self.spec.range(size).end..self.spec.range(self.workload.replicas).end;
+        if given_up.is_empty() {
+            return Vec::new();
+        }
+        let pods: HashMap<u32, &Pod> = self.workload.pods.iter().filter_map(|pod| Some((pod.ordinal?, pod))).collect();
+        let missing = given_up.rev().filter(|ordinal| !pods.get(ordinal).is_some_and(|pod| pod.is_active()));
+        missing.take(MISSING_LIMIT).map(|ordinal| self.missing_pod(ordinal, pods.get(&ordinal).copied())).collect()
+    }
+
+    fn is_condemned(&self, pod: &Pod, size: u32) -> bool {
+        !self.spec.keeps(size, pod)
+    }
+
+    fn updates_in_place(&self, pod: &Pod) -> bool {
+        self.spec.keeps(self.workload.replicas, pod) && self.spec.is_outdated(pod)
+    }
+
+    fn deletes_claims(&self) -> bool {
+        self.spec.deletes_claims
+    }
+
+    fn upkeep(&self) -> Option<Step> {
+        zone_update::finish(self)
+    }
+}
+
+impl<'a> StatefulSetController<'a> {
+    /// The pods that `spec.replicas` keeps.
+    pub fn in_range(&self) -> impl Iterator<Item = &'a Pod> + use<'a> {
+        let Self { workload, spec } = *self;
+        workload.active().filter(move |pod| spec.keeps(workload.replicas, pod))
+    }
+
+    /// Highest ordinal first, which is the order in which they can go.
+    fn surplus(&self, size: u32) -> Vec<Departure<'a>> {
+        let mut pods: Vec<_> = self.workload.active().filter(|pod| self.is_condemned(pod, size)).collect();
+        pods.sort_by_key(|pod| Reverse(pod.ordinal));
+        let departure = |pod| {
+            let is_in_order = self.spec.ordered || self.spec.keeps(self.workload.replicas, pod);
+            let order = if is_in_order { Order::HighestFirst } else { Order::Any };
+            Departure { order, ..Departure::new(pod, Cause::ScaleDown, &self.workload.config.policy) }
+        };
+        pods.into_iter().map(departure).collect()
+    }
+
+    /// The controller replaces one pod at a time, from the top.
+    fn rolling_update(&self, partition: u32) -> Option<Departure<'a>> {
+        let (workload, policy) = (self.workload, &self.workload.config.policy);
+        if !policy.drains(Cause::Update) {
+            // The pod gate lets these through by itself.
+            return None;
+        }
+        let has_surplus = workload.active().any(|pod| self.is_condemned(pod, workload.replicas));
+        if has_surplus && policy.max_draining == Some(1) {
+            // The controller removes the surplus first, so that needs the only place.
+            return None;
+        }
+        // A lower pod that was closed for an earlier update reopens, or it could keep this one from ever closing.
+        let next = self.in_range().filter(|pod| self.is_due(pod, partition)).max_by_key(|pod| pod.ordinal)?;
+        let is_its_turn = workload.observed && self.would_replace(next);
+        (next.is_leaving_for(Cause::Update) || is_its_turn).then(|| Departure::new(next, Cause::Update, policy))
+    }
+
+    fn is_due(&self, pod: &Pod, partition: u32) -> bool {
+        self.spec.is_outdated(pod) && !self.spec.keeps(partition, pod)
+    }
+
+    /// Whether the pods that the controller waits on are Ready: all under `OrderedReady`, else those above `next`.
+    fn would_replace(&self, next: &Pod) -> bool {
+        let replicas = self.workload.replicas;
+        let ready = self.in_range().filter(|pod| pod.ready);
+        if self.spec.ordered {
+            count(ready) == replicas && count(&self.workload.pods) == replicas
+        } else {
+            let above = replicas - self.spec.size_that_keeps(next.ordinal.unwrap_or(self.spec.start));
+            count(ready.filter(|pod| pod.ordinal > next.ordinal)) == above
+        }
+    }
+
+    /// `last` is the pod of this ordinal that has ended or is terminating.
+    fn missing_pod(&self, ordinal: u32, last: Option<&Pod>) -> MissingPod {
+        let name = format!("{}-{ordinal}", self.workload.name());
+        MissingPod {
+            claims: self.spec.claims_of(&name).collect(),
+            name,
+            ordinal,
+            kept_from_size: self.spec.size_that_keeps(ordinal),
+            was_released: last.is_some_and(|pod| pod.life == Lifecycle::Terminating && pod.release().is_some()),
+            ran_on_a_volume: last.is_some_and(|pod| pod.started && !pod.claims.is_empty()),
+        }
+    }
+}
