@@ -1,6 +1,7 @@
 //! Times drains: one at a time from the changed size to the prepare call, and a hundred at once to their end.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use drainwell_protocol::keys;
@@ -12,10 +13,10 @@ use crate::row;
 use crate::sidecars::Sidecars;
 
 const SAMPLES: usize = 300;
-const AT_ONCE: usize = 100;
+
 const DELAY: Duration = secs(10);
 
-fn declare(fleet: &Fleet, workload: usize, size: usize, delay: Duration) {
+pub fn declare(fleet: &Fleet, workload: usize, size: usize, delay: Duration) {
     let annotations =
         json!({"drainwell.dev/replicas": size.to_string(), "drainwell.dev/delay": format!("{}s", delay.as_secs())});
     let patch = json!({"metadata": {"annotations": annotations}}).to_string();
@@ -32,7 +33,7 @@ fn spread(mut times: Vec<Duration>) -> String {
 pub fn one_by_one(fleet: &Fleet, sidecars: &Sidecars) {
     let sample = |index: usize| {
         let workload = index * 7 % fleet.workloads;
-        let (top, sent) = (fleet::address(workload, SIZE - 1), Instant::now());
+        let (top, sent) = (fleet.address(workload, SIZE - 1), Instant::now());
         declare(fleet, workload, SIZE - 1, secs(3600));
         let prepared = sidecars.wait(&top, true).expect("it is prepared");
         declare(fleet, workload, SIZE, secs(3600));
@@ -45,8 +46,8 @@ pub fn one_by_one(fleet: &Fleet, sidecars: &Sidecars) {
 }
 
 /// Each loses its top pod. A drain has finished when a watch shows that pod deleted.
-pub fn all_at_once(fleet: &Fleet, sidecars: &Sidecars) {
-    let (count, client) = (AT_ONCE.min(fleet.workloads), client());
+pub fn all_at_once(fleet: &Fleet, sidecars: &Sidecars, workloads: Range<usize>) {
+    let (count, client) = (workloads.len(), client());
     let version = fleet.api.get("Pod", "?limit=1")["metadata"]["resourceVersion"].take();
     let path = fleet.api.path("Pod", &format!("?watch=true&timeoutSeconds=180&resourceVersion={}", text(&version)));
     let watch = runtime().spawn(async move {
@@ -65,10 +66,10 @@ pub fn all_at_once(fleet: &Fleet, sidecars: &Sidecars) {
         anyhow::Ok([released, deleted])
     });
     let sent = Instant::now();
-    fleet::each(count, count, |workload| declare(fleet, workload, SIZE - 1, DELAY));
+    fleet::each(count, count, |index| declare(fleet, workloads.start + index, SIZE - 1, DELAY));
     let [released, deleted] = runtime().block_on(watch).expect("the watch does not panic").expect("every drain ends");
 
-    let prepared = |workload| sidecars.prepared(&fleet::address(workload, SIZE - 1)).expect("it was drained");
+    let prepared = |workload| sidecars.prepared(&fleet.address(workload, SIZE - 1)).expect("it was drained");
     let late = |times: &HashMap<String, Instant>, workload| {
         let took = times[&format!("{}-{}", fleet::name(workload), SIZE - 1)] - prepared(workload);
         // The sidecar's clock counts whole milliseconds.
@@ -76,10 +77,10 @@ pub fn all_at_once(fleet: &Fleet, sidecars: &Sidecars) {
     };
     row(
         &format!("{count} at once: first change to prepare call"),
-        spread((0..count).map(|w| prepared(w) - sent).collect()),
+        spread(workloads.clone().map(|w| prepared(w) - sent).collect()),
     );
     for (what, times) in [("released", released), ("deleted", deleted)] {
-        let late = (0..count).map(|workload| late(&times, workload)).collect();
+        let late = workloads.clone().map(|workload| late(&times, workload)).collect();
         row(&format!("{count} at once: end of the delay to pod {what}"), spread(late));
     }
 }

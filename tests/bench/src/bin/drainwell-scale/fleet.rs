@@ -14,15 +14,14 @@ const INJECTOR: &str = "MutatingWebhookConfiguration";
 pub struct Fleet {
     pub api: Api,
     pub workloads: usize,
+    /// The pods of each.
+    size: usize,
+    /// How many addresses other fleets have.
+    addresses_taken: usize,
 }
 
 pub fn name(workload: usize) -> String {
     format!("ingester-{workload}")
-}
-
-pub fn address(workload: usize, ordinal: usize) -> String {
-    let number = workload * SIZE + ordinal;
-    format!("10.89.{}.{}", number / 250, number % 250 + 1)
 }
 
 /// Runs `work` for each index below `count`, on `threads` threads.
@@ -51,10 +50,10 @@ fn make_namespace(api: &Api) {
 }
 
 /// `OnDelete` and the label `name` are what rollout-operator asks for. With no grace period, a deleted pod goes at once.
-fn stateful_set(name: &str) -> Value {
+fn stateful_set(name: &str, size: usize) -> Value {
     Workload::stateful_set(name, 0)
         .policy("delay", "1h")
-        .policy("replicas", &SIZE.to_string())
+        .policy("replicas", &size.to_string())
         .template("shed-period", "0s")
         .without("drained-when")
         .set("/spec/updateStrategy/type", json!("OnDelete"))
@@ -64,15 +63,28 @@ fn stateful_set(name: &str) -> Value {
 }
 
 impl Fleet {
-    pub fn new(workloads: usize) -> Self {
-        let api = Api::new("fleet");
+    pub fn new(namespace: &str, workloads: usize, size: usize, addresses_taken: usize) -> Self {
+        let api = Api::new(namespace);
         make_namespace(&api);
-        Self { api, workloads }
+        Self { api, workloads, size, addresses_taken }
+    }
+
+    pub fn address(&self, workload: usize, ordinal: usize) -> String {
+        let number = self.addresses_taken + workload * self.size + ordinal;
+        format!("10.89.{}.{}", number / 250, number % 250 + 1)
+    }
+
+    pub fn wait_idle(&self) {
+        wait_within(secs(600), "each workload to have a Drain that is Idle", || {
+            std::thread::sleep(secs(2));
+            self.api.list("Drain", "").iter().filter(|drain| drain["status"]["phase"] == "Idle").count()
+                == self.workloads
+        });
     }
 
     /// A pod as the running coordinator's injector leaves it.
     pub fn injected_pod(&self) -> Value {
-        let mut pod = stateful_set("sample")["spec"]["template"].take();
+        let mut pod = stateful_set("sample", self.size)["spec"]["template"].take();
         pod["metadata"]["name"] = json!("sample");
         let mut pod = wait("the injector", || {
             let response = self.api.call("POST", "Pod", "?dryRun=All", &pod);
@@ -85,7 +97,9 @@ impl Fleet {
     /// Makes the pods itself, with the controllers and the injector out of the way, which is several times as quick.
     pub fn populate(&self, injected: &Value) {
         let api = &self.api;
-        each(self.workloads, 4, |index| write(api, "POST", "StatefulSet", "", &stateful_set(&name(index)).to_string()));
+        each(self.workloads, 4, |index| {
+            write(api, "POST", "StatefulSet", "", &stateful_set(&name(index), self.size).to_string());
+        });
         let sets = self.wait_for_all("a revision", |set| set["status"]["updateRevision"].is_string());
         cluster(&["stop", "kube-controller-manager"]);
         let mut injector = api.get(INJECTOR, "drainwell");
@@ -93,16 +107,18 @@ impl Fleet {
         let mut probe = injected.clone();
         probe["metadata"]["name"] = json!("sample");
         wait("the injector to be gone", || api.call("POST", "Pod", "?dryRun=All", &probe).is_ok());
-        each(sets.len(), 6, |index| self.fill(&sets[index], injected));
+        each(sets.len() * self.size, 6, |index| self.add_pod(&sets[index / self.size], index % self.size, injected));
+        let size = json!({"spec": {"replicas": self.size}}).to_string();
+        each(self.workloads, 4, |index| write(api, "PATCH", "StatefulSet", &name(index), &size));
         injector["metadata"] = json!({"name": "drainwell"});
         api.call("POST", INJECTOR, "", &injector).ok();
         cluster(&["start", "kube-controller-manager"]);
-        self.wait_for_all("ten ready pods", |set| set["status"]["availableReplicas"] == SIZE);
+        self.wait_for_all("its pods ready", |set| set["status"]["availableReplicas"] == self.size);
         let service = |index| Workload::stateful_set(&name(index), 0).service().to_string();
         each(self.workloads, 4, |index| write(api, "POST", "Service", "", &service(index)));
     }
 
-    fn fill(&self, set: &Value, injected: &Value) {
+    fn add_pod(&self, set: &Value, ordinal: usize, injected: &Value) {
         let set_name = text(&set["metadata"]["name"]);
         let workload =
             set_name.rsplit('-').next().and_then(|number| number.parse().ok()).expect("it ends in its number");
@@ -112,19 +128,17 @@ impl Fleet {
             "controller": true, "blockOwnerDeletion": true,
         }]);
         (pod["spec"]["nodeName"], pod["spec"]["subdomain"]) = (json!("simulated"), json!(set_name));
-        for ordinal in 0..SIZE {
-            let name = format!("{set_name}-{ordinal}");
-            let labels = &mut pod["metadata"]["labels"];
-            (labels["app"], labels["name"]) = (json!(set_name), json!(set_name));
-            labels["controller-revision-hash"] = set["status"]["updateRevision"].clone();
-            labels["statefulset.kubernetes.io/pod-name"] = json!(name);
-            labels["apps.kubernetes.io/pod-index"] = json!(ordinal.to_string());
-            (pod["metadata"]["name"], pod["spec"]["hostname"]) = (json!(name), json!(name));
-            write(&self.api, "POST", "Pod", "?fieldValidation=Ignore", &pod.to_string());
-            let status = running(&address(workload, ordinal)).to_string();
-            write(&self.api, "PATCH", "Pod", &format!("{name}/status?fieldValidation=Ignore"), &status);
-        }
-        write(&self.api, "PATCH", "StatefulSet", set_name, &json!({"spec": {"replicas": SIZE}}).to_string());
+
+        let name = format!("{set_name}-{ordinal}");
+        let labels = &mut pod["metadata"]["labels"];
+        (labels["app"], labels["name"]) = (json!(set_name), json!(set_name));
+        labels["controller-revision-hash"] = set["status"]["updateRevision"].clone();
+        labels["statefulset.kubernetes.io/pod-name"] = json!(name);
+        labels["apps.kubernetes.io/pod-index"] = json!(ordinal.to_string());
+        (pod["metadata"]["name"], pod["spec"]["hostname"]) = (json!(name), json!(name));
+        write(&self.api, "POST", "Pod", "?fieldValidation=Ignore", &pod.to_string());
+        let status = running(&self.address(workload, ordinal)).to_string();
+        write(&self.api, "PATCH", "Pod", &format!("{name}/status?fieldValidation=Ignore"), &status);
     }
 
     fn wait_for_all(&self, what: &str, test: impl Fn(&Value) -> bool) -> Vec<Value> {

@@ -1,17 +1,19 @@
 //! Measures the coordinator on a real control plane with simulated pods. `tests/scale` runs it.
 
+mod cost;
 mod drains;
 mod fleet;
+mod large;
 mod peer;
 mod process;
 mod sidecars;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use clap::Parser;
-use drainwell_tests::harness::{Api, secs, wait_within};
+use clap::{Parser, ValueEnum};
+use drainwell_tests::harness::{Api, secs};
 
 use crate::fleet::{Fleet, SIZE};
 use crate::process::{Audit, Coordinator};
@@ -24,12 +26,32 @@ struct Flags {
     /// The coordinator's program.
     #[arg(long, value_parser = program)]
     coordinator: PathBuf,
+    /// Another coordinator's program, to measure its costs on the same objects.
+    #[arg(long, value_parser = program)]
+    baseline: Option<PathBuf>,
     /// How many StatefulSets, of ten pods each.
-    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(1..=5000))]
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(4..=5000))]
     workloads: u16,
     /// rollout-operator's program, to measure it on the same objects.
     #[arg(long, value_parser = program)]
     peer: Option<PathBuf>,
+    /// A folder for `perf` profiles.
+    #[arg(long)]
+    profile: Option<PathBuf>,
+    #[arg(long, value_delimiter = ',', default_value = "steady,cost,large,unmanaged")]
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// Idling, and single drains.
+    Steady,
+    /// A start and a burst of drains.
+    Cost,
+    /// One workload of 2,000 pods, scaled to half.
+    Large,
+    /// As many pods again that are not managed.
+    Unmanaged,
 }
 
 fn program(path: &str) -> std::io::Result<PathBuf> {
@@ -43,26 +65,56 @@ fn row(what: &str, figure: impl std::fmt::Display) {
 fn main() {
     let flags = Flags::parse();
     let (workloads, sidecars) = (usize::from(flags.workloads), Sidecars::serve());
-    let pods = workloads * SIZE;
-    let coordinator = Coordinator::install(flags.coordinator);
-    let empty = coordinator.start();
-    println!("Creating {workloads} StatefulSets with {pods} pods");
-    let (fleet, at_rest) = (Fleet::new(workloads), empty.memory());
+    let coordinator = Coordinator::install();
+    let empty = coordinator.start(&flags.coordinator);
+    println!("Creating {workloads} StatefulSets with {} pods", workloads * SIZE);
+    let (fleet, at_rest) = (Fleet::new("fleet", workloads, SIZE, 0), empty.memory());
     let injected = fleet.injected_pod();
     drop(empty);
     fleet.populate(&injected);
 
-    println!("Drainwell");
+    println!("The first start");
     row("Memory with no workload", at_rest);
-    let (started, running) = (Instant::now(), coordinator.start());
-    row("From start to ready", format!("{:.1?}", started.elapsed()));
-    wait_within(secs(600), "a Drain for each workload", || {
-        sleep(secs(1));
-        fleet.api.list("Drain", "").iter().filter(|drain| drain["status"]["phase"] == "Idle").count() == workloads
-    });
+    let (started, running) = (Instant::now(), coordinator.start(&flags.coordinator));
+    fleet.wait_idle();
     row("From start until every Drain is made and Idle", format!("{:.0?}", started.elapsed()));
-    sleep(secs(5));
+    drop(running);
 
+    if flags.parts.contains(&Part::Steady) {
+        steady(&coordinator, &flags.coordinator, &fleet, &sidecars);
+    }
+    if flags.parts.contains(&Part::Cost) {
+        let bench = cost::Bench {
+            coordinator: &coordinator,
+            fleet: &fleet,
+            sidecars: &sidecars,
+            profiles: flags.profile.as_deref(),
+        };
+        bench.compare(&flags.coordinator, flags.baseline.as_deref());
+    }
+    if flags.parts.contains(&Part::Large) {
+        large::halve(
+            &coordinator,
+            &flags.coordinator,
+            &sidecars,
+            &injected,
+            workloads * SIZE,
+            flags.profile.as_deref(),
+        );
+    }
+    if flags.parts.contains(&Part::Unmanaged) {
+        unmanaged(&coordinator, &flags.coordinator, workloads * SIZE);
+    }
+    if let Some(program) = flags.peer {
+        println!("rollout-operator, with its default flags");
+        peer::measure(&program, &fleet, &sidecars);
+    }
+}
+
+fn steady(coordinator: &Coordinator, program: &Path, fleet: &Fleet, sidecars: &Sidecars) {
+    println!("At rest, and one drain at a time");
+    let running = coordinator.start(program);
+    sleep(secs(5));
     let (audit, calls, cpu) = (Audit::from_now(), sidecars.calls(), running.cpu());
     sleep(IDLE);
     row(&format!("Idle for {IDLE:?}: calls to pods"), sidecars.calls() - calls);
@@ -70,29 +122,15 @@ fn main() {
     row(&format!("Idle for {IDLE:?}: CPU time"), format!("{:?}", running.cpu().saturating_sub(cpu)));
     row("Memory when idle", running.memory());
 
-    drains::one_by_one(&fleet, &sidecars);
-    sleep(secs(2));
-    let (audit, cpu, control_plane) = (Audit::from_now(), running.cpu(), process::control_plane_cpu());
-    drains::all_at_once(&fleet, &sidecars);
-    row("  their calls to the API", audit.calls_by(process::ACCOUNT));
-    row("  the coordinator's CPU time", format!("{:?}", running.cpu().saturating_sub(cpu)));
-    row("  the control plane's CPU time", format!("{:?}", process::control_plane_cpu().saturating_sub(control_plane)));
-    row("Memory after the drains", running.memory());
+    drains::one_by_one(fleet, sidecars);
+    fleet.wait_idle();
+}
 
-    drop(running);
-    let running = coordinator.start();
+fn unmanaged(coordinator: &Coordinator, program: &Path, pods: usize) {
+    println!("{pods} pods that are not managed");
+    let running = coordinator.start(program);
     sleep(secs(5));
-    row("Memory after a restart", running.memory());
+    row("Memory before they are made", running.memory());
     fleet::create_unmanaged(&Api::new("unmanaged"), pods);
-    row(&format!("Memory after {pods} unmanaged pods are added"), running.memory());
-    drop(running);
-    let running = coordinator.start();
-    sleep(secs(5));
-    row("Memory after a restart with those", running.memory());
-    drop(running);
-
-    if let Some(program) = flags.peer {
-        println!("rollout-operator, with its default flags");
-        peer::measure(&program, &fleet, &sidecars);
-    }
+    row("Memory after", running.memory());
 }

@@ -28,14 +28,15 @@ pub fn measure(program: &Path, fleet: &Fleet, sidecars: &Sidecars) {
     // It calls pods by name, and this cluster has no DNS.
     let (hosts, mut lines) = (cluster_dir().join("hosts"), String::new());
     for (workload, ordinal) in (0..fleet.workloads).flat_map(|w| (0..SIZE).map(move |ordinal| (w, ordinal))) {
-        let _ = writeln!(lines, "{} {}", fleet::address(workload, ordinal), host(fleet, workload, ordinal));
+        let _ = writeln!(lines, "{} {}", fleet.address(workload, ordinal), host(fleet, workload, ordinal));
     }
     std::fs::write(&hosts, lines).expect("the cluster's folder is writable");
     let mut command = Command::new("unshare");
     command.args(["--mount", "sh", "-c", r#"mount --bind "$0" /etc/hosts && exec "$@""#]).arg(hosts).arg(program);
     command.arg("-kubernetes.config-file").arg(process::kubeconfig(&fleet.api, ACCOUNT));
     command.args(["-kubernetes.api-url=https://10.88.0.1:6443", "-kubernetes.namespace", &fleet.api.namespace]);
-    let running = Process::start(&mut command, 8001);
+    let mut running = Process::spawn(&mut command, 8001);
+    running.wait_ready();
 
     let (audit, calls, cpu) = (Audit::from_now(), sidecars.calls(), running.cpu());
     std::thread::sleep(WINDOW);

@@ -3,48 +3,73 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use drainwell_tests::harness::{Api, Install, Value, cluster, cluster_dir, json, runtime, secs, text, wait_within};
+use drainwell_tests::harness::{Api, Install, Value, cluster, cluster_dir, json, run, runtime, secs, text};
 
 pub const ACCOUNT: &str = "system:serviceaccount:drainwell:drainwell";
 const NODE: &str = "10.88.0.1";
 const TICK: Duration = Duration::from_millis(10);
 
 /// Killed when dropped. Its output goes to the cluster's `log/measured`.
-pub struct Process(Child);
+pub struct Process {
+    child: Child,
+    ready_port: u16,
+}
+
+pub fn log() -> String {
+    fs::read_to_string(cluster_dir().join("log/measured")).unwrap_or_default()
+}
 
 impl Process {
-    pub fn start(command: &mut Command, ready_port: u16) -> Self {
+    pub fn spawn(command: &mut Command, ready_port: u16) -> Self {
         let log = || File::options().create(true).append(true).open(cluster_dir().join("log/measured"));
         let command = command.stdout(log().expect("the log opens")).stderr(log().expect("the log opens"));
-        let mut process = Self(command.spawn().expect("the program starts"));
-        let (client, url) = (reqwest::Client::new(), format!("http://127.0.0.1:{ready_port}/ready"));
-        wait_within(secs(300), "the program to be ready", || {
-            if let Ok(Some(exit)) = process.0.try_wait() {
-                panic!("{exit}: {}", fs::read_to_string(cluster_dir().join("log/measured")).unwrap_or_default());
-            }
+        Self { child: command.spawn().expect("the program starts"), ready_port }
+    }
+
+    /// It looks far more often than the harness's waits, since this is timed.
+    pub fn wait_ready(&mut self) {
+        let client = reqwest::Client::builder().tls_certs_only([]).build().expect("it has nothing to load");
+        let (url, started) = (format!("http://127.0.0.1:{}/ready", self.ready_port), Instant::now());
+        loop {
             let answer = runtime().block_on(async { client.get(&url).timeout(secs(10)).send().await });
-            answer.is_ok_and(|answer| answer.status().is_success())
-        });
-        process
+            if answer.is_ok_and(|answer| answer.status().is_success()) {
+                return;
+            }
+            let is_running = matches!(self.child.try_wait(), Ok(None));
+            assert!(is_running && started.elapsed() < secs(300), "the program did not become ready: {}", log());
+            std::thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    /// Records `FOLDER/NAME.perf` until the result is dropped.
+    pub fn profile(&self, folder: Option<&Path>, name: &str) -> Option<Profile> {
+        fs::create_dir_all(folder?).expect("the folder for profiles can be made");
+        let mut perf = Command::new("perf");
+        perf.args(["record", "--quiet", "--freq=997", "--pid", &self.child.id().to_string(), "--output"]);
+        Some(Profile(perf.arg(folder?.join(format!("{name}.perf"))).spawn().expect("--profile needs perf")))
     }
 
     /// Resident now, and at its peak.
     pub fn memory(&self) -> String {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap_or_default();
-        let mib = |field: &str| {
-            let kib =
-                status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse().ok());
-            kib.map(|kib: f64| kib / 1024.0).expect("the program is running")
-        };
-        format!("{:.1} MiB, peak {:.1}", mib("VmRSS:"), mib("VmHWM:"))
+        format!("{:.1} MiB, peak {:.1}", self.mib("VmRSS:"), self.peak_mib())
+    }
+
+    pub fn peak_mib(&self) -> f64 {
+        self.mib("VmHWM:")
+    }
+
+    fn mib(&self, field: &str) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap_or_default();
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse().ok());
+        kib.map(|kib: f64| kib / 1024.0).expect("the program is running")
     }
 
     pub fn cpu(&self) -> Duration {
-        cpu(&self.0.id().to_string())
+        cpu(&self.child.id().to_string())
     }
 }
 
@@ -62,7 +87,17 @@ pub fn control_plane_cpu() -> Duration {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let _ = self.0.kill();
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub struct Profile(Child);
+
+impl Drop for Profile {
+    fn drop(&mut self) {
+        // perf finishes its file on SIGINT.
+        run("sh", &["-c", "kill -INT $0", &self.0.id().to_string()]);
         let _ = self.0.wait();
     }
 }
@@ -86,12 +121,11 @@ pub fn kubeconfig(api: &Api, account: &str) -> PathBuf {
 
 /// The chart's RBAC and webhooks, around a process instead of a pod.
 pub struct Coordinator {
-    program: PathBuf,
     kubeconfig: PathBuf,
 }
 
 impl Coordinator {
-    pub fn install(program: PathBuf) -> Self {
+    pub fn install() -> Self {
         cluster(&["install", "--set", "coordinator.replicas=0"]);
         let api = Install::api();
         api.patch("Service", "drainwell", &json!({"spec": {"selector": null}}));
@@ -99,13 +133,20 @@ impl Coordinator {
         let endpoints = json!({"metadata": {"name": "drainwell", "annotations": null}, "subsets": [subset]});
         let path = "/api/v1/namespaces/drainwell/endpoints/drainwell";
         Api::request("PUT", path, &[("content-type", "application/json")], &endpoints.to_string()).ok();
-        Self { program, kubeconfig: kubeconfig(&api, "drainwell") }
+        Self { kubeconfig: kubeconfig(&api, "drainwell") }
     }
 
-    /// Returns once it is ready. The Lease of an earlier run is deleted first, so that it leads at once.
-    pub fn start(&self) -> Process {
+    /// The Lease of an earlier run is deleted first, so that it leads at once.
+    pub fn spawn(&self, program: &Path) -> Process {
         Install::api().delete("Lease", "");
-        Process::start(Command::new(&self.program).env("KUBECONFIG", &self.kubeconfig), 9830)
+        Process::spawn(Command::new(program).env("KUBECONFIG", &self.kubeconfig), 9830)
+    }
+
+    /// Returns once it is ready.
+    pub fn start(&self, program: &Path) -> Process {
+        let mut process = self.spawn(program);
+        process.wait_ready();
+        process
     }
 }
 
@@ -118,7 +159,7 @@ impl Audit {
     }
 
     /// The user's calls since, by verb and resource.
-    pub fn calls_by(&self, user: &str) -> String {
+    pub fn calls_by(&self, user: &str) -> Calls {
         let mut log = File::open(cluster_dir().join("log/audit")).expect("there is an audit log");
         log.seek(SeekFrom::Start(self.0)).expect("it is a file");
         let lines = BufReader::new(log).lines().map_while(Result::ok).filter(|line| line.contains(user));
@@ -129,7 +170,22 @@ impl Audit {
                 *calls.entry(call).or_insert(0) += 1;
             }
         }
-        let calls: Vec<_> = calls.iter().map(|(call, count)| format!("{count} {call}")).collect();
-        if calls.is_empty() { "none".to_owned() } else { calls.join(", ") }
+        Calls(calls)
+    }
+}
+
+pub struct Calls(BTreeMap<String, usize>);
+
+impl Calls {
+    /// The Lease is renewed whether or not anything drains.
+    pub fn without_leases(&self) -> usize {
+        self.0.iter().filter(|(call, _)| !call.ends_with(" leases")).map(|(_, count)| count).sum()
+    }
+}
+
+impl std::fmt::Display for Calls {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let calls: Vec<_> = self.0.iter().map(|(call, count)| format!("{count} {call}")).collect();
+        f.write_str(&if calls.is_empty() { "none".to_owned() } else { calls.join(", ") })
     }
 }
