@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::world::World;
-use crate::{DrainAnnotations, Ingest, Phase};
+use super::world::{World, pod};
+use crate::{DrainAnnotations, Ingest, Phase, Pod, ReplicaSet};
 
 #[test]
 fn a_failed_cancel_is_retried_and_the_label_waits_for_it() {
@@ -131,4 +131,21 @@ fn opting_out_reopens_the_pods_and_then_deletes_the_drain() {
     world.settle();
     assert_eq!((world.closed(), world.sidecar(1).closed_at), (vec![], None));
     assert_eq!(world.workload.drain, None);
+}
+
+#[test]
+fn a_cancelled_update_of_a_deployment_outlasts_a_moment_without_surplus() {
+    let mut world = World::deployment(3, &[]);
+    world.sets()[0].replicas = 2;
+    world.sets().push(ReplicaSet { name: "b".to_owned(), revision: 2, replicas: 1, ..ReplicaSet::default() });
+    world.workload.pods.push(Pod { revision: "b".to_owned(), ..pod(9, None) });
+    world.drain().cancelled = true;
+    world.remove(0);
+    world.settle();
+    assert!(world.drain().cancelled);
+
+    (world.sets()[0].revision, world.sets()[1].replicas) = (3, 0);
+    world.remove(9);
+    world.settle();
+    assert!(!world.drain().cancelled, "the update was undone");
 }

@@ -112,6 +112,9 @@ impl Model {
             (Step::EditDrain { edit: DrainEdit::TurnUntil(until), .. }, _) => {
                 zone.drain.as_mut().unwrap().turn_until = Some(until);
             }
+            (Step::EditDrain { edit: DrainEdit::Cancelled(cancelled), .. }, _) => {
+                zone.drain.as_mut().unwrap().cancelled = cancelled;
+            }
             (Step::Scale { replicas, .. }, _) => {
                 zone.replicas = replicas;
                 self.removals.push((now, index));
@@ -215,4 +218,30 @@ fn a_last_downscale_that_cannot_be_read_holds_the_other_zones() {
     model.zones[2].last_downscale = Some(Model::START);
     model.run(300);
     assert_eq!(model.sizes(), [3, 3, 4]);
+}
+
+#[test]
+fn a_cancelled_update_stays_so_whatever_pods_do_until_it_is_withdrawn() {
+    for seed in 0..40 {
+        let mut model = Model::new(seed, |name| zone(name, 4, SECOND, 1));
+        (0..3).for_each(|index| model.update(index));
+        let pause = model.random.u32(..25);
+        model.run(pause);
+        model.zones[1].drain.as_mut().unwrap().cancelled = true;
+        model.run(60);
+        let outdated = model.outdated().len();
+        for _ in 0..3 {
+            let (zone, pod) = (model.random.usize(..3), model.random.usize(..4));
+            model.zones[zone].pods[pod].ready = false;
+            model.run(60);
+        }
+        assert!(outdated >= 4 && model.outdated().len() == outdated, "seed {seed}: {:?}", model.outdated());
+        assert!(model.zones[1].drain.as_ref().unwrap().cancelled, "seed {seed}");
+
+        for zone in &mut model.zones {
+            zone.pods.iter_mut().for_each(|pod| "new".clone_into(&mut pod.revision));
+        }
+        model.run(10);
+        assert!(!model.zones[1].drain.as_ref().unwrap().cancelled, "seed {seed}");
+    }
 }

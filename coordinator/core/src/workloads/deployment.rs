@@ -21,6 +21,10 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
         replica_set::lowest_safe_size(self.workload, self.settled(), is_released)
     }
 
+    fn has_pending_update(&self) -> bool {
+        replica_set::has_pending_update(self.workload, self.newest())
+    }
+
     fn scale_down_obstacle(&self) -> Option<String> {
         replica_set::scale_down_obstacle(self.settled())
     }

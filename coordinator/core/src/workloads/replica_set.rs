@@ -28,6 +28,11 @@ pub(super) fn settled<'a>(sets: &[ReplicaSet], current: Option<&'a ReplicaSet>) 
     if is_alone { Ok(current) } else { Err("more than one ReplicaSet is in use") }
 }
 
+/// Whether any pod is outside the ReplicaSet that the workload is heading for.
+pub(super) fn has_pending_update(workload: &Workload, current: Option<&ReplicaSet>) -> bool {
+    workload.active().any(|pod| current.is_none_or(|set| pod.revision != set.name))
+}
+
 pub(super) fn scale_down_obstacle(settled: Settled) -> Option<String> {
     settled.err().map(|why| format!("the scale-down waits for one settled ReplicaSet: {why}"))
 }

@@ -70,9 +70,13 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
     }
 
     fn has_pending_update(&self) -> bool {
-        let Some(partition) = self.spec.partition else { return false };
-        self.workload.config.policy.drains(Cause::Update)
-            && self.workload.active().any(|pod| self.is_due(pod, partition))
+        let policy = &self.workload.config.policy;
+        match self.spec.partition {
+            // The pod gate lets an update that is not drained through, cancelled or not.
+            Some(_) if !policy.drains(Cause::Update) => false,
+            Some(partition) => self.workload.active().any(|pod| self.is_due(pod, partition)),
+            None => policy.zone_updates().is_some() && self.in_range().any(|pod| self.spec.is_outdated(pod)),
+        }
     }
 
     fn missing_pods(&self, size: u32) -> Vec<MissingPod> {
