@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::world::{World, pod, seen};
-use crate::{DrainAnnotations, DrainEdit, Plan, Pod, Release, ReplicaSet, Step, Time, plan};
+use super::world::{Sidecar, World, pod, seen};
+use crate::{DrainAnnotations, DrainEdit, Phase, Plan, Pod, Release, ReplicaSet, Step, Time, plan};
 
 #[test]
 fn a_lower_pod_that_was_closed_for_an_earlier_update_makes_way_for_the_next() {
@@ -91,4 +91,42 @@ fn a_deployments_update_keeps_no_other_zone_from_its_turn() {
     updating.settle();
     assert_eq!(updating.closed(), [1]);
     assert!(takes_a_turn(&plan_together([updating, ripe()])[1]));
+}
+
+/// What the StatefulSet controller does: it deletes surplus pods from the top until one is refused, and only with none
+/// left replaces the highest outdated pod.
+fn run_controller(world: &mut World) {
+    let replicas = world.workload.replicas;
+    let is_released = |pod: &Pod| pod.marks.released.is_some();
+    while world.workload.pods.last().is_some_and(|top| top.ordinal >= Some(replicas)) {
+        if world.workload.pods.pop_if(|top| is_released(top)).is_none() {
+            return;
+        }
+    }
+    let next = world.which(|pod| pod.revision != "b").pop();
+    if let Some(index) = next.filter(|index| is_released(world.pod(*index))) {
+        *world.pod(index) = Pod { revision: "b".to_owned(), ..pod(index, Some(index)) };
+        *world.sidecar(index) = Sidecar::default();
+    }
+}
+
+#[test]
+fn a_scale_down_at_any_moment_of_an_update_ends_and_keeps_to_max_draining() {
+    for seed in 0..150 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (limit, size) = (rng.usize(1..=2), rng.u32(2..5));
+        let mut world = World::stateful_set(5, &[("max-draining", &limit.to_string())]);
+        (world.ordinals().ordered, world.ordinals().update_revision) = (rng.bool(), "b".to_owned());
+        let scale_at = rng.u32(..12);
+        for round in 0..40 {
+            if round == scale_at {
+                world.scale(size);
+            }
+            world.pass(31);
+            assert!(world.closed().len() <= limit, "seed {seed}: {:?} are closed", world.closed());
+            run_controller(&mut world);
+        }
+        assert_eq!(world.which(|pod| pod.revision == "b"), Vec::from_iter(0..size), "seed {seed}");
+        assert_eq!(world.settle().report.phase, Phase::Idle, "seed {seed}");
+    }
 }

@@ -23,13 +23,13 @@ fn raising_the_first_ordinal_drains_the_pods_below_it() {
 }
 
 #[test]
-fn under_parallel_a_stuck_pod_keeps_no_other() {
+fn under_parallel_too_a_stuck_pod_keeps_those_below_it() {
     let mut world = World::stateful_set(4, &[]);
     world.ordinals().ordered = false;
     world.sidecar(3).down = true;
     world.scale(2);
     world.pass(60);
-    assert_eq!(world.released(), [2]);
+    assert_eq!((world.released(), world.wait_of(2)), (vec![], Wait::HigherOrdinal { pod: "w-3".to_owned() }));
 }
 
 #[test]

@@ -113,15 +113,12 @@ impl<'a> StatefulSetController<'a> {
         workload.active().filter(move |pod| spec.keeps(workload.replicas, pod))
     }
 
-    /// Highest ordinal first, which is the order in which they can go.
+    /// Highest ordinal first. Even under `Parallel` the controller stops at the first deletion that is refused.
     fn surplus(&self, size: u32) -> Vec<Departure<'a>> {
         let mut pods: Vec<_> = self.workload.active().filter(|pod| self.is_condemned(pod, size)).collect();
         pods.sort_by_key(|pod| Reverse(pod.ordinal));
-        let departure = |pod| {
-            let is_in_order = self.spec.ordered || self.spec.keeps(self.workload.replicas, pod);
-            let order = if is_in_order { Order::HighestFirst } else { Order::Any };
-            Departure { order, ..Departure::new(pod, Cause::ScaleDown, &self.workload.config.policy) }
-        };
+        let policy = &self.workload.config.policy;
+        let departure = |pod| Departure { order: Order::HighestFirst, ..Departure::new(pod, Cause::ScaleDown, policy) };
         pods.into_iter().map(departure).collect()
     }
 
