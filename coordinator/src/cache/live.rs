@@ -1,6 +1,6 @@
 //! Requests that go past the cache: reads of what must not be stale, and writes whose answer updates it.
 
-use drainwell_core::{Claims, Kind, Seen, Time};
+use drainwell_core::{Kind, ObjectVersion, Time, VolumeClaims};
 use futures::future::try_join_all;
 use kube::ResourceExt;
 use serde_json::Value;
@@ -68,10 +68,15 @@ async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<
 }
 
 /// Claims are not watched, since most of a cluster's are none of Drainwell's business.
-pub async fn read_claims(api: &ApiServer, namespace: &str, asked: Vec<String>, read_at: Time) -> Result<Claims, Error> {
+pub async fn read_claims(
+    api: &ApiServer,
+    namespace: &str,
+    asked: Vec<String>,
+    read_at: Time,
+) -> Result<VolumeClaims, Error> {
     let wanted = |claim: ApiObject| asked.contains(&claim.name_any()).then(|| read::related::claim(&claim));
     let list = api.list(ObjectKind::Claim, Some(namespace), "", wanted).await?;
-    Ok(Claims { read_at, asked, list })
+    Ok(VolumeClaims { read_at, asked, list })
 }
 
 /// Patches the object, or its subresource `part`, as it was `seen`. The next plan starts from the answer.
@@ -80,7 +85,7 @@ pub async fn patch(
     cache: &Cache,
     namespace: &str,
     class: ObjectKind,
-    seen: &Seen,
+    seen: &ObjectVersion,
     part: &str,
     patch: Value,
 ) -> Result<(), Error> {

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use drainwell_core::config::Description;
 use drainwell_core::config::services::Service;
-use drainwell_core::config::{Description, rollout};
+use drainwell_core::workloads::rollout;
 use drainwell_core::{Config, Kind};
 use kube::core::Selector;
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drainwell_core::{Scale, Seen, Source};
+use drainwell_core::{ObjectVersion, Scale, Source};
 use kube::Resource;
 use kube::core::Status;
 use kube::runtime::watcher::{self, Event};
@@ -23,7 +23,7 @@ pub struct SourceReading {
     pub source: Source,
     /// Where it lives; `None` while its kind is unknown.
     pub path: Option<String>,
-    pub seen: Seen,
+    pub seen: ObjectVersion,
     pub scale: Result<Scale, String>,
     pub warning: Option<String>,
 }
@@ -34,9 +34,10 @@ impl SourceReading {
         let Some(path) = &self.path else { return Ok(self.clone()) };
         let (seen, scale) = match api.get(&format!("{path}/scale")).await {
             Ok(scale) => (read::seen(&scale.metadata), Ok(read::related::scale(&scale))),
-            Err(Error::Refused(status)) if is_users_mistake(&status) => {
-                (Seen::default(), Err(format!("names a resource whose size cannot be read: {}", status.message)))
-            }
+            Err(Error::Refused(status)) if is_users_mistake(&status) => (
+                ObjectVersion::default(),
+                Err(format!("names a resource whose size cannot be read: {}", status.message)),
+            ),
             Err(error) => return Err(error),
         };
         Ok(Self { seen, scale, ..self.clone() })
@@ -97,7 +98,13 @@ impl Drop for SourceWatch {
 }
 
 async fn follow(api: ApiServer, cache: Cache, discovery: DiscoveryCache, key: WorkloadKey, source: Source) {
-    let blank = SourceReading { source, path: None, seen: Seen::default(), scale: Ok(Scale::default()), warning: None };
+    let blank = SourceReading {
+        source,
+        path: None,
+        seen: ObjectVersion::default(),
+        scale: Ok(Scale::default()),
+        warning: None,
+    };
     let resource = loop {
         match discovery.resolve(&api, &blank.source).await {
             Ok(Ok(resource)) => break resource,

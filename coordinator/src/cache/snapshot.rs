@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drainwell_core::config::services;
-use drainwell_core::{Budget, Config, Endpoint, Ingest, Pod, Record, Scale, Shape, Workload};
+use drainwell_core::{Config, DisruptionBudget, Endpoint, History, Ingest, Pod, PodLayout, Scale, Workload};
 use drainwell_protocol::keys;
 use kube::core::{Expression, SelectorExt};
 
@@ -60,7 +60,7 @@ impl Store {
         let template = objects.template_of(facts);
         let mut shape = facts.shape.clone();
         let mut owners = vec![&object.seen.uid];
-        if let Shape::Sets { sets, .. } = &mut shape {
+        if let PodLayout::Sets { sets, .. } = &mut shape {
             owners.clear();
             for set in objects.children(ObjectKind::ReplicaSet, &object.seen.uid) {
                 owners.push(&set.seen.uid);
@@ -92,7 +92,7 @@ impl Store {
             all_pods: false,
             source: self.source(key, &config),
             drain: objects.drain(&key.drain_name()).map(|facts| facts.drain.clone()),
-            record: Record::default(),
+            record: History::default(),
             last_downscale: facts.last_downscale,
             claims: None,
             config,
@@ -125,7 +125,7 @@ pub fn pod(facts: &PodFacts, config: &Config) -> Pod {
 }
 
 /// The budgets that cover any of these pods.
-pub fn budgets(objects: &NamespaceCache, pods: &[&PodFacts]) -> Vec<Budget> {
+pub fn budgets(objects: &NamespaceCache, pods: &[&PodFacts]) -> Vec<DisruptionBudget> {
     if objects.all(ObjectKind::Budget).next().is_none() {
         return Vec::new();
     }
@@ -142,7 +142,7 @@ pub fn budgets(objects: &NamespaceCache, pods: &[&PodFacts]) -> Vec<Budget> {
             return None;
         }
         let closed = u32::try_from(closed.iter().filter(|labels| selector.matches(labels)).count()).unwrap_or(u32::MAX);
-        Some(Budget { name: object.seen.name.clone(), allowed: facts.allowed, closed, pods: names })
+        Some(DisruptionBudget { name: object.seen.name.clone(), allowed: facts.allowed, closed, pods: names })
     };
     objects.all(ObjectKind::Budget).filter_map(budget).collect()
 }

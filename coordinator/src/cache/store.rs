@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use drainwell_core::{Kind, Pod, Seen, Time};
+use drainwell_core::{Kind, ObjectVersion, Pod, Time};
 
 use super::WorkloadKey;
 use super::namespace::{Entry, Id, NamespaceCache, Origin};
@@ -95,7 +95,7 @@ impl Store {
     }
 
     /// The outcome of writing `/scale` on the workload as it was `before`.
-    pub fn scaled(&mut self, key: &WorkloadKey, before: &Seen, version: String, replicas: u32) {
+    pub fn scaled(&mut self, key: &WorkloadKey, before: &ObjectVersion, version: String, replicas: u32) {
         let class = ObjectKind::Workload(key.kind);
         let Some(mut object) =
             self.namespace(&key.namespace).get(class, &key.name).filter(|it| it.seen == *before).cloned()
@@ -158,7 +158,7 @@ impl Store {
 }
 
 /// Resource versions of one kind of object are numbers that only rise.
-pub(super) fn is_newer(this: &Seen, than: &Seen) -> bool {
+pub(super) fn is_newer(this: &ObjectVersion, than: &ObjectVersion) -> bool {
     this.uid == than.uid && (this.version.len(), &this.version) > (than.version.len(), &than.version)
 }
 

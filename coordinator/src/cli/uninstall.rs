@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use drainwell_core::{Kind, Pod, Shape};
+use drainwell_core::{Kind, Pod, PodLayout};
 use drainwell_protocol::keys;
 use kube::ResourceExt;
 
@@ -52,7 +52,7 @@ impl Survey {
                 }
             }
             Facts::Workload(facts) => {
-                let Shape::Ordinals(shape) = &facts.shape else { return };
+                let PodLayout::Ordinals(shape) = &facts.shape else { return };
                 for pod in pods.iter().filter(|pod| !shape.keeps(facts.replicas, pod)) {
                     let name = &pod.seen.name;
                     self.obstacles.push(format!("pod {namespace}/{name} is held: its StatefulSet wants it gone"));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drainwell_core::Seen;
+use drainwell_core::ObjectVersion;
 use http::{Method, Request, header};
 use kube::api::{ApiResource, ListParams};
 use kube::core::{DynamicResourceScope, Status};
@@ -116,7 +116,7 @@ impl ApiServer {
     }
 
     /// A merge patch that has no effect unless the object is still as `seen`.
-    pub async fn patch_seen(&self, path: &str, seen: &Seen, mut change: Value) -> Result<ApiObject, Error> {
+    pub async fn patch_seen(&self, path: &str, seen: &ObjectVersion, mut change: Value) -> Result<ApiObject, Error> {
         // A resource version is never reused under a name, so it pins the UID too.
         change["metadata"]["resourceVersion"] = json!(seen.version);
         change["metadata"]["uid"] = json!(seen.uid);
@@ -127,13 +127,13 @@ impl ApiServer {
         self.request(Method::PATCH, path, Some(change)).await
     }
 
-    pub async fn scale(&self, path: &str, seen: &Seen, replicas: u32) -> Result<ApiObject, Error> {
+    pub async fn scale(&self, path: &str, seen: &ObjectVersion, replicas: u32) -> Result<ApiObject, Error> {
         let metadata = json!({"name": seen.name, "uid": seen.uid, "resourceVersion": seen.version});
         let scale = json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": {"replicas": replicas}});
         self.request(Method::PUT, &format!("{path}/scale"), Some(scale)).await
     }
 
-    pub async fn delete(&self, path: &str, seen: &Seen) -> Result<ApiObject, Error> {
+    pub async fn delete(&self, path: &str, seen: &ObjectVersion) -> Result<ApiObject, Error> {
         let options = json!({"preconditions": {"uid": seen.uid, "resourceVersion": seen.version}});
         self.request(Method::DELETE, path, Some(options)).await
     }

@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
-use drainwell_core::application::{self, Url};
-use drainwell_core::config::grafana::Grafana;
+use drainwell_core::compat::CompatPolicy;
+use drainwell_core::compat::endpoints::{self, Url};
 use drainwell_protocol::status::{State, Status};
 use drainwell_protocol::token::{Action, Claims};
 use http::{Method, StatusCode};
@@ -17,7 +17,7 @@ pub(super) struct Application<'a> {
     pub clock: Clock,
     pub ip: IpAddr,
     pub namespace: &'a str,
-    pub endpoints: &'a Grafana,
+    pub endpoints: &'a CompatPolicy,
     pub claims: &'a Claims,
 }
 
@@ -33,20 +33,20 @@ impl Application<'_> {
 
     async fn prepare(&self) -> Result<Status, String> {
         let Some(delayed) = &self.endpoints.delayed else {
-            return Ok(application::in_state(self.claims, State::Draining));
+            return Ok(endpoints::in_state(self.claims, State::Draining));
         };
         let reply = self.request(Method::POST, delayed).await?;
         if !reply.code.is_success() {
             return Err(reply.text);
         }
         let body = serde_json::from_slice::<serde_json::Value>(&reply.body).unwrap_or_default();
-        application::draining(self.claims, body["timestamp"].as_u64().unwrap_or(0), self.clock.wall())
+        endpoints::draining(self.claims, body["timestamp"].as_u64().unwrap_or(0), self.clock.wall())
     }
 
     /// With no seal to rely on, the timestamp is read once more just before the pod is let go.
     async fn seal(&self) -> Answer {
         let status = self.prepare().await?;
-        if !application::may_seal(self.claims, &status) {
+        if !endpoints::may_seal(self.claims, &status) {
             return Ok((false, status));
         }
         if let Some(marker) = &self.endpoints.marker {
@@ -64,8 +64,8 @@ impl Application<'_> {
         if let Some(delayed) = self.endpoints.delayed.as_ref().filter(|_| refusal.is_none()) {
             refusal = Some(self.request(Method::DELETE, delayed).await?).filter(|reply| !reply.code.is_success());
         }
-        let Some(reply) = refusal else { return Ok((true, application::in_state(self.claims, State::Open))) };
-        let reopening = application::in_state(self.claims, State::Reopening);
+        let Some(reply) = refusal else { return Ok((true, endpoints::in_state(self.claims, State::Open))) };
+        let reopening = endpoints::in_state(self.claims, State::Reopening);
         Ok((false, Status { permanent: reply.is_unsupported(), problem: Some(reply.text), ..reopening }))
     }
 

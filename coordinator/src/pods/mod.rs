@@ -6,7 +6,7 @@ mod transport;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use drainwell_core::{Endpoint, Seen};
+use drainwell_core::{Endpoint, ObjectVersion};
 use drainwell_protocol::status::Status;
 use drainwell_protocol::token::{Action, Claims, Signer};
 use drainwell_protocol::{ADMIN_PORT, PREPARE_PATH, SEAL_PATH};
@@ -41,7 +41,7 @@ impl PodClient {
         self.signer.borrow().public_key()
     }
 
-    pub async fn call(&self, cache: &Cache, key: &WorkloadKey, pod: &Seen, claims: &Claims) -> Answer {
+    pub async fn call(&self, cache: &Cache, key: &WorkloadKey, pod: &ObjectVersion, claims: &Claims) -> Answer {
         let _permit = self.calls.acquire().await;
         let (ip, endpoints) = {
             let store = cache.lock();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use drainwell_core::config::grafana::LAST_DOWNSCALE;
-use drainwell_core::{Claims, Edit, Seen, Step};
+use drainwell_core::compat::LAST_DOWNSCALE;
+use drainwell_core::{DrainEdit, ObjectVersion, Step, VolumeClaims};
 use drainwell_protocol::keys;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -28,7 +28,7 @@ pub enum Outcome {
     /// It worked, but the cache will know only once a watch says so.
     Unseen,
     Answer(Answer),
-    Claims(Claims),
+    Claims(VolumeClaims),
 }
 
 impl Executor {
@@ -94,13 +94,19 @@ impl Executor {
         }
     }
 
-    async fn edit(&self, key: &WorkloadKey, owner: &str, drain: &Seen, edit: Edit) -> Result<Outcome, Error> {
+    async fn edit(
+        &self,
+        key: &WorkloadKey,
+        owner: &str,
+        drain: &ObjectVersion,
+        edit: DrainEdit,
+    ) -> Result<Outcome, Error> {
         let (part, patch) = match edit {
-            Edit::Cancelled(cancelled) => ("", json!({"spec": {"cancelled": cancelled}})),
-            Edit::Replicas(replicas) => ("", json!({"spec": {"replicas": replicas}})),
-            Edit::TurnUntil(until) => ("/status", json!({"status": {"turnUntil": clock::format(until)}})),
-            Edit::Adopt => ("", json!({"metadata": {"ownerReferences": [owner_reference(key, owner)]}})),
-            Edit::Delete => return self.api.delete(&key.drain_path(), drain).await.map(|_| Outcome::Unseen),
+            DrainEdit::Cancelled(cancelled) => ("", json!({"spec": {"cancelled": cancelled}})),
+            DrainEdit::Replicas(replicas) => ("", json!({"spec": {"replicas": replicas}})),
+            DrainEdit::TurnUntil(until) => ("/status", json!({"status": {"turnUntil": clock::format(until)}})),
+            DrainEdit::Adopt => ("", json!({"metadata": {"ownerReferences": [owner_reference(key, owner)]}})),
+            DrainEdit::Delete => return self.api.delete(&key.drain_path(), drain).await.map(|_| Outcome::Unseen),
         };
         self.patch(&key.namespace, ObjectKind::Drain, drain, part, patch).await
     }
@@ -123,7 +129,7 @@ impl Executor {
         &self,
         namespace: &str,
         class: ObjectKind,
-        seen: &Seen,
+        seen: &ObjectVersion,
         part: &str,
         patch: Value,
     ) -> Result<Outcome, Error> {

@@ -1,6 +1,6 @@
 //! Writes marks as a pod's label and annotations. `cache::read::pod` is the way back.
 
-use drainwell_core::{Cause, Ingest, Marks, Release, Time};
+use drainwell_core::{Cause, DrainAnnotations, Ingest, Release, Time};
 use drainwell_protocol::keys;
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use crate::cache::read::pod::{DELETION_COST, LEAVING_COST, PodFacts};
 use crate::clock;
 
 /// A merge patch, in which `null` removes a key.
-pub(super) fn patch(facts: &PodFacts, marks: &Marks, now: Time) -> Value {
+pub(super) fn patch(facts: &PodFacts, marks: &DrainAnnotations, now: Time) -> Value {
     let mut annotations = json!({
         keys::EPOCH: (marks.epoch > 0).then(|| marks.epoch.to_string()),
         keys::PREPARED_AT: marks.prepared_at.map(|seconds| clock::format(Time::from_secs(seconds))),
@@ -34,7 +34,7 @@ mod tests {
     use crate::cache::read;
 
     /// Applies the patch as the API server would, and reads the pod back.
-    fn write(pod: &mut Value, marks: &Marks) -> PodFacts {
+    fn write(pod: &mut Value, marks: &DrainAnnotations) -> PodFacts {
         let facts = |pod: &Value| read::pod::facts(&serde_json::from_value(pod.clone()).unwrap());
         let patch = patch(&facts(pod), marks, Time(0));
         json_patch::merge(pod, &patch);
@@ -46,8 +46,8 @@ mod tests {
         json!({"metadata": {"name": "a-b", "ownerReferences": [owner], "annotations": {DELETION_COST: "7"}}})
     }
 
-    fn released() -> Marks {
-        Marks {
+    fn released() -> DrainAnnotations {
+        DrainAnnotations {
             ingest: Some(Ingest::Closed),
             epoch: 3,
             prepared_at: Some(1_700_000_000),
@@ -68,7 +68,7 @@ mod tests {
         let mut pod = pod();
         write(&mut pod, &released());
         assert_eq!(pod["metadata"]["annotations"][DELETION_COST], i32::MIN.to_string());
-        write(&mut pod, &Marks { ingest: Some(Ingest::Open), epoch: 4, ..Marks::default() });
+        write(&mut pod, &DrainAnnotations { ingest: Some(Ingest::Open), epoch: 4, ..DrainAnnotations::default() });
         assert_eq!(pod["metadata"]["annotations"], json!({keys::EPOCH: "4", DELETION_COST: "7"}));
     }
 }

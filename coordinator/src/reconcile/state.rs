@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use drainwell_core::{Claims, Contact, Record, Time, Workload};
+use drainwell_core::{History, LastCall, Time, VolumeClaims, Workload};
 
 use super::Executor;
 use crate::cache::WorkloadKey;
@@ -17,11 +17,11 @@ use crate::drain::DrainStatus;
 pub(super) struct WorkloadState {
     /// The workload's.
     pub uid: String,
-    pub record: Record,
+    pub record: History,
     /// By pod UID.
-    pub contacts: HashMap<String, Contact>,
+    pub contacts: HashMap<String, LastCall>,
     /// With the [`claims_basis`] from before they were read.
-    pub claims: Option<(u64, Claims)>,
+    pub claims: Option<(u64, VolumeClaims)>,
     /// The UIDs of the pods that the last plan had waiting for a drain.
     pub undrained: Vec<String>,
     pub status_written: Time,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use drainwell_core::{Seen, Step, Time, backoff};
+use drainwell_core::{ObjectVersion, Step, Time, backoff};
 
 use crate::cache::WorkloadKey;
 use crate::k8s::Error;
@@ -31,7 +31,7 @@ pub(super) enum StepTarget {
 
 impl StepTarget {
     /// The step's target, and the object that it assumes.
-    pub fn of<'a>(step: &'a Step, key: &WorkloadKey, first: &WorkloadKey) -> (Self, Option<&'a Seen>) {
+    pub fn of<'a>(step: &'a Step, key: &WorkloadKey, first: &WorkloadKey) -> (Self, Option<&'a ObjectVersion>) {
         match step {
             Step::Mark { pod, .. } | Step::Call { pod, .. } | Step::Rekey { pod } | Step::Delete { pod } => {
                 (Self::Pod(pod.uid.clone()), Some(pod))
@@ -53,7 +53,7 @@ struct State {
     failures: u32,
     retry_at: Time,
     /// What the last step assumed. A step that assumes something newer need not wait out a conflict.
-    assumed: Option<Seen>,
+    assumed: Option<ObjectVersion>,
     error: Option<String>,
 }
 
@@ -66,7 +66,13 @@ impl StepTracker {
     }
 
     /// Whether a step could start on this target now. If the target only backs off, the end of that is added to `wakes`.
-    pub fn is_free(&self, target: &StepTarget, assumes: Option<&Seen>, now: Time, wakes: &mut Vec<Time>) -> bool {
+    pub fn is_free(
+        &self,
+        target: &StepTarget,
+        assumes: Option<&ObjectVersion>,
+        now: Time,
+        wakes: &mut Vec<Time>,
+    ) -> bool {
         let Some(state) = self.0.get(target) else { return true };
         let backs_off = now < state.retry_at && (state.error.is_some() || state.assumed.as_ref() == assumes);
         if backs_off && !state.busy {
@@ -76,7 +82,13 @@ impl StepTracker {
     }
 
     /// Takes the target if it is free.
-    pub fn try_enter(&mut self, target: &StepTarget, assumes: Option<&Seen>, now: Time, wakes: &mut Vec<Time>) -> bool {
+    pub fn try_enter(
+        &mut self,
+        target: &StepTarget,
+        assumes: Option<&ObjectVersion>,
+        now: Time,
+        wakes: &mut Vec<Time>,
+    ) -> bool {
         let is_free = self.is_free(target, assumes, now, wakes);
         if is_free {
             let state = self.0.entry(target.clone()).or_default();
@@ -125,8 +137,8 @@ impl StepTracker {
 mod tests {
     use super::*;
 
-    fn version(version: u32) -> Seen {
-        Seen { version: version.to_string(), ..Seen::default() }
+    fn version(version: u32) -> ObjectVersion {
+        ObjectVersion { version: version.to_string(), ..ObjectVersion::default() }
     }
 
     #[test]

@@ -7,7 +7,7 @@ mod metrics;
 use std::sync::Arc;
 
 use drainwell_core::verdict::{self, Exit};
-use drainwell_core::{Change, Edit, Phase, Pod, Release, Seen, Step, Workload};
+use drainwell_core::{Change, DrainEdit, ObjectVersion, Phase, Pod, Release, Step, Workload};
 use prometheus::Registry;
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -133,7 +133,7 @@ impl Reporter {
         &self,
 
         subject: &Subject,
-        drain: &Seen,
+        drain: &ObjectVersion,
         old: &DrainStatus,
         new: &DrainStatus,
     ) -> Result<(), Error> {
@@ -180,7 +180,7 @@ fn announce(step: &Step) -> Option<Note> {
         Step::Disown { claim, .. } => {
             return Some(Note::normal("ClaimKept", format!("claim {} no longer goes with its pod", claim.name)));
         }
-        Step::EditDrain { edit: Edit::Cancelled(true), .. } => {
+        Step::EditDrain { edit: DrainEdit::Cancelled(true), .. } => {
             return Some(Note::normal("CancelledByHand", "a draining pod's sidecar was reopened by hand".to_owned()));
         }
         _ => return None,

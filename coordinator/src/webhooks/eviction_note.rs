@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use drainwell_core::{Seen, Time};
+use drainwell_core::{ObjectVersion, Time};
 use drainwell_protocol::keys;
 use serde_json::json;
 
@@ -16,7 +16,7 @@ pub struct EvictionNotes(Arc<Mutex<HashSet<String>>>);
 
 pub(super) struct Note {
     pub namespace: String,
-    pub pod: Seen,
+    pub pod: ObjectVersion,
     pub at: Time,
     /// The note fails if the pod has changed in any way.
     pub only_if_unchanged: bool,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use drainwell_core::verdict::{self, Gate, Owner};
+use drainwell_core::verdict::{self, Deletion, Owner};
 use kube::core::admission::AdmissionRequest;
 use tokio::time::Instant;
 
@@ -20,20 +20,20 @@ const TIME_LIMIT: Duration = Duration::from_secs(7);
 
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
     let why = match until(Instant::now() + TIME_LIMIT, decide(context, request)).await {
-        Ok(Gate::Pass) => return Verdict::default(),
-        Ok(Gate::Refuse(why)) => why,
-        Ok(Gate::ReadLive) => format!("pod {} is kept: the request does not show the pod", request.name),
+        Ok(Deletion::Pass) => return Verdict::default(),
+        Ok(Deletion::Refuse(why)) => why,
+        Ok(Deletion::ReadLive) => format!("pod {} is kept: the request does not show the pod", request.name),
         Err(error) => format!("pod {} is kept until its workload can be read: {error}", request.name),
     };
     // A 429 would tie the controller's worker up in client-side retries.
     Verdict::refuse(StatusCode::FORBIDDEN, why)
 }
 
-async fn decide(context: &Context, request: &Request) -> Result<Gate, Error> {
+async fn decide(context: &Context, request: &Request) -> Result<Deletion, Error> {
     let namespace = request.namespace.as_deref().unwrap_or_default();
     let object = request.old_object.as_ref().map(read::pod);
     let Some((object, facts)) = object.as_ref().and_then(|object| Some((object, object.pod()?))) else {
-        return Ok(Gate::ReadLive);
+        return Ok(Deletion::ReadLive);
     };
     let ask = |found: Found, live| match found {
         Found::Workload(_, workload) => verdict::gate(&facts.pod, Owner::Workload(&workload), live),
@@ -41,11 +41,11 @@ async fn decide(context: &Context, request: &Request) -> Result<Gate, Error> {
         Found::Absent => verdict::gate(&facts.pod, Owner::Absent, live),
     };
     // A released pod passes whoever owns it, so a wave of deletions needs no snapshots.
-    if ask(Found::Absent, false) == Gate::Pass {
-        return Ok(Gate::Pass);
+    if ask(Found::Absent, false) == Deletion::Pass {
+        return Ok(Deletion::Pass);
     }
     match ask(cached_owner(context, namespace, object), false) {
-        Gate::ReadLive => Ok(ask(live_owner(context, namespace, object).await?, true)),
+        Deletion::ReadLive => Ok(ask(live_owner(context, namespace, object).await?, true)),
         gate => Ok(gate),
     }
 }

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use drainwell_core::config::{DirectScale, grafana};
+use drainwell_core::compat;
+use drainwell_core::config::DirectScale;
 use drainwell_core::keys::Meta;
 use drainwell_core::verdict::{self, Lowering};
-use drainwell_core::{Contact, Endpoint, Workload};
+use drainwell_core::{Endpoint, LastCall, Workload};
 use drainwell_protocol::token::{Action, Claims};
 use futures::future::join_all;
 use kube::ResourceExt;
@@ -51,7 +52,7 @@ async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> 
     };
     let (before, after) = (request.old_object.as_ref().map_or(0, size), size(new));
     if after < before && forbids_downscale(context, request, class, is_scale).await? {
-        let why = format!("{} has the label {}, which forbids a scale-down", request.name, grafana::NO_DOWNSCALE);
+        let why = format!("{} has the label {}, which forbids a scale-down", request.name, compat::NO_DOWNSCALE);
         return Ok(Verdict::refuse(StatusCode::FORBIDDEN, why));
     }
     let ObjectKind::Workload(kind) = class else { return Ok(Verdict::default()) };
@@ -108,7 +109,7 @@ async fn forbids_downscale(
             cached.ok_or(error)?.description.workload.labels.clone()
         }
     };
-    Ok(grafana::forbids_downscale(&Meta { labels, ..Meta::default() }))
+    Ok(compat::forbids_downscale(&Meta { labels, ..Meta::default() }))
 }
 
 /// Only a sidecar knows how long it has been closed, and one that was prepared by hand has told nobody.
@@ -127,7 +128,7 @@ async fn ask_sidecars(context: &Context, key: &WorkloadKey, workload: &mut Workl
         };
         let call = context.pods.call(&context.cache, key, &pod.seen, &claims);
         let answer = tokio::time::timeout(ASK_LIMIT, call).await.ok();
-        pod.contact = answer.map(|answer| Contact::after(None, Action::Status, 0, answer, context.clock.now()));
+        pod.contact = answer.map(|answer| LastCall::after(None, Action::Status, 0, answer, context.clock.now()));
     }))
     .await;
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use drainwell_core::compat;
 use drainwell_core::config::services::{self, Service};
-use drainwell_core::config::{Description, Strategy, grafana};
+use drainwell_core::config::{Description, Strategy};
 use drainwell_core::keys::{self, Meta};
-use drainwell_core::{Argo, Config, Kind, Ordinals, Shape, Time};
+use drainwell_core::{Config, Kind, PodLayout, Rollout, StatefulSet, Time};
 use drainwell_protocol::settings::ContainerPort;
 use kube::api::ObjectMeta;
 use kube::core::Selector;
@@ -35,7 +36,7 @@ pub struct WorkloadFacts {
     pub observed: bool,
     pub deleting: bool,
     /// Without its ReplicaSets.
-    pub shape: Shape,
+    pub shape: PodLayout,
     /// The Deployment that a Rollout takes its template from, and the generation of it that Argo has seen.
     pub template_from: Option<(String, Option<i64>)>,
     pub last_downscale: Option<Time>,
@@ -67,12 +68,12 @@ impl<'a> Manifest<'a> {
             observed: integer(&self.status["observedGeneration"]) == Some(generation),
             deleting: self.metadata.deletion_timestamp.is_some(),
             shape: match kind {
-                Kind::StatefulSet => Shape::Ordinals(self.ordinals()),
-                Kind::Deployment => Shape::Sets { sets: Vec::new(), argo: None },
-                Kind::Rollout => Shape::Sets { sets: Vec::new(), argo: Some(self.argo()) },
+                Kind::StatefulSet => PodLayout::Ordinals(self.ordinals()),
+                Kind::Deployment => PodLayout::Sets { sets: Vec::new(), argo: None },
+                Kind::Rollout => PodLayout::Sets { sets: Vec::new(), argo: Some(self.argo()) },
             },
             template_from: template_from.map(|name| (name, integer(&self.status["workloadObservedGeneration"]))),
-            last_downscale: annotation(grafana::LAST_DOWNSCALE).and_then(|text| clock::parse(text)),
+            last_downscale: annotation(compat::LAST_DOWNSCALE).and_then(|text| clock::parse(text)),
             selector: self.selector,
         }
     }
@@ -118,10 +119,10 @@ impl<'a> Manifest<'a> {
         templates.map(|template| text(&template["metadata"]["name"])).collect()
     }
 
-    fn ordinals(&self) -> Ordinals {
+    fn ordinals(&self) -> StatefulSet {
         let claim_templates = self.claim_templates();
         let partition = number(&self.spec["updateStrategy"]["rollingUpdate"]["partition"]);
-        Ordinals {
+        StatefulSet {
             start: number(&self.spec["ordinals"]["start"]),
             ordered: self.spec["podManagementPolicy"] != "Parallel",
             partition: (self.strategy() != Strategy::OnDelete).then_some(partition),
@@ -133,8 +134,8 @@ impl<'a> Manifest<'a> {
         }
     }
 
-    fn argo(&self) -> Argo {
-        Argo {
+    fn argo(&self) -> Rollout {
+        Rollout {
             stable_hash: text(&self.status["stableRS"]),
             current_hash: text(&self.status["currentPodHash"]),
             active_hash: self.status["blueGreen"]["activeSelector"].as_str().map(str::to_owned),
@@ -156,7 +157,7 @@ pub fn review<'a>(description: &Description, grafana: bool, services: impl IntoI
 }
 
 fn relevant(map: Option<&BTreeMap<String, String>>) -> BTreeMap<String, String> {
-    let entries = map.into_iter().flatten().filter(|(key, _)| keys::is_ours(key) || grafana::may_be_theirs(key));
+    let entries = map.into_iter().flatten().filter(|(key, _)| keys::is_ours(key) || compat::may_be_theirs(key));
     entries.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 

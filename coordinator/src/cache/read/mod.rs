@@ -5,7 +5,7 @@ pub mod pod;
 pub mod related;
 pub mod selector;
 
-use drainwell_core::{Seen, Set, Time};
+use drainwell_core::{ObjectVersion, ReplicaSet, Time};
 use kube::api::ObjectMeta;
 use serde::Deserialize;
 use serde_json::Value;
@@ -18,7 +18,7 @@ use crate::k8s::{ApiObject, ObjectKind};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
-    pub seen: Seen,
+    pub seen: ObjectVersion,
     pub controller: Option<Controller>,
     pub facts: Facts,
 }
@@ -44,7 +44,7 @@ pub struct Controller {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Facts {
     Workload(Box<WorkloadFacts>),
-    ReplicaSet(Set),
+    ReplicaSet(ReplicaSet),
     Pod(Box<PodFacts>),
     Drain(Box<DrainFacts>),
     Service(drainwell_core::config::services::Service),
@@ -75,9 +75,9 @@ pub fn pod(object: &PodObject) -> Object {
     Object { seen: seen(&object.metadata), controller: controller(&object.metadata), facts }
 }
 
-pub fn seen(metadata: &ObjectMeta) -> Seen {
+pub fn seen(metadata: &ObjectMeta) -> ObjectVersion {
     let text = |field: &Option<String>| field.clone().unwrap_or_default();
-    Seen { name: text(&metadata.name), uid: text(&metadata.uid), version: text(&metadata.resource_version) }
+    ObjectVersion { name: text(&metadata.name), uid: text(&metadata.uid), version: text(&metadata.resource_version) }
 }
 
 pub fn controller(metadata: &ObjectMeta) -> Option<Controller> {

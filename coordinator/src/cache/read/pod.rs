@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use drainwell_core::{Cause, Endpoint, Ingest, Life, Marks, Pod, Release};
+use drainwell_core::{Cause, DrainAnnotations, Endpoint, Ingest, Lifecycle, Pod, Release};
 use drainwell_protocol::{CONTAINER, keys};
 use k8s_openapi::api::core::v1::PersistentVolumeClaimVolumeSource;
 use kube::ResourceExt;
@@ -143,21 +143,21 @@ pub fn is_leaving_cost(cost: &str) -> bool {
     cost.parse().is_ok_and(|cost: i32| cost <= LEAVING_COST)
 }
 
-fn life(object: &PodObject) -> Life {
+fn life(object: &PodObject) -> Lifecycle {
     if object.metadata.deletion_timestamp.is_some() {
-        Life::Terminating
+        Lifecycle::Terminating
     } else if matches!(object.status.phase.as_str(), "Failed" | "Succeeded") {
-        Life::Finished
+        Lifecycle::Finished
     } else if object.spec.node_name.is_empty() {
-        Life::Unscheduled
+        Lifecycle::Unscheduled
     } else {
-        Life::Scheduled
+        Lifecycle::Scheduled
     }
 }
 
-fn marks(object: &PodObject) -> Marks {
+fn marks(object: &PodObject) -> DrainAnnotations {
     let annotation = |key: &str| object.annotations().get(key).map(String::as_str);
-    Marks {
+    DrainAnnotations {
         ingest: object.labels().get(keys::INGEST).and_then(|text| Ingest::parse(text)),
         epoch: annotation(keys::EPOCH).and_then(|text| text.parse().ok()).unwrap_or(0),
         prepared_at: annotation(keys::PREPARED_AT).and_then(clock::parse).map(|time| time.0 / 1000),

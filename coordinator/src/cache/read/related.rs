@@ -1,7 +1,7 @@
 //! Reads the objects around a workload: ReplicaSets, Drains, Services, budgets, claims and scales.
 
 use drainwell_core::config::services::{Service, Target};
-use drainwell_core::{Claim, Drain, Record, Scale, Set};
+use drainwell_core::{Drain, History, ReplicaSet, Scale, VolumeClaim};
 use kube::ResourceExt;
 use kube::core::Selector;
 use serde_json::Value;
@@ -28,9 +28,9 @@ fn is_observed(object: &ApiObject) -> bool {
     object.status["observedGeneration"].as_i64() >= object.metadata.generation
 }
 
-pub fn set(object: &ApiObject) -> Set {
+pub fn set(object: &ApiObject) -> ReplicaSet {
     let revision = object.annotations().get("deployment.kubernetes.io/revision");
-    Set {
+    ReplicaSet {
         name: object.name_any(),
         hash: object.labels().get("rollouts-pod-template-hash").cloned().unwrap_or_default(),
         revision: revision.and_then(|revision| revision.parse().ok()).unwrap_or(0),
@@ -52,8 +52,8 @@ pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
 }
 
 /// What the last leader remembered.
-pub fn record(status: &DrainStatus) -> Record {
-    Record {
+pub fn record(status: &DrainStatus) -> History {
+    History {
         wanted: None,
         applied: status.applied.map(i32::unsigned_abs),
         holds: status.applied_holds,
@@ -84,8 +84,8 @@ pub fn budget(object: &ApiObject) -> Result<BudgetFacts, serde_json::Error> {
     Ok(BudgetFacts { selector, allowed })
 }
 
-pub fn claim(object: &ApiObject) -> Claim {
-    Claim {
+pub fn claim(object: &ApiObject) -> VolumeClaim {
+    VolumeClaim {
         seen: seen(&object.metadata),
         created: created(&object.metadata),
         bound: object.spec["volumeName"].as_str().is_some_and(|volume| !volume.is_empty()),

@@ -1,7 +1,7 @@
 //! One object of the input. Unlike what the coordinator gets, it has not been through the API server's validation.
 
 use drainwell_core::Kind;
-use drainwell_core::config::grafana::may_be_theirs;
+use drainwell_core::compat::may_be_theirs;
 use drainwell_core::keys::is_ours;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
 use serde_json::Value;

@@ -59,7 +59,7 @@ fn steps(config: &Config) -> Vec<String> {
     if !policy.drains(Cause::ScaleDown) {
         return vec!["is deleted at once: scale-downs are not drained".to_owned()];
     }
-    let call = |url: &drainwell_core::application::Url| format!("is sent POST :{}{}", url.port, url.path);
+    let call = |url: &drainwell_core::compat::endpoints::Url| format!("is sent POST :{}{}", url.port, url.path);
     let mut steps: Vec<_> = policy.grafana.delayed.iter().filter(|_| policy.grafana.direct).map(call).collect();
     let mut wait = format!("is kept for {}", format(policy.delay));
     let mut last: Vec<_> = policy.grafana.marker.iter().map(call).collect();

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use drainwell_core::config::Description;
 use drainwell_core::config::services::Service;
-use drainwell_core::config::{Description, rollout};
 use drainwell_core::keys::is_ours;
+use drainwell_core::workloads::rollout;
 use drainwell_core::{Config, Kind, Size};
 use drainwell_protocol::keys;
 use serde_json::Value;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drainwell_core::{Contact, Plan, Step, Time, Workload, plan};
+use drainwell_core::{LastCall, Plan, Step, Time, Workload, plan};
 use drainwell_protocol::token::Signer;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -221,7 +221,7 @@ impl Leader {
             match (step, result) {
                 (Some(Step::Call { pod, claims }), Ok(Outcome::Answer(answer))) => {
                     let contact =
-                        Contact::after(state.contacts.get(&pod.uid), claims.action, claims.epoch, answer, now);
+                        LastCall::after(state.contacts.get(&pod.uid), claims.action, claims.epoch, answer, now);
                     state.contacts.insert(pod.uid, contact);
                 }
                 (_, Ok(Outcome::Claims(claims))) => state.claims = Some((claims_basis, claims)),
