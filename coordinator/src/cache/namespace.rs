@@ -46,6 +46,11 @@ impl NamespaceCache {
         self.entry(class, name).map(|entry| &entry.object)
     }
 
+    /// The object's controller must be left as it is.
+    pub(super) fn get_mut(&mut self, class: ObjectKind, name: &str) -> Option<&mut Object> {
+        Some(&mut self.entries.get_mut(&class)?.get_mut(name)?.object)
+    }
+
     pub(super) fn entry(&self, class: ObjectKind, name: &str) -> Option<&Entry> {
         self.entries.get(&class)?.get(name)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drainwell_core::config::services;
-use drainwell_core::{Config, DisruptionBudget, Endpoint, History, Ingest, Pod, PodLayout, Scale, Workload};
+use drainwell_core::{Config, DisruptionBudget, Endpoint, History, Ingest, Pod, PodLayout, Scale, Time, Workload};
 use drainwell_protocol::keys;
 use kube::core::{Expression, SelectorExt};
 
@@ -69,7 +69,8 @@ impl Store {
         }
         let pods: Vec<_> =
             owners.iter().flat_map(|uid| objects.children(ObjectKind::Pod, uid)).filter_map(Object::pod).collect();
-        let is_evicted = pods.iter().any(|facts| facts.pod.eviction_until(self.clock.now()).is_some());
+        let now = self.clock.now();
+        let is_evicted = pods.iter().any(|facts| facts.pod.eviction_until(now).is_some());
         let (problems, mut warnings) = config.settings.as_ref().map_or_else(Default::default, |settings| {
             services::bypasses(&template.unwrap_or(facts).description, settings, objects.services())
         });
@@ -87,8 +88,8 @@ impl Store {
             observed: facts.observed && template_seen,
             problems,
             shape,
-            budgets: if is_evicted { budgets(objects, &pods) } else { Vec::new() },
-            pods: pods.into_iter().map(|facts| pod(facts, &config)).collect(),
+            budgets: if is_evicted { budgets(objects, &pods, now) } else { Vec::new() },
+            pods: pods.into_iter().map(|facts| pod(facts, &config, now)).collect(),
             all_pods: false,
             source: self.source(key, &config),
             drain: objects.drain(&key.drain_name()).map(|facts| facts.drain.clone()),
@@ -119,19 +120,23 @@ impl Store {
     }
 }
 
-pub fn pod(facts: &PodFacts, config: &Config) -> Pod {
+fn pod(facts: &PodFacts, config: &Config, now: Time) -> Pod {
     let is_direct = config.policy.grafana.direct && facts.pod.endpoint == Endpoint::Missing;
-    Pod { endpoint: if is_direct { Endpoint::Application } else { facts.pod.endpoint }, ..facts.pod.clone() }
+    Pod {
+        endpoint: if is_direct { Endpoint::Application } else { facts.pod.endpoint },
+        close_in_flight: facts.has_close_in_flight(now),
+        ..facts.pod.clone()
+    }
 }
 
 /// The budgets that cover any of these pods.
-pub fn budgets(objects: &NamespaceCache, pods: &[&PodFacts]) -> Vec<DisruptionBudget> {
+pub fn budgets(objects: &NamespaceCache, pods: &[&PodFacts], now: Time) -> Vec<DisruptionBudget> {
     if objects.all(ObjectKind::Budget).next().is_none() {
         return Vec::new();
     }
     let ours: Vec<_> = pods.iter().map(|facts| (&facts.pod.seen.name, facts.labels.to_map())).collect();
     let all = objects.all(ObjectKind::Pod).filter_map(Object::pod);
-    let closed = all.filter(|facts| facts.pod.is_ready() && !facts.pod.is_open());
+    let closed = all.filter(|facts| facts.pod.is_ready() && (!facts.pod.is_open() || facts.has_close_in_flight(now)));
     let closed: Vec<_> = closed.map(|facts| facts.labels.to_map()).collect();
     let budget = |object: &Object| {
         let Facts::Budget(facts) = &object.facts else { return None };

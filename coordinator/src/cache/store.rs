@@ -109,6 +109,17 @@ impl Store {
         self.refresh(&key.namespace, class, object);
     }
 
+    /// Notes that a write which closes the pod has been sent. It is conditional, so any newer version of the pod
+    /// shows what came of it, and ends the note.
+    pub fn expect_close(&mut self, namespace: &str, pod: &ObjectVersion, until: Time) {
+        let cached = self.namespaces.get_mut(namespace).and_then(|objects| objects.get_mut(ObjectKind::Pod, &pod.name));
+        if let Some(Object { facts: Facts::Pod(facts), .. }) = cached.filter(|cached| cached.seen == *pod)
+            && facts.pod.is_open()
+        {
+            facts.closing_until = Some(until);
+        }
+    }
+
     /// An object has left a watch. If another watch has taken it over meanwhile, it stays.
     pub fn remove(&mut self, namespace: &str, class: ObjectKind, name: &str, reflector: u64) {
         if self.namespace(namespace).entry(class, name).is_some_and(|entry| entry.origin.reflector == reflector) {
@@ -132,6 +143,7 @@ impl Store {
         let old = objects.get(class, name);
         if let Some(entry) = &mut entry {
             time_eviction(old, &mut entry.object, self.clock.now());
+            keep_expected_close(old, &mut entry.object);
         }
         let new = entry.as_ref().map(|entry| &entry.object);
         if let Some((owner, pod)) = old.and_then(|old| exit(objects, old, new)) {
@@ -172,6 +184,15 @@ fn time_eviction(old: Option<&Object>, new: &mut Object, now: Time) {
         // Only the note itself says how old it is.
         None => new.pod.eviction_seen.map(|noted| noted.min(now)),
     };
+}
+
+/// A new list delivers the same version again, which says nothing of a write in flight.
+fn keep_expected_close(old: Option<&Object>, new: &mut Object) {
+    if let (Some(old), Facts::Pod(facts)) =
+        (old.filter(|old| old.seen == new.seen).and_then(Object::pod), &mut new.facts)
+    {
+        facts.closing_until = old.closing_until;
+    }
 }
 
 fn id(workload: &Object) -> Option<Id> {

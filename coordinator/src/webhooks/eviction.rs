@@ -98,7 +98,7 @@ async fn read_live(context: &Context, namespace: &str, name: &str) -> Result<Opt
 
 fn judge(context: &Context, key: &WorkloadKey, mut workload: Workload, pod: &PodFacts, now: Time) -> Eviction {
     let store = context.cache.lock();
-    workload.budgets = snapshot::budgets(store.namespace(&key.namespace), &[pod]);
+    workload.budgets = snapshot::budgets(store.namespace(&key.namespace), &[pod], now);
     let group: Vec<_> = store.group(key).iter().filter_map(|zone| Some(store.snapshot(zone)?.workload)).collect();
     drop(store);
     verdict::eviction(&pod.pod, &workload, &group, now)

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use drainwell_core::{Cause, DrainAnnotations, Endpoint, Ingest, Lifecycle, Pod, Release};
+use drainwell_core::{Cause, DrainAnnotations, Endpoint, Ingest, Lifecycle, Pod, Release, Time};
 use drainwell_protocol::{CONTAINER, keys};
 use k8s_openapi::api::core::v1::PersistentVolumeClaimVolumeSource;
 use kube::ResourceExt;
@@ -90,6 +90,14 @@ pub struct PodFacts {
     pub eviction_note: Option<String>,
     /// The deletion cost that it had before Drainwell wrote one.
     pub own_cost: Option<String>,
+    /// Until then, a write that closes this very version of the pod may still take effect.
+    pub closing_until: Option<Time>,
+}
+
+impl PodFacts {
+    pub fn has_close_in_flight(&self, now: Time) -> bool {
+        self.closing_until.is_some_and(|until| now < until)
+    }
 }
 
 pub fn facts(object: &PodObject) -> PodFacts {
@@ -135,6 +143,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         public_key: annotation(keys::PUBLIC_KEY).cloned(),
         eviction_note: eviction_note.cloned(),
         own_cost: own_cost.cloned(),
+        closing_until: None,
     }
 }
 

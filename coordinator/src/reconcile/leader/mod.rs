@@ -22,6 +22,10 @@ use crate::k8s::Error;
 use crate::status::{Reporter, StepResult, Subject, drain_status};
 
 const TIDY: Duration = Duration::from_secs(60);
+/// A write that got no answer may take effect until the API server gives up on it, a minute after it arrived.
+const WRITE_MAY_LAND: Duration = Duration::from_secs(70);
+/// How often a workload is planned while the fate of such a write is unknown.
+const RECHECK: Duration = Duration::from_secs(5);
 
 pub(super) struct Leader {
     executor: Arc<Executor>,
@@ -189,6 +193,7 @@ impl Leader {
         if !self.tracker.try_enter(&target, assumes, self.now(), wakes) {
             return;
         }
+        self.count_if_closing(&subject.key, step);
         let (executor, subject, step, owner) =
             (self.executor.clone(), subject.clone(), step.clone(), workload.seen.uid.clone());
         let claims_basis = if matches!(step, Step::ReadClaims { .. }) { claims_basis(workload) } else { 0 };
@@ -198,8 +203,20 @@ impl Leader {
         });
     }
 
+    /// From now on the limits count the pod as closed. Otherwise the next plan could close another in its place.
+    fn count_if_closing(&self, key: &WorkloadKey, step: &Step) {
+        if let Step::Mark { pod, marks, .. } = step
+            && marks.is_leaving()
+        {
+            self.executor.cache.lock().expect_close(&key.namespace, pod, self.now() + WRITE_MAY_LAND);
+        }
+    }
+
     /// Remembers the plan, and sets the timer for the next.
     fn conclude(&mut self, key: &WorkloadKey, workload: &Workload, plan: Plan, wakes: &mut Vec<Time>) {
+        if workload.pods.iter().any(|pod| pod.close_in_flight) {
+            wakes.push(self.now() + RECHECK);
+        }
         let Some(state) = self.states.get_mut(key) else { return };
         state.record = plan.record;
         state.undrained = drain_status::undrained(&plan.report, &workload.config.policy);
@@ -217,6 +234,10 @@ impl Leader {
         let is_live = matches!(target, StepTarget::LiveRead(_)) && result.is_ok();
         self.tracker.leave(target, result.as_ref().map(|outcome| !matches!(outcome, Outcome::Unseen)), now);
         self.reporter.step(&subject, step.as_ref(), &summarize(&result));
+        if let (Some(step), Err(_)) = (&step, &result) {
+            // The step may have waited long for its turn, so the time counts from here.
+            self.count_if_closing(&subject.key, step);
+        }
         if let Some(state) = self.states.get_mut(&subject.key) {
             match (step, result) {
                 (Some(Step::Call { pod, claims }), Ok(Outcome::Answer(answer))) => {

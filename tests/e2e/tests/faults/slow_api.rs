@@ -53,3 +53,28 @@ fn local_an_eviction_is_refused_and_starts_the_drain_when_writes_outlast_the_web
     wait("the pod to close", || pod.reread().is_closed());
     assert!(!pod.reread().is_terminating());
 }
+
+#[test]
+fn local_a_second_eviction_closes_no_pod_while_the_first_close_is_in_flight() {
+    let t = Test::new();
+    // Whichever pod the planner prefers, in one of the two it is asked for second.
+    let apps = ["a", "b"].map(|name| t.start(&Workload::stateful_set(name, 2).policy("delay", "1h")));
+    let pods = [apps[0].pod(0), apps[1].pod(1), apps[0].pod(1), apps[1].pod(0)];
+    let _slow = SlowUpdates::start(&t, 2, &pods[0]);
+
+    std::thread::scope(|scope| {
+        for pod in &pods {
+            scope.spawn(|| assert_eq!(pod.evict().status, 429));
+            std::thread::sleep(secs(1) / 2);
+        }
+    });
+
+    for app in &apps {
+        wait("a pod to close", || !app.closed().is_empty());
+    }
+    stays(secs(6), "no workload has had both pods closed", || {
+        let ever_closed: Vec<_> =
+            t.history().into_iter().filter(|seen| seen.closed.is_some()).map(|seen| seen.pod).collect();
+        if ever_closed.len() <= apps.len() { Ok(()) } else { Err(ever_closed) }
+    });
+}
