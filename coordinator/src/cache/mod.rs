@@ -1,5 +1,6 @@
 //! What is known of the cluster. Reflectors fill a store with slim facts, and the core's snapshots are made from it.
 
+mod changes;
 pub mod discovery;
 mod key;
 pub mod live;
@@ -9,14 +10,17 @@ pub mod reflector;
 pub mod scale_source;
 pub mod snapshot;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
+pub use self::changes::Changes;
 pub use self::key::WorkloadKey;
 pub use self::namespace::NamespaceCache;
-pub use self::store::{Changes, Store};
+pub use self::store::Store;
 use crate::clock::Clock;
 
 /// The store, as the reflectors, the reconciler and the webhooks share it.

@@ -19,6 +19,10 @@ use crate::k8s::ObjectKind;
 /// A workload within its namespace. Name first, which is the order of a group's zones.
 pub(super) type Id = (String, Kind);
 
+pub(super) fn id(workload: &Object) -> Option<Id> {
+    Some((workload.seen.name.clone(), workload.workload()?.description.kind))
+}
+
 /// Which watch, and which of its lists, last delivered an object.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Origin {
@@ -39,6 +43,8 @@ pub struct NamespaceCache {
     /// Of the managed workloads only.
     pub(super) configs: BTreeMap<Id, Arc<Config>>,
     groups: HashMap<String, BTreeSet<Id>>,
+    /// By pod UID, the workload that a pod had before it or its ReplicaSet was deleted or let go.
+    former_owners: HashMap<String, Id>,
 }
 
 impl NamespaceCache {
@@ -73,6 +79,7 @@ impl NamespaceCache {
 
     /// Puts `entry` in the place of the object of this name.
     pub(super) fn replace(&mut self, class: ObjectKind, name: &str, entry: Option<Entry>) {
+        self.remember_owner(class, name, entry.as_ref().map(|entry| &entry.object));
         let table = self.entries.entry(class).or_default();
         let parent = |entry: &Entry| {
             let controller =
@@ -86,6 +93,37 @@ impl NamespaceCache {
         };
         let old_parent = old.as_ref().and_then(parent);
         relink(&mut self.children, old_parent, new_parent, name.to_owned());
+    }
+
+    /// The garbage collector removes an owner before its pods, and their ends must still count for their workload.
+    fn remember_owner(&mut self, class: ObjectKind, name: &str, new: Option<&Object>) {
+        let Some(old) = self.get(class, name) else { return };
+        let same = new.filter(|new| new.seen.uid == old.seen.uid);
+        if same.is_some_and(|same| same.controller == old.controller) {
+            return;
+        }
+        if class == ObjectKind::Pod && same.is_none() {
+            let uid = old.seen.uid.clone();
+            self.former_owners.remove(&uid);
+            return;
+        }
+        let owners =
+            self.pods_under(old).into_iter().filter_map(|pod| Some((pod.seen.uid.clone(), id(self.owner_of(pod)?)?)));
+        let owners: Vec<_> = owners.collect();
+        self.former_owners.extend(owners);
+    }
+
+    /// A pod itself, or the pods of a ReplicaSet or a workload.
+    fn pods_under<'a>(&'a self, object: &'a Object) -> Vec<&'a Object> {
+        if object.pod().is_some() {
+            return vec![object];
+        }
+        let owners = self.children(ObjectKind::ReplicaSet, &object.seen.uid).chain([object]);
+        owners.flat_map(|owner| self.children(ObjectKind::Pod, &owner.seen.uid)).collect()
+    }
+
+    pub(super) fn present_or_former_owner(&self, pod: &Object) -> Option<Id> {
+        self.owner_of(pod).and_then(id).or_else(|| self.former_owners.get(&pod.seen.uid).cloned())
     }
 
     pub fn workload(&self, kind: Kind, name: &str) -> Option<&WorkloadFacts> {

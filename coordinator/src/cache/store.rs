@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use drainwell_core::{Kind, ObjectVersion, Pod, Time};
+use drainwell_core::{ObjectVersion, Time};
 
 use super::WorkloadKey;
+use super::changes::{Changes, concerned, exit};
 use super::namespace::{Entry, Id, NamespaceCache, Origin};
 use super::scale_source::SourceReading;
 use crate::cache::read::{Facts, Object};
@@ -22,14 +23,6 @@ pub struct Store {
     /// The `/scale` that each workload follows, where that is not a Drain's.
     pub(super) sources: HashMap<WorkloadKey, SourceReading>,
     pub changes: Changes,
-}
-
-/// What happened since the reconciler last looked.
-#[derive(Default)]
-pub struct Changes {
-    pub dirty: BTreeSet<WorkloadKey>,
-    /// Pods that have just stopped being active, as they last were.
-    pub exits: Vec<(WorkloadKey, Pod)>,
 }
 
 impl Store {
@@ -193,66 +186,4 @@ fn keep_expected_close(old: Option<&Object>, new: &mut Object) {
     {
         facts.closing_until = old.closing_until;
     }
-}
-
-fn id(workload: &Object) -> Option<Id> {
-    Some((workload.seen.name.clone(), workload.workload()?.description.kind))
-}
-
-fn exit(objects: &NamespaceCache, old: &Object, new: Option<&Object>) -> Option<(Id, Pod)> {
-    let before = &old.pod().filter(|facts| facts.pod.is_active())?.pod;
-    let after = new.filter(|new| new.seen.uid == old.seen.uid).and_then(Object::pod).map(|facts| &facts.pod);
-    let last = after.map_or(Some(before), |after| (!after.is_active()).then_some(after))?;
-    Some((id(objects.owner_of(old)?)?, last.clone()))
-}
-
-/// The workloads whose plan may depend on an object that changes from `old` to `new`.
-fn concerned(
-    objects: &NamespaceCache,
-    class: ObjectKind,
-    old: Option<&Object>,
-    new: Option<&Object>,
-) -> impl Iterator<Item = Id> {
-    let differs = old.map(|old| &old.facts) != new.map(|new| &new.facts);
-    let mut ids = Vec::new();
-    for object in old.into_iter().chain(new) {
-        let name = &object.seen.name;
-        let managed = objects.configs.iter();
-        match &object.facts {
-            Facts::Workload(facts) => {
-                ids.extend(id(object));
-                ids.extend(facts.template_from.iter().map(|(name, _)| (name.clone(), Kind::Deployment)));
-                ids.extend(
-                    objects
-                        .rollouts_of(name)
-                        .filter(|_| class == ObjectKind::Workload(Kind::Deployment))
-                        .filter_map(id),
-                );
-            }
-            Facts::Pod(_) | Facts::ReplicaSet(_) => ids.extend(objects.owner_of(object).and_then(id)),
-            Facts::Drain(_) => {
-                ids.extend(WorkloadKey::of_drain("", name).map(|key| (key.name, key.kind)));
-                ids.extend(objects.owner_of(object).and_then(id));
-                let follows = |source: &drainwell_core::Source| source.is_drain() && source.name == *name;
-                let followers = managed.filter(|(_, config)| config.policy.size.source().is_some_and(follows));
-                ids.extend(followers.map(|(id, _)| id.clone()));
-            }
-            Facts::Service(_) | Facts::Budget(_) | Facts::Present if !differs => {}
-            Facts::Service(service) => {
-                let is_selected = |(name, kind): &&Id| {
-                    let facts = objects.workload(*kind, name).map(|facts| objects.template_of(facts).unwrap_or(facts));
-                    facts.is_some_and(|facts| service.selects(&facts.description.template.labels))
-                };
-                ids.extend(objects.configs.keys().filter(is_selected).cloned());
-            }
-            Facts::Budget(_) => {
-                let is_evicted = |pod: &&Object| pod.pod().is_some_and(|facts| facts.eviction_note.is_some());
-                ids.extend(
-                    objects.all(ObjectKind::Pod).filter(is_evicted).filter_map(|pod| id(objects.owner_of(pod)?)),
-                );
-            }
-            Facts::Present => ids.extend(objects.configs.keys().cloned()),
-        }
-    }
-    ids.into_iter()
 }

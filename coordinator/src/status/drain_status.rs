@@ -97,6 +97,14 @@ pub fn show_failure(report: &mut Report, step: &str, error: &str) {
     }
 }
 
+/// The pods that, going by this status alone, cannot have been released by `now`.
+pub fn unfinished(status: &DrainStatus, now: Time) -> impl Iterator<Item = &Leaving> {
+    status.leaving.iter().filter(move |entry| {
+        let is_early = entry.due_at.as_deref().and_then(clock::parse).is_some_and(|due| now < due);
+        matches!(entry.state.as_str(), "closing" | "draining") && (is_early || entry.waiting_for == "drained-when")
+    })
+}
+
 /// The UIDs of the pods that would be lost undrained if they went now.
 pub fn undrained(report: &Report, policy: &Policy) -> Vec<String> {
     let is_at_risk =

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
+use drainwell_core::verdict::Exit;
 use drainwell_core::{Cause, Phase, Release, Report, Time};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
@@ -10,6 +12,9 @@ use prometheus::{GaugeVec, IntCounterVec, Registry, opts};
 
 use crate::cache::WorkloadKey;
 use crate::clock::Clock;
+
+/// As long as the alert on undrained pods looks back.
+const KEPT: Duration = Duration::from_secs(3600);
 
 #[derive(Clone)]
 pub struct Metrics {
@@ -23,12 +28,15 @@ pub struct Metrics {
 struct Shown {
     report: Option<Report>,
     counts: Counts,
+    /// When the counts go, if there is no report.
+    kept_until: Time,
 }
 
 #[derive(Default)]
 pub(super) struct Counts {
     pub cancelled: u64,
     vanished: u64,
+    other: u64,
     /// In the order of `Release::ALL`.
     released: [u64; Release::ALL.len()],
 }
@@ -59,18 +67,33 @@ impl Metrics {
         self.workloads().entry(key.clone()).or_default().report = Some(report);
     }
 
-    /// Lets a workload be counted before its first report.
-    pub(super) fn show_new(&self, key: &WorkloadKey) {
-        self.workloads().entry(key.clone()).or_default();
-    }
-
+    /// The workload is gone. Its count of removed pods stays a while, or no scrape would see its last pods go.
     pub fn forget(&self, key: &WorkloadKey) {
-        self.workloads().remove(key);
+        if let Some(shown) = self.workloads().get_mut(key) {
+            shown.report = None;
+            shown.kept_until = self.clock.now() + KEPT;
+        }
     }
 
-    /// `None` is a pod that vanished.
-    pub(super) fn removed(&self, key: &WorkloadKey, release: Option<Release>) {
-        self.count(key, |counts| *release.map_or(&mut counts.vanished, |why| &mut counts.released[why as usize]) += 1);
+    /// This replica no longer leads.
+    pub fn forget_all(&self) {
+        self.workloads().clear();
+    }
+
+    pub(super) fn tidy(&self) {
+        let now = self.clock.now();
+        self.workloads().retain(|_, shown| shown.report.is_some() || now < shown.kept_until);
+    }
+
+    pub(super) fn removed(&self, key: &WorkloadKey, exit: Exit) {
+        let mut workloads = self.workloads();
+        let shown = workloads.entry(key.clone()).or_default();
+        shown.kept_until = self.clock.now() + KEPT;
+        match exit {
+            Exit::Released(release) => shown.counts.released[release as usize] += 1,
+            Exit::Vanished => shown.counts.vanished += 1,
+            Exit::Ordinary => shown.counts.other += 1,
+        }
     }
 
     pub(super) fn count(&self, key: &WorkloadKey, add: impl FnOnce(&mut Counts)) {
@@ -134,24 +157,24 @@ impl Scrape {
             )?,
             removed: counter(
                 "drainwell_pods_removed_total",
-                "Leaving pods that went: drained, never-started, exempt, or undrained as forced or vanished.",
+                "Managed pods that ended: drained, never-started, exempt, other, or undrained as forced or vanished.",
                 &["outcome"],
             )?,
             cancelled: counter("drainwell_pods_cancelled_total", "Pods whose drain was cancelled.", &[])?,
         })
     }
 
-    fn add(&self, key: &WorkloadKey, Shown { report, counts }: &Shown, now: Time) {
+    fn add(&self, key: &WorkloadKey, Shown { report, counts, .. }: &Shown, now: Time) {
         let workload = [key.namespace.as_str(), key.kind.as_str(), key.name.as_str()];
         let set = |gauge: &GaugeVec, more: &[&str], value: f64| {
             gauge.with_label_values(&[&workload, more].concat()).set(value);
         };
         let released = Release::ALL.iter().map(|why| why.as_str()).zip(counts.released);
-        for (outcome, count) in released.chain([("vanished", counts.vanished)]) {
+        for (outcome, count) in released.chain([("vanished", counts.vanished), ("other", counts.other)]) {
             self.removed.with_label_values(&[&workload[..], &[outcome]].concat()).inc_by(count);
         }
-        self.cancelled.with_label_values(&workload).inc_by(counts.cancelled);
         let Some(report) = report else { return };
+        self.cancelled.with_label_values(&workload).inc_by(counts.cancelled);
         for phase in Phase::ALL {
             set(&self.phase, &[phase.as_str()], f64::from(*phase == report.phase));
         }

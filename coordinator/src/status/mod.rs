@@ -2,19 +2,20 @@
 
 pub mod drain_status;
 mod events;
+mod exits;
 mod metrics;
 
 use std::sync::Arc;
 
-use drainwell_core::verdict::{self, Exit};
-use drainwell_core::{Change, DrainEdit, ObjectVersion, Phase, Pod, Release, Step, Workload};
+use drainwell_core::{Change, DrainEdit, ObjectVersion, Phase, Release, Step, Workload};
 use prometheus::Registry;
 use serde_json::json;
 use tokio::sync::Semaphore;
 
 use self::events::{Events, Note};
+use self::exits::Counted;
 use self::metrics::Metrics;
-use crate::cache::{Cache, NamespaceCache, WorkloadKey, live};
+use crate::cache::{Cache, WorkloadKey, live};
 use crate::clock::{self, Clock};
 use crate::drain::DrainStatus;
 use crate::k8s::{ApiServer, Error, ObjectKind, WriteLimiter};
@@ -30,6 +31,11 @@ pub struct Subject {
 }
 
 impl Subject {
+    /// A workload that is gone. Its Events name the Drain that it had.
+    pub fn gone(key: &WorkloadKey) -> Self {
+        Self { key: key.clone(), drain_uid: None }
+    }
+
     pub fn new(key: &WorkloadKey, workload: &Workload) -> Self {
         Self { key: key.clone(), drain_uid: workload.drain.as_ref().map(|drain| drain.seen.uid.clone()) }
     }
@@ -47,6 +53,7 @@ pub enum StepResult<'a> {
 pub struct Reporter {
     pub metrics: Metrics,
     events: Events,
+    counted: Counted,
     writers: Semaphore,
     api: ApiServer,
     cache: Cache,
@@ -64,7 +71,16 @@ impl Reporter {
         registry: &Registry,
     ) -> prometheus::Result<Self> {
         let (metrics, events) = (Metrics::register(registry, clock)?, Events::new(identity, clock));
-        Ok(Self { metrics, events, writers: Semaphore::new(STATUS_WRITERS), api, cache, limiter, clock })
+        Ok(Self {
+            metrics,
+            events,
+            counted: Counted::default(),
+            writers: Semaphore::new(STATUS_WRITERS),
+            api,
+            cache,
+            limiter,
+            clock,
+        })
     }
 
     /// Writes Events, for as long as it is polled.
@@ -99,33 +115,10 @@ impl Reporter {
         }
     }
 
-    /// A pod has stopped being active.
-    pub fn exit(&self, key: &WorkloadKey, workload: &Workload, pod: &Pod, was_leaving: bool) {
-        match verdict::exit(pod, workload, was_leaving) {
-            Exit::Released(release) => self.metrics.removed(key, Some(release)),
-            Exit::Vanished => self.vanished(&Subject::new(key, workload), &pod.seen.name),
-            Exit::Ordinary => {}
-        }
-    }
-
-    /// Finds the pods that went while no coordinator was leading, and that no coordinator can have released.
-    /// They are looked for in the whole namespace, since a workload that was just made again has not adopted its own yet.
-    pub fn missed_exits(&self, subject: &Subject, objects: &NamespaceCache, stored: &DrainStatus) {
-        for entry in stored.leaving.iter().filter(|entry| matches!(entry.state.as_str(), "closing" | "draining")) {
-            let is_early = entry.due_at.as_deref().and_then(clock::parse).is_some_and(|due| self.clock.now() < due);
-            let pod = objects.pod(&entry.pod).map(|facts| &facts.pod).filter(|pod| pod.seen.uid == entry.uid);
-            let is_unreleased = pod.is_none_or(|pod| !pod.is_active() && pod.release().is_none());
-            if is_unreleased && (is_early || entry.waiting_for == "drained-when") {
-                self.metrics.show_new(&subject.key);
-                self.vanished(subject, &entry.pod);
-            }
-        }
-    }
-
-    fn vanished(&self, subject: &Subject, pod: &str) {
-        self.metrics.removed(&subject.key, None);
-        let text = format!("{pod} went away before its drain was over; what it still held may be lost");
-        self.events.send(subject, Note::warning("Vanished", text));
+    /// Forgets the pods and workloads that went long ago.
+    pub fn tidy(&self) {
+        self.counted.tidy(self.clock.now());
+        self.metrics.tidy();
     }
 
     /// Writes the status, then announces what is new in it.

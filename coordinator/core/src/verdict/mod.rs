@@ -34,9 +34,17 @@ pub enum Exit {
 /// `was_leaving` says that the last plan had the pod waiting for a drain.
 pub fn exit(pod: &Pod, workload: &Workload, was_leaving: bool) -> Exit {
     let comes_back = !pod.claims.is_empty() && workload.controller().updates_in_place(pod);
+    match exit_without_workload(pod, was_leaving) {
+        Exit::Vanished if comes_back => Exit::Ordinary,
+        exit => exit,
+    }
+}
+
+/// The same for a pod whose workload went first, so that nothing will bring it back.
+pub fn exit_without_workload(pod: &Pod, was_leaving: bool) -> Exit {
     match pod.release() {
         Some(release) => Exit::Released(release),
-        None if (was_leaving || pod.marks.is_leaving()) && pod.started && !comes_back => Exit::Vanished,
+        None if (was_leaving || pod.marks.is_leaving()) && pod.started => Exit::Vanished,
         None => Exit::Ordinary,
     }
 }

@@ -1,5 +1,6 @@
 //! The leader's loop: plan each group that changed, start its steps, take in what they bring back.
 
+mod exits;
 mod publish;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -72,7 +73,10 @@ impl Leader {
                 biased;
                 Some(done) = self.tasks.join_next() => self.finish(done.expect("a panic ends the process")),
                 Ok(()) = signer.changed() => cache.lock().touch_all(),
-                _ = tidy.tick() => self.tracker.tidy(self.now()),
+                _ = tidy.tick() => {
+                    self.tracker.tidy(self.now());
+                    self.reporter.tidy();
+                }
                 () = cache.changed() => {}
                 () = tokio::time::sleep(pause) => {}
             }
@@ -88,12 +92,7 @@ impl Leader {
 
     async fn plan_changes(&mut self) {
         let mut changes = std::mem::take(&mut self.executor.cache.lock().changes);
-        for (key, pod) in &changes.exits {
-            let snapshot = self.executor.cache.lock().snapshot(key);
-            if let Some((snapshot, state)) = snapshot.zip(self.states.get(key)) {
-                self.reporter.exit(key, &snapshot.workload, pod, state.undrained.contains(&pod.seen.uid));
-            }
-        }
+        self.report_exits(changes.exits);
         let now = self.now();
         while self.timers.first().is_some_and(|(at, _)| *at <= now) {
             changes.dirty.extend(self.timers.pop_first().map(|(_, key)| key));
@@ -272,8 +271,6 @@ fn summarize(result: &Result<Outcome, Error>) -> StepResult<'_> {
 
 impl Drop for Leader {
     fn drop(&mut self) {
-        for key in self.states.keys() {
-            self.reporter.metrics.forget(key);
-        }
+        self.reporter.metrics.forget_all();
     }
 }

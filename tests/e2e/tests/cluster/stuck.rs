@@ -65,9 +65,36 @@ fn a_leaving_pod_that_vanishes_undrained_is_reported() {
 
     t.wait_event(&["Warning", "Vanished", "ingester-0"]);
     app.wait_phase("Idle");
-    let metrics = Install::leader().http("GET", 9830, "/metrics", "").body;
-    let parts = ["drainwell_pods_removed_total{", &t.namespace, r#"outcome="vanished""#, "} 1"];
-    assert!(metrics.lines().any(|line| parts.iter().all(|part| line.contains(part))), "{metrics}");
+    wait_counted(&t, "vanished", 1);
+}
+
+#[test]
+fn pods_that_go_with_their_replica_set_or_workload_are_counted_and_draining_ones_are_warned_of() {
+    let t = Test::new();
+    let app = t.start(&Workload::deployment("ingester", 2).policy("delay", "1h"));
+    let old_set = text(&app.pods()[0]["metadata"]["ownerReferences"][0]["name"]).to_owned();
+    app.patch(&json!({"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}}));
+    let draining = app.wait_draining(2);
+
+    t.delete("ReplicaSet", &old_set);
+    for pod in &draining {
+        t.wait_event(&["Warning", "Vanished", pod.name()]);
+    }
+    app.wait_open(2);
+    t.delete("Deployment", "ingester");
+
+    wait_counted(&t, "other", 2);
+    wait_counted(&t, "vanished", 2);
+}
+
+#[track_caller]
+fn wait_counted(t: &Test, outcome: &str, count: usize) {
+    let parts = ["drainwell_pods_removed_total{", &t.namespace, &format!("outcome=\"{outcome}\"")];
+    wait_eq(&format!("the count of {outcome} pods"), &Some(count.to_string()), || {
+        let metrics = Install::leader().http("GET", 9830, "/metrics", "").body;
+        let line = metrics.lines().find(|line| parts.iter().all(|part| line.contains(part)));
+        line.and_then(|line| line.rsplit(' ').next()).map(str::to_owned)
+    });
 }
 
 #[test]

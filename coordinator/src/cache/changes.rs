@@ -1,0 +1,80 @@
+//! What a change to one object means for the reconciler: workloads to plan again, and pods that have ended.
+
+use std::collections::BTreeSet;
+
+use drainwell_core::{Kind, Pod};
+
+use super::WorkloadKey;
+use super::namespace::{Id, NamespaceCache, id};
+use super::read::{Facts, Object};
+use crate::k8s::ObjectKind;
+
+/// What happened since the reconciler last looked.
+#[derive(Default)]
+pub struct Changes {
+    pub dirty: BTreeSet<WorkloadKey>,
+    /// Pods that have just stopped being active, as they last were.
+    pub exits: Vec<(WorkloadKey, Pod)>,
+}
+
+/// The pod and its workload, if this change ends it.
+pub(super) fn exit(objects: &NamespaceCache, old: &Object, new: Option<&Object>) -> Option<(Id, Pod)> {
+    let before = &old.pod().filter(|facts| facts.pod.is_active())?.pod;
+    let last = match new.filter(|new| new.seen.uid == old.seen.uid).and_then(Object::pod) {
+        Some(after) if after.pod.is_active() => return None,
+        Some(after) => &after.pod,
+        None => before,
+    };
+    Some((objects.present_or_former_owner(old)?, last.clone()))
+}
+
+/// The workloads whose plan may depend on an object that changes from `old` to `new`.
+pub(super) fn concerned(
+    objects: &NamespaceCache,
+    class: ObjectKind,
+    old: Option<&Object>,
+    new: Option<&Object>,
+) -> impl Iterator<Item = Id> {
+    let differs = old.map(|old| &old.facts) != new.map(|new| &new.facts);
+    let mut ids = Vec::new();
+    for object in old.into_iter().chain(new) {
+        let name = &object.seen.name;
+        let managed = objects.configs.iter();
+        match &object.facts {
+            Facts::Workload(facts) => {
+                ids.extend(id(object));
+                ids.extend(facts.template_from.iter().map(|(name, _)| (name.clone(), Kind::Deployment)));
+                ids.extend(
+                    objects
+                        .rollouts_of(name)
+                        .filter(|_| class == ObjectKind::Workload(Kind::Deployment))
+                        .filter_map(id),
+                );
+            }
+            Facts::Pod(_) | Facts::ReplicaSet(_) => ids.extend(objects.owner_of(object).and_then(id)),
+            Facts::Drain(_) => {
+                ids.extend(WorkloadKey::of_drain("", name).map(|key| (key.name, key.kind)));
+                ids.extend(objects.owner_of(object).and_then(id));
+                let follows = |source: &drainwell_core::Source| source.is_drain() && source.name == *name;
+                let followers = managed.filter(|(_, config)| config.policy.size.source().is_some_and(follows));
+                ids.extend(followers.map(|(id, _)| id.clone()));
+            }
+            Facts::Service(_) | Facts::Budget(_) | Facts::Present if !differs => {}
+            Facts::Service(service) => {
+                let is_selected = |(name, kind): &&Id| {
+                    let facts = objects.workload(*kind, name).map(|facts| objects.template_of(facts).unwrap_or(facts));
+                    facts.is_some_and(|facts| service.selects(&facts.description.template.labels))
+                };
+                ids.extend(objects.configs.keys().filter(is_selected).cloned());
+            }
+            Facts::Budget(_) => {
+                let is_evicted = |pod: &&Object| pod.pod().is_some_and(|facts| facts.eviction_note.is_some());
+                ids.extend(
+                    objects.all(ObjectKind::Pod).filter(is_evicted).filter_map(|pod| id(objects.owner_of(pod)?)),
+                );
+            }
+            Facts::Present => ids.extend(objects.configs.keys().cloned()),
+        }
+    }
+    ids.into_iter()
+}

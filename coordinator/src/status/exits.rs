@@ -1,0 +1,54 @@
+//! Counts each managed pod that ends, once, and warns of those that were not done draining.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
+
+use drainwell_core::Time;
+use drainwell_core::verdict::Exit;
+
+use super::events::Note;
+use super::{Reporter, Subject, drain_status};
+use crate::cache::NamespaceCache;
+use crate::drain::DrainStatus;
+
+/// Longer than a watch or a status can lag behind.
+const REMEMBERED: Duration = Duration::from_secs(600);
+
+/// When each pod was counted, by its UID. A watch and a stored status may both tell of the same end.
+#[derive(Default)]
+pub(super) struct Counted(Mutex<HashMap<String, Time>>);
+
+impl Counted {
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, Time>> {
+        self.0.lock().expect("a panic ends the process")
+    }
+
+    pub fn tidy(&self, now: Time) {
+        self.lock().retain(|_, at| now < *at + REMEMBERED);
+    }
+}
+
+impl Reporter {
+    pub fn exit(&self, subject: &Subject, pod: &str, uid: &str, exit: Exit) {
+        if self.counted.lock().insert(uid.to_owned(), self.clock.now()).is_some() {
+            return;
+        }
+        self.metrics.removed(&subject.key, exit);
+        if exit == Exit::Vanished {
+            let text = format!("{pod} went away before its drain was over; what it still held may be lost");
+            self.events.send(subject, Note::warning("Vanished", text));
+        }
+    }
+
+    /// Finds the pods that went while no coordinator was leading, and that no coordinator can have released.
+    /// They are looked for in the whole namespace, since a workload that was just made again has not adopted its own yet.
+    pub fn missed_exits(&self, subject: &Subject, objects: &NamespaceCache, stored: &DrainStatus) {
+        for entry in drain_status::unfinished(stored, self.clock.now()) {
+            let pod = objects.pod(&entry.pod).map(|facts| &facts.pod).filter(|pod| pod.seen.uid == entry.uid);
+            if pod.is_none_or(|pod| !pod.is_active() && pod.release().is_none()) {
+                self.exit(subject, &entry.pod, &entry.uid, Exit::Vanished);
+            }
+        }
+    }
+}
