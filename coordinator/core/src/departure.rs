@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Cause, Pod, Policy};
+use crate::{Cause, Pod, Policy, Wait};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Departure<'a> {
@@ -13,6 +13,8 @@ pub(crate) struct Departure<'a> {
     pub order: Order,
     pub readiness: Readiness,
     pub deleted_by: Deleter,
+    /// What would keep it from being deleted, if it were released now.
+    pub obstacle: Option<Wait>,
 }
 
 /// How a pod's removal depends on that of others.
@@ -46,6 +48,7 @@ impl<'a> Departure<'a> {
     /// A departure that depends on no other pod, stays Ready, and is deleted by whoever asked for it.
     pub fn new(pod: &'a Pod, cause: Cause, policy: &Policy) -> Self {
         let delay = policy.drains(cause).then_some(policy.delay);
-        Self { pod, cause, delay, order: Order::Any, readiness: Readiness::Kept, deleted_by: Deleter::Requester }
+        let (order, readiness, deleted_by) = (Order::Any, Readiness::Kept, Deleter::Requester);
+        Self { pod, cause, delay, order, readiness, deleted_by, obstacle: None }
     }
 }

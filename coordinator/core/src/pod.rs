@@ -27,6 +27,8 @@ pub struct Pod {
     /// How often the application's containers have restarted.
     pub restarts: u32,
     pub endpoint: Endpoint,
+    /// It has a sidecar and no `on-seal`, so a cancel undoes all that a seal does.
+    pub seal_is_reversible: bool,
     /// The names of the claims that it mounts.
     pub claims: Vec<String>,
     /// The deletion cost that its owner gave it.

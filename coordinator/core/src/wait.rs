@@ -41,6 +41,10 @@ pub enum Wait {
     HigherOrdinal {
         pod: String,
     },
+    /// Its controller removes no pod until this one is Ready.
+    PodNotReady {
+        pod: String,
+    },
     ZoneNotWhole {
         zone: String,
         why: String,
@@ -81,6 +85,7 @@ impl Wait {
             Self::Delay { .. } => "delay",
             Self::Check { .. } => "drained-when",
             Self::HigherOrdinal { .. } => "higher-ordinal",
+            Self::PodNotReady { .. } => "pod-not-ready",
             Self::ZoneNotWhole { .. } => "zone-not-whole",
             Self::ZoneTurn { .. } => "group-gap",
             Self::Seal => "seal",
@@ -100,6 +105,7 @@ impl Wait {
             | Self::Unreachable { .. }
             | Self::Hook { .. }
             | Self::Check { .. }
+            | Self::PodNotReady { .. }
             | Self::ZoneNotWhole { .. }
             | Self::ReopenUnreachable { .. }
             | Self::ReopenRefused { .. } => true,
@@ -151,6 +157,7 @@ impl fmt::Display for Wait {
             Self::Delay { delay } => write!(f, "waits out its {} delay", duration::format(*delay)),
             Self::Check { detail } => write!(f, "does not pass {} yet: {detail}", keys::DRAINED_WHEN),
             Self::HigherOrdinal { pod } => write!(f, "can only go after {pod}"),
+            Self::PodNotReady { pod } => write!(f, "cannot go yet: its controller waits for {pod} to be Ready"),
             Self::ZoneNotWhole { zone, why } => write!(f, "waits for zone {zone} to be whole: {why}"),
             Self::ZoneTurn { zone, gap } => {
                 write!(f, "waits until {} after the removals in zone {zone}", duration::format(*gap))

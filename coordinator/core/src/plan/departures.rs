@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::departure::{Departure, Order};
 use crate::size::DesiredSize;
-use crate::{Cause, Pod, Time, Workload};
+use crate::{Cause, Pod, Time, Wait, Workload};
 
 /// At most one departure for each pod, in the order in which they get a place under `max-draining`.
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl<'a> Departures<'a> {
         }
         if policy.drains(Cause::Eviction) {
             let evicted = workload.active().filter(|pod| pod.eviction_until(now).is_some());
-            found.extend(evicted.map(|pod| Departure::new(pod, Cause::Eviction, policy)));
+            found.extend(evicted.map(|pod| eviction(workload, pod)));
         }
         found.sort_by_key(Priority::of);
         Self::merge(found)
@@ -82,4 +82,11 @@ impl<'a> Departures<'a> {
     pub fn find(&self, pod: &Pod) -> Option<&Departure<'a>> {
         self.index.get(pod.uid()).map(|&index| &self.list[index])
     }
+}
+
+/// The API server refuses the eviction of a Ready pod under a disruption budget that has no room.
+fn eviction<'a>(workload: &Workload, pod: &'a Pod) -> Departure<'a> {
+    let spent = workload.budgets.iter().find(|budget| budget.allowed == 0 && pod.ready && budget.covers(pod.name()));
+    let obstacle = spent.map(|budget| Wait::Budget { name: budget.name.clone() });
+    Departure { obstacle, ..Departure::new(pod, Cause::Eviction, &workload.config.policy) }
 }

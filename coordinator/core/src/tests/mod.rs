@@ -9,6 +9,7 @@ mod evictions;
 mod hold;
 mod layout;
 mod properties;
+mod seals;
 mod stuck;
 mod verdicts;
 pub(crate) mod world;

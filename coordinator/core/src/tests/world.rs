@@ -63,6 +63,9 @@ pub struct Sidecar {
     pub sealed: bool,
     pub down: bool,
     pub check: Option<bool>,
+    /// `on-seal` answers 500.
+    pub seal_fails: bool,
+    pub seals_asked: u32,
     /// `on-cancel` answers 405.
     pub irreversible: bool,
     /// Every call takes effect in memory, and is refused.
@@ -91,7 +94,8 @@ impl Sidecar {
             Action::Cancel if accepted => (self.epoch, self.closed_at, self.sealed) = (claims.epoch, None, false),
             Action::Seal => {
                 accepted = self.closed_at.is_some() && elapsed_ms(self.closed_at) >= claims.delay_ms;
-                accepted &= claims.epoch == self.epoch && self.check != Some(false);
+                accepted &= claims.epoch == self.epoch && self.check != Some(false) && !self.seal_fails;
+                self.seals_asked += 1;
                 self.sealed |= accepted;
             }
             _ => {}
@@ -108,7 +112,11 @@ impl Sidecar {
             timestamp: self.closed_at.map_or(0, |at| at.0 / 1000),
             elapsed_ms: elapsed_ms(self.closed_at),
             check: self.check.map(|passing| Check { passing, detail: "queue_size is 7".to_owned() }),
-            problem: permanent.then(|| "on-cancel answered 405".to_owned()),
+            problem: match (permanent, self.seal_fails && self.seals_asked > 0) {
+                (true, _) => Some("on-cancel answered 405".to_owned()),
+                (_, true) => Some("on-seal answered 500".to_owned()),
+                _ => None,
+            },
             epoch: self.epoch,
             restarts: self.restarts,
             held: self.held,

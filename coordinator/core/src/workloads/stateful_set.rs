@@ -1,13 +1,13 @@
 //! A StatefulSet: the pods outside its ordinal range leave, and so does the next one that a rolling update will take.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use super::{Controller, MISSING_LIMIT, MissingPod, zone_update};
 use crate::departure::{Departure, Order};
 use crate::size::{DesiredSize, count};
-use crate::{Cause, Lifecycle, Pod, Step, Time, Workload};
+use crate::{Cause, Lifecycle, Pod, Step, Time, Wait, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StatefulSet {
@@ -117,8 +117,24 @@ impl<'a> StatefulSetController<'a> {
     fn surplus(&self, size: u32) -> Vec<Departure<'a>> {
         let mut pods: Vec<_> = self.workload.active().filter(|pod| self.is_condemned(pod, size)).collect();
         pods.sort_by_key(|pod| Reverse(pod.ordinal));
-        let policy = &self.workload.config.policy;
-        let departure = |pod| Departure { order: Order::HighestFirst, ..Departure::new(pod, Cause::ScaleDown, policy) };
+        if pods.is_empty() {
+            return Vec::new();
+        }
+        // Under `OrderedReady` it waits for every pod that stays. Of the others, it deletes one that is not Ready only
+        // if no lower one is in the same state.
+        let unready_kept = self.first_unready(self.spec.range(size));
+        let unready_surplus = pods.iter().rfind(|pod| !pod.ready).and_then(|pod| pod.ordinal);
+        let awaited = |pod: &Pod| match unready_kept {
+            _ if !self.spec.ordered => None,
+            Some(kept) => Some(kept),
+            None if pod.ready || pod.ordinal == unready_surplus => None,
+            None => unready_surplus,
+        };
+        let departure = |pod| Departure {
+            order: Order::HighestFirst,
+            obstacle: awaited(pod).map(|ordinal| Wait::PodNotReady { pod: self.pod_name(ordinal) }),
+            ..Departure::new(pod, Cause::ScaleDown, &self.workload.config.policy)
+        };
         pods.into_iter().map(departure).collect()
     }
 
@@ -129,36 +145,48 @@ impl<'a> StatefulSetController<'a> {
             // The pod gate lets these through by itself.
             return None;
         }
-        let has_surplus = workload.active().any(|pod| self.is_condemned(pod, workload.replicas));
-        if has_surplus && policy.max_draining == Some(1) {
+        let surplus = workload.active().filter(|pod| self.is_condemned(pod, workload.replicas));
+        let top_surplus = surplus.max_by_key(|pod| pod.ordinal);
+        if top_surplus.is_some() && policy.max_draining == Some(1) {
             // The controller removes the surplus first, so that needs the only place.
             return None;
         }
         // A lower pod that was closed for an earlier update reopens, or it could keep this one from ever closing.
         let next = self.in_range().filter(|pod| self.is_due(pod, partition)).max_by_key(|pod| pod.ordinal)?;
-        let is_its_turn = workload.observed && self.would_replace(next);
-        (next.is_leaving_for(Cause::Update) || is_its_turn).then(|| Departure::new(next, Cause::Update, policy))
+        // The controller waits for all pods under `OrderedReady`, and otherwise for those above this one.
+        let range = self.spec.range(workload.replicas);
+        let unready = self.first_unready(if self.spec.ordered { range } else { next.ordinal? + 1..range.end });
+        let is_scaling_down = self.spec.ordered && count(&workload.pods) > workload.replicas;
+        let may_begin = workload.observed && unready.is_none() && !is_scaling_down;
+        if !may_begin && !next.is_leaving_for(Cause::Update) {
+            return None;
+        }
+        let obstacle = match (unready, top_surplus) {
+            (Some(ordinal), _) => Some(Wait::PodNotReady { pod: self.pod_name(ordinal) }),
+            (None, Some(surplus)) => Some(Wait::HigherOrdinal { pod: surplus.name().to_owned() }),
+            (None, None) => None,
+        };
+        Some(Departure { obstacle, ..Departure::new(next, Cause::Update, policy) })
     }
 
     fn is_due(&self, pod: &Pod, partition: u32) -> bool {
         self.spec.is_outdated(pod) && !self.spec.keeps(partition, pod)
     }
 
-    /// Whether the pods that the controller waits on are Ready: all under `OrderedReady`, else those above `next`.
-    fn would_replace(&self, next: &Pod) -> bool {
-        let replicas = self.workload.replicas;
-        let ready = self.in_range().filter(|pod| pod.ready);
-        if self.spec.ordered {
-            count(ready) == replicas && count(&self.workload.pods) == replicas
-        } else {
-            let above = replicas - self.spec.size_that_keeps(next.ordinal.unwrap_or(self.spec.start));
-            count(ready.filter(|pod| pod.ordinal > next.ordinal)) == above
-        }
+    /// The lowest of these ordinals whose pod is missing or not Ready.
+    fn first_unready(&self, mut ordinals: Range<u32>) -> Option<u32> {
+        let ready: BTreeSet<u32> =
+            self.workload.active().filter(|pod| pod.ready).filter_map(|pod| pod.ordinal).collect();
+        ordinals.find(|ordinal| !ready.contains(ordinal))
+    }
+
+    fn pod_name(&self, ordinal: u32) -> String {
+        format!("{}-{ordinal}", self.workload.name())
     }
 
     /// `last` is the pod of this ordinal that has ended or is terminating.
     fn missing_pod(&self, ordinal: u32, last: Option<&Pod>) -> MissingPod {
-        let name = format!("{}-{ordinal}", self.workload.name());
+        let name = self.pod_name(ordinal);
         MissingPod {
             claims: self.spec.claims_of(&name).collect(),
             name,

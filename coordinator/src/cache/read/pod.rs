@@ -128,6 +128,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         started: status.phase == "Running" || containers().any(ContainerStatus::has_run),
         restarts: containers().map(|container| container.restart_count).fold(0, u32::saturating_add),
         endpoint: if has_sidecar { Endpoint::Sidecar } else { Endpoint::Missing },
+        seal_is_reversible: has_sidecar && annotation(keys::ON_SEAL).is_none(),
         claims: claims.map(|claim| claim.claim_name.clone()).collect(),
         cost: own_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
         stale_key: false,

@@ -34,7 +34,6 @@ fn assert_out_of_date((status, body): (u16, String)) {
 #[test]
 fn local_calls_from_before_a_cancel_or_a_release_have_no_effect() {
     let t = Test::new();
-    // While its lower pod is not Ready, the controller leaves a released pod alone.
     let app = t.start(&Workload::stateful_set("ingester", 2).ordered().policy("delay", "1h").without("drained-when"));
     app.scale(1);
     let pod = app.wait_draining(1).remove(0);
@@ -46,9 +45,9 @@ fn local_calls_from_before_a_cancel_or_a_release_have_no_effect() {
     assert_out_of_date(call(&pod, Action::Seal, 1));
     assert_eq!(pod.push(), 200);
 
-    app.pod(0).set_ready(false);
+    // An evicted pod stays, released, until the eviction is retried.
     app.policy("delay", "0s");
-    app.scale(1);
+    assert_eq!(pod.evict().status, 429);
     wait("the release", || pod.reread().annotation("released").is_some());
     assert_out_of_date(call(&pod, Action::Cancel, 2));
     assert_eq!(pod.push(), 503);

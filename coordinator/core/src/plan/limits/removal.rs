@@ -3,7 +3,7 @@
 use super::{Permit, ZoneTurn};
 use crate::departure::{Departure, Order};
 use crate::plan::context::Context;
-use crate::plan::pod::State;
+use crate::plan::pod::{Closed, State};
 use crate::workloads::MissingPod;
 use crate::{Cause, Release, Wait};
 
@@ -14,11 +14,13 @@ pub(super) struct RemovalQueue<'a> {
     missing: Option<&'a MissingPod>,
     /// The first pod in order that cannot go yet.
     held_up_by: Option<&'a str>,
+    /// The first pod in order whose seal is only being asked for, and may yet fail.
+    being_sealed: Option<&'a str>,
 }
 
 impl<'a> RemovalQueue<'a> {
     pub fn new(context: Context<'a>, missing: Option<&'a MissingPod>) -> Self {
-        Self { context, missing, held_up_by: None }
+        Self { context, missing, held_up_by: None, being_sealed: None }
     }
 
     /// Whether the pod may be sealed, released or deleted. A pod that is not that far yet has nothing to wait for here.
@@ -36,7 +38,29 @@ impl<'a> RemovalQueue<'a> {
             let is_to_be_forced = is_forced && matches!(state, State::NeedsNoDrain(_));
             return if is_to_be_forced { Ok(()) } else { Err(Wait::HigherOrdinal { pod: pod.to_owned() }) };
         }
-        if departure.cause == Cause::ScaleDown { turn.take(is_forced) } else { Ok(()) }
+        if matches!(state, State::Closed(Closed::ReadyToSeal)) {
+            self.check_seal(departure)?;
+        }
+        if departure.cause == Cause::ScaleDown {
+            turn.take(is_forced)?;
+        }
+        match &departure.obstacle {
+            // Nothing is left to withhold from a released pod, but the status should say why it is still there.
+            Some(wait) if matches!(state, State::Released(_)) => Err(wait.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_seal(&self, departure: &Departure) -> Result<(), Wait> {
+        if let Some(wait) = &departure.obstacle {
+            return Err(wait.clone());
+        }
+        // Seals that can be undone are asked for together, since a large scale-down would be slow one by one.
+        let must_follow = departure.order == Order::HighestFirst && !departure.pod.seal_is_reversible;
+        match self.being_sealed {
+            Some(pod) if must_follow => Err(Wait::HigherOrdinal { pod: pod.to_owned() }),
+            _ => Ok(()),
+        }
     }
 
     /// Notes whether this pod holds up those behind it.
@@ -44,10 +68,15 @@ impl<'a> RemovalQueue<'a> {
         if departure.order != Order::HighestFirst {
             return;
         }
-        self.held_up_by = self.ahead_of(departure);
+        let pod = departure.pod;
         let is_going = *permit == Permit::Proceed && state.goes_as().is_some();
-        if !is_going && self.held_up_by.is_none() {
-            self.held_up_by = Some(departure.pod.name());
+        let needs_seal = matches!(state, State::Closed(Closed::ReadyToSeal));
+        let is_failing = needs_seal && pod.status().is_some_and(|status| status.problem.is_some());
+        self.held_up_by = self.ahead_of(departure);
+        if !is_going || is_failing {
+            self.held_up_by.get_or_insert(pod.name());
+        } else if needs_seal {
+            self.being_sealed.get_or_insert(pod.name());
         }
     }
 

@@ -7,7 +7,7 @@ mod skip;
 mod state;
 mod stay;
 
-pub(super) use self::state::{State, delay_ends};
+pub(super) use self::state::{Closed, State, delay_ends};
 use super::actions::Actions;
 use super::context::Context;
 use super::limits::Permit;
