@@ -66,6 +66,8 @@ pub enum Step {
 pub enum DrainEdit {
     Cancelled(bool),
     Replicas(u32),
+    /// Lowers `spec.replicas` to this, now that every pod of the scale-down is annotated as such.
+    ForgetEarlierSize(u32),
     TurnUntil(Time),
     /// Make the workload its owner.
     Adopt,
@@ -111,9 +113,11 @@ impl Step {
             Self::Mark { change: Change::Release, marks, .. } => marks.released != Some(Release::Drained),
             Self::Mark { change, .. } => *change == Change::Cancel,
             Self::Call { claims, .. } => claims.action == Action::Seal,
-            Self::EditDrain { edit, .. } => {
-                matches!(edit, DrainEdit::Cancelled(false) | DrainEdit::TurnUntil(_) | DrainEdit::Delete)
-            }
+            Self::EditDrain { edit, .. } => match edit {
+                DrainEdit::Cancelled(cancelled) => !cancelled,
+                DrainEdit::ForgetEarlierSize(_) | DrainEdit::TurnUntil(_) | DrainEdit::Delete => true,
+                DrainEdit::Replicas(_) | DrainEdit::Adopt => false,
+            },
             Self::Delete { .. } | Self::Disown { .. } => true,
             Self::Rekey { .. }
             | Self::Scale { .. }

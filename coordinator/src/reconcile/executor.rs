@@ -103,7 +103,9 @@ impl Executor {
     ) -> Result<Outcome, Error> {
         let (part, patch) = match edit {
             DrainEdit::Cancelled(cancelled) => ("", json!({"spec": {"cancelled": cancelled}})),
-            DrainEdit::Replicas(replicas) => ("", json!({"spec": {"replicas": replicas}})),
+            DrainEdit::Replicas(replicas) | DrainEdit::ForgetEarlierSize(replicas) => {
+                ("", json!({"spec": {"replicas": replicas}}))
+            }
             DrainEdit::TurnUntil(until) => ("/status", json!({"status": {"turnUntil": clock::format(until)}})),
             DrainEdit::Adopt => ("", json!({"metadata": {"ownerReferences": [owner_reference(key, owner)]}})),
             DrainEdit::Delete => return self.api.delete(&key.drain_path(), drain).await.map(|_| Outcome::Unseen),

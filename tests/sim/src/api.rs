@@ -89,7 +89,7 @@ impl World {
         }
         let drain = self.cluster.drains.edit(zone, self.now, |drain| match edit {
             Edit::Cancelled(cancelled) => drain.cancelled = cancelled,
-            Edit::Replicas(replicas) => drain.replicas = replicas,
+            Edit::Replicas(replicas) | Edit::ForgetEarlierSize(replicas) => drain.replicas = replicas,
             Edit::TurnUntil(until) => drain.turn_until = Some(until),
             Edit::Adopt | Edit::Delete => unreachable!("each Drain keeps its owner"),
         });

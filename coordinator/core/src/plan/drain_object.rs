@@ -2,7 +2,8 @@
 
 use super::context::{Cancel, Context};
 use super::desired::DesiredState;
-use crate::{Drain, DrainEdit, Pod, Size, Source, Step};
+use crate::departure::Departure;
+use crate::{Cause, Drain, DrainEdit, Pod, Size, Source, Step};
 
 pub(super) fn next_step(context: Context) -> Option<Step> {
     let workload = context.workload;
@@ -43,6 +44,12 @@ fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
     let size = desired.requested_size.or(workload.replicas);
     if is_the_source || !desired.is_valid() || drain.replicas == size {
         return None;
+    }
+    if *source == Size::Hold && size < drain.replicas && workload.controller().needs_earlier_size() {
+        let is_unmarked =
+            |departure: &Departure| departure.cause == Cause::ScaleDown && !departure.pod.marks.is_leaving();
+        let is_accounted_for = workload.observed && !desired.departures.iter().any(is_unmarked);
+        return is_accounted_for.then_some(DrainEdit::ForgetEarlierSize(size));
     }
     Some(DrainEdit::Replicas(size))
 }

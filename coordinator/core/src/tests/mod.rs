@@ -2,6 +2,7 @@
 
 mod argo;
 mod cancel;
+mod causes;
 mod configuration;
 mod deadlocks;
 mod declared;

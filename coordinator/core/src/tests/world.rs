@@ -299,7 +299,12 @@ impl World {
                 self.workload.claims = None;
             }
             (Step::EditDrain { edit: DrainEdit::Cancelled(cancelled), .. }, _) => self.drain().cancelled = cancelled,
-            (Step::EditDrain { edit: DrainEdit::Replicas(replicas), .. }, _) => self.drain().replicas = replicas,
+            (
+                Step::EditDrain {
+                    edit: DrainEdit::Replicas(replicas) | DrainEdit::ForgetEarlierSize(replicas), ..
+                },
+                _,
+            ) => self.drain().replicas = replicas,
             (Step::EditDrain { edit: DrainEdit::Delete, .. }, _) => self.workload.drain = None,
             (other, _) => panic!("this world has no {other:?}"),
         }

@@ -25,6 +25,10 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
         replica_set::has_pending_update(self.workload, self.newest())
     }
 
+    fn needs_earlier_size(&self) -> bool {
+        replica_set::drains_only_scale_downs(self.workload)
+    }
+
     fn scale_down_obstacle(&self) -> Option<String> {
         replica_set::scale_down_obstacle(self.settled())
     }

@@ -96,6 +96,11 @@ pub(crate) trait Controller<'a> {
         false
     }
 
+    /// Whether only the size from before tells a scale-down's surplus from an update's, and a drain depends on that.
+    fn needs_earlier_size(&self) -> bool {
+        false
+    }
+
     /// Why a declared scale-down cannot even begin.
     fn scale_down_obstacle(&self) -> Option<String> {
         None

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::departure::Deleter;
 use crate::size::{DesiredSize, count};
-use crate::{Cause, Lifecycle, Pod, Time, Workload};
+use crate::{Cause, Lifecycle, Pod, Size, Time, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReplicaSet {
@@ -57,6 +57,8 @@ pub(super) struct Surplus<'a> {
     pub set: &'a ReplicaSet,
     /// The ReplicaSet's own size has been lowered past it. Otherwise only the declared size has.
     pub is_given_up: bool,
+    /// The workload's size has just been lowered, so this may be that scale-down's surplus, in whichever ReplicaSet.
+    follows_a_scale_down: bool,
 }
 
 impl Surplus<'_> {
@@ -64,6 +66,10 @@ impl Surplus<'_> {
     pub fn cause(&self, workload: &Workload, looks_replaced: bool) -> Cause {
         // A pod that was closed for a scale-down stays a scale-down, whatever update comes after.
         if !looks_replaced || workload.replicas == 0 || self.pod.is_leaving_for(Cause::ScaleDown) {
+            return Cause::ScaleDown;
+        }
+        // When in doubt about the cause, drain.
+        if self.follows_a_scale_down && drains_only_scale_downs(workload) && !self.pod.is_leaving_for(Cause::Update) {
             return Cause::ScaleDown;
         }
         Cause::Update
@@ -84,6 +90,7 @@ pub(super) fn surplus<'a>(
     size: DesiredSize,
     now: Time,
 ) -> Vec<Surplus<'a>> {
+    let follows_a_scale_down = size_before_scale_down(workload, size) > workload.replicas;
     let mut surplus = Vec::new();
     for set in sets {
         let mut pods: Vec<_> = pods_of(workload, set).collect();
@@ -95,10 +102,25 @@ pub(super) fn surplus<'a>(
         }
         pods.sort_by_cached_key(|pod| Rank::of(pod, now));
         for (index, pod) in pods.into_iter().take(leaving).enumerate() {
-            surplus.push(Surplus { pod, set, is_given_up: index < given_up });
+            surplus.push(Surplus { pod, set, is_given_up: index < given_up, follows_a_scale_down });
         }
     }
     surplus
+}
+
+/// Whether a pod would go undrained if its scale-down were taken for an update.
+pub(super) fn drains_only_scale_downs(workload: &Workload) -> bool {
+    let policy = &workload.config.policy;
+    policy.drains(Cause::ScaleDown) && !policy.drains(Cause::Update)
+}
+
+/// A ReplicaSet does not say why it shrank. In hold mode the Drain keeps the earlier size until a scale-down has closed
+/// its pods; under a declared size, anything lower was written by someone else.
+fn size_before_scale_down(workload: &Workload, size: DesiredSize) -> u32 {
+    match &workload.drain {
+        Some(drain) if workload.config.policy.size == Size::Hold => drain.replicas,
+        _ => size.or(workload.replicas),
+    }
 }
 
 /// The pod with the lowest rank goes first. Fields are compared from the top, and `false` is lower than `true`.

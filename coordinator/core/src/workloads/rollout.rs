@@ -46,6 +46,10 @@ impl<'a> Controller<'a> for RolloutController<'a> {
         replica_set::has_pending_update(self.workload, self.target())
     }
 
+    fn needs_earlier_size(&self) -> bool {
+        replica_set::drains_only_scale_downs(self.workload)
+    }
+
     fn scale_down_obstacle(&self) -> Option<String> {
         replica_set::scale_down_obstacle(self.settled())
     }

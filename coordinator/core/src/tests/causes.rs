@@ -1,0 +1,66 @@
+//! Telling a scale-down from an update, where only the first is drained.
+
+use super::world::{World, pod};
+use crate::{Cause, Pod, PodLayout, ReplicaSet, Rollout, plan};
+
+const POLICY: [(&str, &str); 1] = [("drain-on", "scale-down")];
+
+/// An update from the ReplicaSet `a` to `b`, whose pods are numbered from 10.
+fn mid_update(size: u32, [old, new]: [u32; 2], is_rollout: bool) -> World {
+    let mut world = World::deployment(old, &POLICY);
+    let set = ReplicaSet { name: "b".to_owned(), hash: "b".to_owned(), revision: 2, replicas: new, observed: true };
+    world.sets().push(set);
+    world.workload.pods.extend((10..10 + new).map(|index| Pod { revision: "b".to_owned(), ..pod(index, None) }));
+    (world.workload.replicas, world.drain().replicas) = (size, size);
+    if is_rollout {
+        let status = Rollout { stable_hash: "a".to_owned(), current_hash: "b".to_owned(), ..Rollout::default() };
+        world.workload.shape = PodLayout::Sets { sets: world.sets().clone(), argo: Some(status) };
+    }
+    world
+}
+
+#[test]
+fn a_scale_down_at_any_point_of_an_update_drains_every_pod_that_it_takes() {
+    for seed in 0..200 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let sizes = [rng.u32(2..=6), rng.u32(1..=5)];
+        let mut world = mid_update(6, sizes, rng.bool());
+        if rng.bool() {
+            world.configure(&[POLICY[0], ("max-draining", "1")]);
+        }
+        // The cache sees the workload's new size first, and the ReplicaSets' a little later.
+        (world.workload.replicas, world.workload.observed) = (rng.u32(1..6), false);
+        world.settle();
+        let lowered = [rng.u32(..sizes[0]), rng.u32(..=sizes[1])];
+        (world.sets()[0].replicas, world.sets()[1].replicas) = lowered.into();
+        world.workload.observed = true;
+        if rng.bool() {
+            world.restart();
+        }
+        let before = world.which(|_| true);
+        world.pass(59);
+        assert_eq!(world.which(|_| true), before, "seed {seed}");
+        world.pass(700);
+        assert_eq!(world.workload.pods.len(), (lowered[0] + lowered[1]) as usize, "seed {seed}");
+        let gone = before.into_iter().filter(|index| !world.which(|_| true).contains(index)).collect::<Vec<_>>();
+        assert!(gone.into_iter().all(|index| world.sidecar(index).sealed), "seed {seed}");
+    }
+}
+
+#[test]
+fn once_a_scale_down_has_closed_its_pods_the_update_goes_on_undrained() {
+    let mut world = mid_update(4, [4, 1], false);
+    world.scale(2);
+    assert_eq!((world.which(|pod| pod.marks.cause == Some(Cause::ScaleDown)), world.drain().replicas), (vec![2, 3], 2));
+    world.sets()[0].replicas = 1;
+    world.settle();
+    assert_eq!(world.which(|_| true), [0, 2, 3, 10]);
+}
+
+#[test]
+fn the_earlier_size_is_forgotten_only_on_a_live_read() {
+    let mut world = mid_update(4, [4, 1], false);
+    world.workload.replicas = 2;
+    let stale = plan(&[world.workload], false, world.now).remove(0);
+    assert_eq!((stale.steps.len(), stale.withheld.len()), (0, 1));
+}
