@@ -1,4 +1,5 @@
-//! Notices a writer that keeps undoing the declared size, and slows the answer down.
+//! What one plan hands to the next: enough to notice a writer that keeps undoing the declared size, and to make a
+//! deleted Drain again.
 
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// Overwrites are forgotten once the size has held this long after the last answer could have ended.
 const PEACE: Duration = Duration::from_secs(900);
 
-/// What is remembered from one plan to the next. It is kept in the Drain's status, and no pod's safety rests on it.
+/// All but `drain` is also kept in the Drain's status, for the next leader. No pod's safety rests on that copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct History {
     /// The size that the last plan wanted.
@@ -23,6 +24,16 @@ pub struct History {
     pub holds: bool,
     pub overwrites: u32,
     pub overwritten_at: Option<Time>,
+    /// The workload's Drain as it was last seen.
+    pub drain: Option<SavedDrain>,
+}
+
+/// What would be lost with a Drain.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SavedDrain {
+    pub replicas: u32,
+    pub cancelled: bool,
+    pub turn_until: Option<Time>,
 }
 
 impl History {
@@ -33,12 +44,25 @@ impl History {
 
     /// The history with one more snapshot taken into account.
     pub(crate) fn updated(self, workload: &Workload, size: DesiredSize, now: Time) -> Self {
-        match size {
+        let history = match size {
             DesiredSize::Declared(size) => {
                 Self { wanted: Some(size), ..self.observe(size, workload.replicas, workload.config.policy.delay, now) }
             }
             DesiredSize::Hold => Self::default(),
             DesiredSize::Unknown => self,
+        };
+        Self { drain: self.saved_drain(workload), ..history }
+    }
+
+    fn saved_drain(self, workload: &Workload) -> Option<SavedDrain> {
+        match &workload.drain {
+            _ if !workload.config.managed => None,
+            Some(drain) if drain.owner.as_deref() == Some(workload.uid()) => {
+                // A Drain that was made again has no status, so the last turn is carried over.
+                let turn_until = drain.turn_until.max(self.drain.and_then(|saved| saved.turn_until));
+                Some(SavedDrain { replicas: drain.replicas, cancelled: drain.cancelled, turn_until })
+            }
+            Some(_) | None => self.drain,
         }
     }
 

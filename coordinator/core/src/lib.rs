@@ -29,7 +29,7 @@ mod tests;
 pub use config::{Config, Policy, Size, Source};
 pub use deprecated::root::*;
 pub use drainwell_protocol::settings::Problem;
-pub use history::History;
+pub use history::{History, SavedDrain};
 pub use plan::{Plan, plan};
 pub use pod::{Cause, DrainAnnotations, EVICTION_LAPSE, Endpoint, Ingest, LastCall, Lifecycle, Pod, Release};
 pub use report::{Phase, PodReport, Report, Stage};

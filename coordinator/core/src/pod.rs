@@ -71,6 +71,11 @@ impl Pod {
         !self.is_open() || self.close_in_flight
     }
 
+    /// Its last drain was cancelled.
+    pub(crate) fn was_reopened(&self) -> bool {
+        self.marks.epoch > 0 && !self.marks.is_leaving()
+    }
+
     pub(crate) fn is_leaving_for(&self, cause: Cause) -> bool {
         self.marks.is_leaving() && self.marks.cause == Some(cause)
     }

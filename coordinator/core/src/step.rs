@@ -42,6 +42,11 @@ pub enum Step {
     CreateDrain {
         replicas: u32,
     },
+    /// Make the Drain again, after someone deleted it.
+    RestoreDrain {
+        replicas: u32,
+        cancelled: bool,
+    },
     EditDrain {
         drain: ObjectVersion,
         edit: DrainEdit,
@@ -99,6 +104,7 @@ impl Step {
             | Self::ReadClaims { .. }
             | Self::Disown { .. }
             | Self::CreateDrain { .. }
+            | Self::RestoreDrain { .. }
             | Self::EditDrain { .. }
             | Self::WriteBack { .. }
             | Self::NoteDownscale { .. }
@@ -118,7 +124,7 @@ impl Step {
                 DrainEdit::ForgetEarlierSize(_) | DrainEdit::TurnUntil(_) | DrainEdit::Delete => true,
                 DrainEdit::Replicas(_) | DrainEdit::Adopt => false,
             },
-            Self::Delete { .. } | Self::Disown { .. } => true,
+            Self::Delete { .. } | Self::Disown { .. } | Self::RestoreDrain { .. } => true,
             Self::Rekey { .. }
             | Self::Scale { .. }
             | Self::ReadClaims { .. }

@@ -72,15 +72,8 @@ impl Executor {
                 self.api.patch_seen(&path, claim, json!({"metadata": {"ownerReferences": owners}})).await?;
                 Ok(Outcome::Done)
             }
-            Step::CreateDrain { replicas } => {
-                let drain = json!({
-                    "apiVersion": ObjectKind::Drain.resource().api_version,
-                    "kind": "Drain",
-                    "metadata": {"name": key.drain_name(), "ownerReferences": [owner_reference(key, owner)]},
-                    "spec": {"replicas": replicas, "cancelled": false},
-                });
-                self.api.create(&ObjectKind::Drain.collection(namespace), drain).await.map(|_| Outcome::Unseen)
-            }
+            Step::CreateDrain { replicas } => self.create_drain(key, owner, *replicas, false).await,
+            Step::RestoreDrain { replicas, cancelled } => self.create_drain(key, owner, *replicas, *cancelled).await,
             Step::EditDrain { drain, edit } => self.edit(key, owner, drain, *edit).await,
             Step::WriteBack { replicas } => self.write_back(key, *replicas).await,
             Step::NoteDownscale { workload, at } => {
@@ -92,6 +85,22 @@ impl Executor {
                 self.patch(namespace, ObjectKind::Workload(key.kind), workload, "/status", patch).await
             }
         }
+    }
+
+    async fn create_drain(
+        &self,
+        key: &WorkloadKey,
+        owner: &str,
+        replicas: u32,
+        cancelled: bool,
+    ) -> Result<Outcome, Error> {
+        let drain = json!({
+            "apiVersion": ObjectKind::Drain.resource().api_version,
+            "kind": "Drain",
+            "metadata": {"name": key.drain_name(), "ownerReferences": [owner_reference(key, owner)]},
+            "spec": {"replicas": replicas, "cancelled": cancelled},
+        });
+        self.api.create(&ObjectKind::Drain.collection(&key.namespace), drain).await.map(|_| Outcome::Unseen)
     }
 
     async fn edit(

@@ -41,7 +41,7 @@ impl StepTarget {
             | Step::FinishUpdate { workload, .. } => (Self::Workload(key.clone()), Some(workload)),
             Step::ReadClaims { .. } | Step::Disown { .. } => (Self::Claims(key.clone()), None),
             Step::WriteBack { .. } => (Self::Source(key.clone()), None),
-            Step::CreateDrain { .. } => (Self::NewDrain(key.clone()), None),
+            Step::CreateDrain { .. } | Step::RestoreDrain { .. } => (Self::NewDrain(key.clone()), None),
             Step::EditDrain { drain, .. } => (Self::Drains(first.clone()), Some(drain)),
         }
     }

@@ -126,7 +126,7 @@ pub fn step_name(step: &Step) -> &'static str {
         Step::Scale { .. } => "scale",
         Step::ReadClaims { .. } => "read-claims",
         Step::Disown { .. } => "keep-claim",
-        Step::CreateDrain { .. } | Step::EditDrain { .. } => "write-drain",
+        Step::CreateDrain { .. } | Step::RestoreDrain { .. } | Step::EditDrain { .. } => "write-drain",
         Step::WriteBack { .. } => "write-back",
         Step::NoteDownscale { .. } | Step::FinishUpdate { .. } => "write-workload",
     }

@@ -173,6 +173,11 @@ fn announce(step: &Step) -> Option<Note> {
         Step::Disown { claim, .. } => {
             return Some(Note::normal("ClaimKept", format!("claim {} no longer goes with its pod", claim.name)));
         }
+        Step::RestoreDrain { replicas, cancelled } => {
+            let text =
+                format!("the Drain was deleted, and is back with replicas: {replicas} and cancelled: {cancelled}");
+            return Some(Note::warning("Restored", text));
+        }
         Step::EditDrain { edit: DrainEdit::Cancelled(true), .. } => {
             return Some(Note::normal("CancelledByHand", "a draining pod's sidecar was reopened by hand".to_owned()));
         }

@@ -59,7 +59,7 @@ impl World {
                 self.tally.add(Count::DisownedClaims);
                 self.cluster.claims.edit(key, now, |claim| claim.owner = None).map(|_| Answer::Claims(None))
             }
-            Step::CreateDrain { replicas } => {
+            Step::CreateDrain { replicas } | Step::RestoreDrain { replicas, .. } => {
                 let (drains, drain) = (&mut self.cluster.drains, Drain { replicas, ..Drain::default() });
                 drains.get(zone).is_none().then(|| Answer::Drain(drains.put(zone, drain, now)))
             }

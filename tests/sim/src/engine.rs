@@ -184,7 +184,7 @@ impl World {
         let engine = &mut self.engines[index];
         let lane = match &step {
             None => Lane::LiveRead,
-            Some(Step::CreateDrain { .. } | Step::EditDrain { .. }) => Lane::Drains,
+            Some(Step::CreateDrain { .. } | Step::RestoreDrain { .. } | Step::EditDrain { .. }) => Lane::Drains,
             Some(Step::ReadClaims { .. } | Step::Disown { .. }) => {
                 Lane::Claims(zone, engine.basis(&engine.view.workloads.objects[zone as usize]))
             }

@@ -51,8 +51,15 @@ impl<'a> DesiredState<'a> {
         self.workload.active().filter(|pod| self.departures.find(pod).is_none())
     }
 
+    /// Whether its Drain has `spec.cancelled`, or had when it was deleted.
     pub fn is_cancelled(&self) -> bool {
-        self.workload.config.managed && self.workload.drain.as_ref().is_some_and(|drain| drain.cancelled)
+        match (&self.workload.drain, self.history.drain) {
+            _ if !self.workload.config.managed => false,
+            (Some(drain), _) => drain.cancelled,
+            (None, Some(saved)) => saved.cancelled,
+            // No coordinator saw it go. A pod that is wanted gone and has been reopened is what a cancel leaves behind.
+            (None, None) => self.departures.iter().any(|departure| departure.pod.was_reopened()),
+        }
     }
 
     pub fn is_cancelled_by_hand(&self) -> bool {

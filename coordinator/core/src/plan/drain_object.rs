@@ -3,14 +3,32 @@
 use super::context::{Cancel, Context};
 use super::desired::DesiredState;
 use crate::departure::Departure;
-use crate::{Cause, Drain, DrainEdit, Pod, Size, Source, Step};
+use crate::{Cause, Drain, DrainEdit, Pod, Size, Source, Step, Workload};
 
 pub(super) fn next_step(context: Context) -> Option<Step> {
     let workload = context.workload;
     match &workload.drain {
         Some(drain) => next_edit(context, drain).map(|edit| Step::EditDrain { drain: drain.seen.clone(), edit }),
-        None if workload.config.managed => Some(Step::CreateDrain { replicas: workload.replicas }),
+        None if workload.config.managed => Some(create(context)),
         None => None,
+    }
+}
+
+/// Makes the Drain. If there was one, its deletion must not resume a drain or lower a size.
+fn create(context: Context) -> Step {
+    let Context { workload, desired, group, .. } = context;
+    if let Some(saved) = desired.history.drain {
+        return Step::RestoreDrain { replicas: saved.replicas, cancelled: saved.cancelled };
+    }
+    let name = workload.drain_name();
+    let follows_it =
+        |zone: &&Workload| zone.config.policy.size.source().is_some_and(|it| it.is_drain() && it.name == name);
+    let replicas =
+        group.workloads.iter().filter(follows_it).map(|zone| zone.replicas).fold(workload.replicas, u32::max);
+    if desired.is_cancelled() {
+        Step::RestoreDrain { replicas, cancelled: true }
+    } else {
+        Step::CreateDrain { replicas }
     }
 }
 

@@ -134,6 +134,38 @@ fn opting_out_reopens_the_pods_and_then_deletes_the_drain() {
 }
 
 #[test]
+fn deleting_the_drain_at_any_moment_changes_nothing() {
+    for seed in 0..100 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut twins = [(); 2].map(|()| World::stateful_set(5, &[("replicas-from", "drain")]));
+        for _ in 0..8 {
+            let (size, cancelled, seconds) = (rng.u32(1..=5), rng.bool(), rng.u64(..50));
+            for (world, is_deleted) in twins.iter_mut().zip([false, rng.bool()]) {
+                (world.drain().replicas, world.drain().cancelled) = (size, cancelled);
+                world.settle();
+                world.workload.drain.take_if(|_| is_deleted);
+                world.pass(seconds);
+            }
+            let [kept, deleted] = twins.each_ref().map(|it| (it.workload.replicas, it.closed(), &it.workload.drain));
+            assert_eq!(deleted, kept, "seed {seed}");
+        }
+    }
+}
+
+#[test]
+fn a_cancelled_drain_that_was_deleted_while_no_coordinator_ran_comes_back_cancelled() {
+    for is_cancelled in [true, false] {
+        let mut world = World::stateful_set(2, &[("replicas", "1")]);
+        world.drain().cancelled = is_cancelled;
+        world.settle();
+        world.restart();
+        world.workload.drain = None;
+        world.pass(600);
+        assert_eq!((world.drain().cancelled, world.workload.replicas == 2), (is_cancelled, is_cancelled));
+    }
+}
+
+#[test]
 fn a_cancelled_update_of_a_deployment_outlasts_a_moment_without_surplus() {
     let mut world = World::deployment(3, &[]);
     world.sets()[0].replicas = 2;

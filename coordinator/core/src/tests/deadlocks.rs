@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::world::{Sidecar, World, pod, seen};
-use crate::{DrainAnnotations, DrainEdit, Phase, Plan, Pod, Release, ReplicaSet, Step, Time, plan};
+use crate::{DrainAnnotations, DrainEdit, History, Phase, Plan, Pod, Release, ReplicaSet, Step, Time, Workload, plan};
 
 #[test]
 fn a_lower_pod_that_was_closed_for_an_earlier_update_makes_way_for_the_next() {
@@ -74,6 +74,27 @@ fn forced_behind_another() -> World {
 fn a_forced_pod_that_cannot_go_yet_neither_holds_its_zones_turn_nor_counts_as_a_hole() {
     let plans = plan_together([forced_behind_another(), ripe()]);
     assert_eq!((takes_a_turn(&plans[0]), takes_a_turn(&plans[1])), (false, true), "{plans:#?}");
+}
+
+#[test]
+fn a_zones_gap_outlasts_the_deletion_of_its_drain() {
+    for is_remembered in [true, false] {
+        let mut first = World::stateful_set(2, &[]);
+        first.drain().turn_until = Some(first.now + Duration::from_secs(30));
+        if is_remembered {
+            first.settle();
+        }
+        first.drain().turn_until = None;
+        assert_eq!(takes_a_turn(&plan_together([first, ripe()])[1]), !is_remembered);
+    }
+}
+
+#[test]
+fn a_forgotten_drain_comes_back_at_a_size_that_shrinks_no_zone() {
+    let follower =
+        |size| World::stateful_set(size, &[("replicas-from", "Drain/statefulset-a"), ("group", "g")]).workload;
+    let zones = [Workload { seen: seen("a"), drain: None, record: History::default(), ..follower(3) }, follower(4)];
+    assert_eq!(plan(&zones, true, Time(0))[0].steps, [Step::CreateDrain { replicas: 4 }]);
 }
 
 #[test]

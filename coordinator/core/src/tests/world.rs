@@ -248,6 +248,7 @@ impl World {
     pub fn restart(&mut self) {
         self.workload.pods.iter_mut().for_each(|pod| pod.contact = None);
         self.workload.claims = None;
+        self.workload.record.drain = None;
     }
 
     /// Lets time pass, planning only when a plan has asked to be woken.
@@ -275,6 +276,11 @@ impl World {
             plan.steps.into_iter().for_each(|step| self.take(step));
         }
         panic!("the plans do not settle: {:#?}", &self.log[self.log.len() - 4..]);
+    }
+
+    fn make_drain(&mut self, replicas: u32, cancelled: bool) {
+        let owner = Some(self.workload.seen.uid.clone());
+        self.workload.drain = Some(Drain { seen: seen("drain"), owner, replicas, cancelled, turn_until: None });
     }
 
     fn take(&mut self, step: Step) {
@@ -306,6 +312,8 @@ impl World {
                 _,
             ) => self.drain().replicas = replicas,
             (Step::EditDrain { edit: DrainEdit::Delete, .. }, _) => self.workload.drain = None,
+            (Step::CreateDrain { replicas }, _) => self.make_drain(replicas, false),
+            (Step::RestoreDrain { replicas, cancelled }, _) => self.make_drain(replicas, cancelled),
             (other, _) => panic!("this world has no {other:?}"),
         }
         self.log.push(step);

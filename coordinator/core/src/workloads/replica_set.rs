@@ -117,8 +117,9 @@ pub(super) fn drains_only_scale_downs(workload: &Workload) -> bool {
 /// A ReplicaSet does not say why it shrank. In hold mode the Drain keeps the earlier size until a scale-down has closed
 /// its pods; under a declared size, anything lower was written by someone else.
 fn size_before_scale_down(workload: &Workload, size: DesiredSize) -> u32 {
-    match &workload.drain {
-        Some(drain) if workload.config.policy.size == Size::Hold => drain.replicas,
+    let saved = workload.record.drain.map(|saved| saved.replicas);
+    match workload.drain.as_ref().map(|drain| drain.replicas).or(saved) {
+        Some(earlier) if workload.config.policy.size == Size::Hold => earlier,
         _ => size.or(workload.replicas),
     }
 }

@@ -55,6 +55,7 @@ pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
 pub fn record(status: &DrainStatus) -> History {
     History {
         wanted: None,
+        drain: None,
         applied: status.applied.map(i32::unsigned_abs),
         holds: status.applied_holds,
         overwrites: status.overwrites.unsigned_abs(),

@@ -73,7 +73,7 @@ impl<'a> ZoneTurn<'a> {
             let zone = other.workload.name().to_owned();
             let skips_gap = workload.config.policy.skips_group_gap();
             let gap = if skips_gap { Duration::ZERO } else { gap_between(workload, other.workload) };
-            if let Some(ends) = last_removal(other.workload).map(|last| last + gap).filter(|ends| now < *ends) {
+            if let Some(ends) = last_removal(other).map(|last| last + gap).filter(|ends| now < *ends) {
                 self.gap_ends = Some(ends);
                 return Err(Wait::ZoneTurn { zone, gap });
             }
@@ -92,8 +92,10 @@ fn gap_between(one: &Workload, other: &Workload) -> Duration {
     one.config.policy.group_gap.max(other.config.policy.group_gap)
 }
 
-fn last_removal(zone: &Workload) -> Option<Time> {
-    zone.drain.as_ref().and_then(|drain| drain.turn_until).max(zone.last_downscale)
+fn last_removal(zone: &DesiredState) -> Option<Time> {
+    let in_drain = zone.workload.drain.as_ref().and_then(|drain| drain.turn_until);
+    let in_deleted_drain = zone.history.drain.and_then(|saved| saved.turn_until);
+    in_drain.max(in_deleted_drain).max(zone.workload.last_downscale)
 }
 
 /// What the zone lacks, if anything.
