@@ -75,6 +75,7 @@ impl Store {
             services::bypasses(&template.unwrap_or(facts).description, settings, objects.services())
         });
         warnings.extend(config.warnings.iter().cloned());
+        warnings.extend(config.policy.forced_queue_warning(facts.replicas));
         warnings.extend(self.sources.get(key).and_then(|reading| reading.warning.clone()));
         warnings.extend(zone_budget(objects).filter(|_| config.policy.group.is_some()));
         let template_seen = facts

@@ -67,6 +67,10 @@ async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> 
     let mut verdict = Verdict { refusal: None, warnings: new.as_ref().map(warnings).unwrap_or_default() };
     let Some(Snapshot { workload: mut old, .. }) = old else { return Ok(verdict) };
     old.replicas = before;
+    verdict.warnings.extend(verdict::raising(new.as_ref().map_or(&old, |new| &new.workload), before, after));
+    if is_scale && after < before {
+        verdict.warnings.extend(old.config.policy.forced_queue_warning(before - after));
+    }
     let start = new.as_ref().map_or(&old, |new| &new.workload).ordinals().map_or(0, |shape| shape.start);
     if old.config.policy.direct_scale == Some(DirectScale::Refuse) {
         ask_sidecars(context, &key, &mut old, after, start).await;

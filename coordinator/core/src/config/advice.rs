@@ -33,9 +33,7 @@ pub(super) fn warnings(description: &Description, policy: &Policy) -> Vec<String
     if update_waits && description.strategy == Strategy::BasicCanary {
         warnings.push(format!("each canary step that shrinks the stable ReplicaSet will wait for the {delay} delay"));
     }
-    if policy.force_after.is_some_and(|after| after <= policy.delay) {
-        warnings.push(format!("{} is within the {delay} delay, so every pod will go undrained", keys::FORCE_AFTER));
-    }
+    warnings.extend(early_force(policy));
     if !policy.retry_window.is_zero() && description.kind != Kind::Rollout {
         warnings.push(format!("{} applies only to an Argo Rollout", keys::RETRY_WINDOW));
     }
@@ -50,4 +48,39 @@ pub(super) fn warnings(description: &Description, policy: &Policy) -> Vec<String
         ));
     }
     warnings
+}
+
+/// `force-after` ends a wait that every pod is meant to sit out.
+fn early_force(policy: &Policy) -> Option<String> {
+    let (after, key) = (policy.force_after?, keys::FORCE_AFTER);
+    if after <= policy.delay {
+        Some(format!("{key} is within the {} delay, so every pod will go undrained", duration::format(policy.delay)))
+    } else if after <= policy.retry_window {
+        Some(format!("{key} is within {}, so a canary's pods will be forced out before that ends", keys::RETRY_WINDOW))
+    } else if policy.group.is_some() && after <= policy.delay + policy.group_gap {
+        Some(format!("{key} is within the delay and {}, so zones will remove pods together", keys::GROUP_GAP))
+    } else {
+        None
+    }
+}
+
+impl Policy {
+    /// The warning for when `pods`, or all of a larger declared size, are wanted gone at once,
+    /// if `force-after` would then take some that are still waiting for a place under `max-draining`.
+    /// It counts from when a pod is wanted gone, not from when it is closed.
+    pub fn forced_queue_warning(&self, pods: u32) -> Option<String> {
+        let (after, limit) = (self.force_after.filter(|after| *after > self.delay)?, self.max_draining?);
+        let pods = if let Size::Fixed(size) = self.size { pods.max(size) } else { pods };
+        let needed = self.delay.saturating_mul(pods.div_ceil(limit));
+        (after <= needed).then(|| {
+            format!(
+                "{pods} pods need {} to drain {limit} at a time, and {} is {}, so the last would be removed undrained; \
+                 raise it or {}",
+                duration::format(needed),
+                keys::FORCE_AFTER,
+                duration::format(after),
+                keys::MAX_DRAINING
+            )
+        })
+    }
 }

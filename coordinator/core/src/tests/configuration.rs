@@ -128,3 +128,19 @@ fn a_deployment_that_lends_its_template_takes_the_rollouts_delay_but_not_its_siz
     assert_eq!((problems, policy.delay), (vec![], Duration::from_secs(60)));
     assert_eq!((policy.size, policy.direct_scale), (Size::Hold, None));
 }
+
+#[test]
+fn a_force_after_that_cuts_a_planned_wait_short_is_warned_of() {
+    let cases: [(&[_], _); 3] = [
+        (&[("delay", "10m"), ("drain-on", "eviction")], "delay"),
+        (&[("retry-window", "10m")], "retry-window"),
+        (&[("group", "g"), ("group-gap", "9m")], "group-gap"),
+    ];
+    for (policy, named) in cases {
+        let warnings = |after| {
+            Config::read(&description(Kind::Rollout, &[policy, &[("force-after", after)]].concat()), false).warnings
+        };
+        assert!(warnings("10m").concat().contains(named), "{policy:?}");
+        assert_eq!(warnings("11m"), [""; 0]);
+    }
+}

@@ -147,7 +147,7 @@ fn a_scale_down_at_any_moment_of_an_update_ends_and_keeps_to_max_draining() {
             assert!(world.closed().len() <= limit, "seed {seed}: {:?} are closed", world.closed());
             run_controller(&mut world);
         }
-        assert_eq!(world.which(|pod| pod.revision == "b"), Vec::from_iter(0..size), "seed {seed}");
+        assert_eq!(world.which(|pod| pod.revision == "b"), (0..size).collect::<Vec<_>>(), "seed {seed}");
         assert_eq!(world.settle().report.phase, Phase::Idle, "seed {seed}");
     }
 }

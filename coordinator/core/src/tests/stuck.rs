@@ -1,7 +1,7 @@
 //! Pods that cannot drain, and configuration that cannot be read.
 
 use super::world::{World, seen};
-use crate::{Endpoint, Lifecycle, Phase, Release, Time, VolumeClaim, Wait};
+use crate::{Endpoint, Lifecycle, Phase, Release, Step, Time, VolumeClaim, Wait};
 
 #[test]
 fn an_unreachable_pod_blocks_until_it_is_forced() {
@@ -103,4 +103,18 @@ fn a_bad_key_closes_no_pod_and_delays_no_scale_up() {
     assert_eq!(world.closed(), [0; 0]);
     world.configure(&[("replicas", "4"), ("delai", "1s")]);
     assert_eq!(world.workload.replicas, 4);
+}
+
+#[test]
+fn force_after_is_warned_of_exactly_where_it_would_take_a_healthy_pod() {
+    for seed in 0..60 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (pods, limit, after) = (rng.u32(1..6), rng.u32(1..4).to_string(), format!("{}s", 90 + 60 * rng.u32(..5)));
+        let mut world = World::deployment(pods, &[("max-draining", &limit), ("force-after", &after)]);
+        let warning = world.workload.config.policy.forced_queue_warning(pods);
+        world.scale(0);
+        world.pass(400);
+        let forces = |step: &Step| matches!(step, Step::Mark { marks, .. } if marks.released == Some(Release::Forced));
+        assert_eq!(warning.is_some(), world.log.iter().any(forces), "seed {seed}: {warning:?}");
+    }
 }

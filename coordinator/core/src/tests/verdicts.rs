@@ -103,3 +103,20 @@ fn only_a_leaving_pod_that_was_not_released_has_vanished() {
     world.pass(60);
     assert_eq!(exit(&mut world, 1), Exit::Released(Release::Drained));
 }
+
+#[test]
+fn a_raise_is_warned_of_unless_it_will_stand() {
+    let raising = |policy, after| verdict::raising(&World::stateful_set(3, policy).workload, 2, after);
+    assert_eq!(
+        [raising(&[], 5), raising(&[("replicas", "3")], 3), raising(&[("replicas", "3")], 2)],
+        [None, None, None]
+    );
+    let cases: [(&[_], _); 3] = [
+        (&[("replicas", "3")], "set drainwell.dev/replicas instead"),
+        (&[("replicas-from", "drain")], "scale the Drain statefulset-w instead"),
+        (&[("replicas-from", "Widget/w")], "scale widget/w instead"),
+    ];
+    for (policy, advice) in cases {
+        assert!(raising(policy, 5).unwrap().ends_with(advice), "{policy:?}");
+    }
+}

@@ -1,4 +1,4 @@
-//! `direct-scale`: may someone write a `spec.replicas` that removes pods?
+//! A write to `spec.replicas`: may it remove pods under `direct-scale`, and will it stand?
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use drainwell_protocol::{duration, keys};
 
 use super::is_free;
 use crate::config::DirectScale;
-use crate::size::count;
+use crate::size::{DesiredSize, count};
 use crate::{Pod, Size, Workload};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +50,28 @@ pub fn lowering(workload: &Workload, replicas: u32, start: u32) -> Lowering {
     } else {
         Lowering::Allow
     }
+}
+
+/// The warning for a write that raises `spec.replicas` to a size that Drainwell will not leave there.
+/// `workload` has its keys from after the write.
+pub fn raising(workload: &Workload, before: u32, after: u32) -> Option<String> {
+    if after <= before || !workload.config.managed {
+        return None;
+    }
+    let declared = match DesiredSize::of(workload, &[]) {
+        DesiredSize::Hold => return None,
+        DesiredSize::Declared(size) if size == after => return None,
+        DesiredSize::Declared(size) => format!("the declared size {size}"),
+        DesiredSize::Unknown => "a declared size".to_owned(),
+    };
+    let source = match &workload.config.policy.size {
+        Size::OwnDrain => format!("scale the Drain {}", workload.drain_name()),
+        Size::From(source) => format!("scale {}/{}", source.kind, source.name),
+        Size::Leader { name, .. } => format!("scale {name}"),
+        Size::Hold | Size::Fixed(_) | Size::Unreadable => format!("set {}", keys::REPLICAS),
+    };
+    let name = format!("{} {}", workload.kind().as_str(), workload.name());
+    Some(format!("{name} has {declared}, and Drainwell will bring spec.replicas back to that; {source} instead"))
 }
 
 fn has_waited(pod: &Pod, delay: Duration) -> bool {

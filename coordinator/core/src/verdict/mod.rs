@@ -7,7 +7,7 @@ mod only_coordinator;
 
 pub use eviction::{Eviction, eviction};
 pub use gate::{Deletion, Owner, gate};
-pub use lowering::{Lowering, lowering, removed_by};
+pub use lowering::{Lowering, lowering, raising, removed_by};
 pub use only_coordinator::RecentEvictions;
 
 pub use crate::deprecated::verdict::*;

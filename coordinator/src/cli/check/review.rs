@@ -109,6 +109,7 @@ impl Input<'_> {
         finding.errors.extend(document.unquoted.iter().cloned().chain(template.malformed()));
         finding.errors.extend(config.problems.iter().map(ToString::to_string));
         finding.warnings.extend(config.warnings.iter().cloned());
+        finding.warnings.extend(config.policy.forced_queue_warning(facts.replicas));
         if config.settings.is_some() {
             match inject::rehearse(template.value["spec"]["template"].clone()) {
                 Ok(warnings) => finding.warnings.extend(warnings.iter().map(ToString::to_string)),
