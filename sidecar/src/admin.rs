@@ -97,15 +97,17 @@ impl Admin {
         if let Some(refusal) = check_body(request.into_body()).await {
             return refusal;
         }
-        if let Some(attachment) = attachment {
-            self.control.attach(attachment);
-        }
+        let asks_idle = attachment.as_ref().is_some_and(|attachment| attachment.hooks.ask_idle);
+        let is_news = attachment.is_some_and(|attachment| self.control.attach(attachment));
+        let idle = if asks_idle && is_news { self.control.is_idle().await } else { None };
         let (code, error) = match self.control.call(&call).await {
             Answer::Done => (StatusCode::OK, None),
             Answer::Refused(why) => (StatusCode::CONFLICT, Some(why)),
             Answer::Unavailable(why) => (StatusCode::SERVICE_UNAVAILABLE, Some(why)),
         };
-        json(code, &Answered { status: Some(self.control.status()), error })
+        let mut status = self.control.status();
+        status.hooks.idle = idle;
+        json(code, &Answered { status: Some(status), error })
     }
 }
 

@@ -1,5 +1,8 @@
 //! Drives the state machine: moves the gate, saves the state and runs the jobs that it asks for.
 
+mod check;
+mod hooks;
+
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -12,8 +15,8 @@ use tokio::sync::Notify;
 use tokio::task::{spawn_blocking, spawn_local};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::calls::Calls;
 use crate::clock;
+use crate::hooks::Hooks;
 use crate::metrics::Counters;
 use crate::proxy::Proxy;
 use crate::store::Store;
@@ -22,7 +25,9 @@ pub struct Control {
     machine: RefCell<Machine>,
     proxy: Rc<Proxy>,
     store: Arc<Store>,
-    calls: Calls,
+    hooks: Hooks,
+    hook_state: hooks::HookState,
+    check_state: check::CheckState,
     counters: Rc<Counters>,
     /// The number of the newest attachment.
     attachment: Cell<u64>,
@@ -33,13 +38,15 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(machine: Machine, proxy: Rc<Proxy>, store: Store, calls: Calls, counters: Rc<Counters>) -> Self {
+    pub fn new(machine: Machine, proxy: Rc<Proxy>, store: Store, hooks: Hooks, counters: Rc<Counters>) -> Self {
         let (stirred, changed) = (Notify::new(), Notify::new());
         Self {
             machine: RefCell::new(machine),
             proxy,
             store: Arc::new(store),
-            calls,
+            hooks,
+            hook_state: hooks::HookState::default(),
+            check_state: check::CheckState::default(),
             counters,
             attachment: Cell::new(0),
             stirred,
@@ -49,16 +56,18 @@ impl Control {
 
     pub fn status(&self) -> Status {
         let status = self.machine.borrow().status(clock::now(), self.proxy.gate.in_flight());
-        Status { attachment: self.attachment.get(), ..status }
+        Status { attachment: self.attachment.get(), hooks: self.hook_status(), ..status }
     }
 
-    /// Takes what the coordinator says beside a call, unless it is a replay or has been overtaken.
-    pub fn attach(&self, attachment: Attachment) {
+    /// Takes what the coordinator says beside a call, unless it is a replay or has been overtaken. Says whether it did.
+    pub fn attach(&self, attachment: Attachment) -> bool {
         if attachment.number <= self.attachment.get() {
-            return;
+            return false;
         }
         self.attachment.set(attachment.number);
+        self.obey(attachment.number, attachment.hooks);
         self.proxy.peers.replace(attachment.peers);
+        true
     }
 
     pub fn ready(&self) -> bool {
@@ -76,12 +85,18 @@ impl Control {
     pub async fn run(self: Rc<Self>) {
         let gate = &self.proxy.gate;
         let mut logged = None;
+        self.restore_correction();
+        spawn_local(Rc::clone(&self).start_up());
+        spawn_local(Rc::clone(&self).try_check());
+        spawn_local(Rc::clone(&self).watch_losses());
         loop {
             // Read before the count, so that the wait cannot run out in between and be missed.
             let unsure_until = gate.unsure_until();
             let now = clock::now();
             let step = self.machine.borrow_mut().next(now, gate.in_flight());
             gate.set(self.machine.borrow().gate());
+            // A failure is reported by the next hook or check, which tries again.
+            let _ = self.set_restart_lock();
             self.changed.notify_waiters();
             self.log_change(&mut logged);
             match step {
@@ -110,7 +125,7 @@ impl Control {
 
     async fn work(self: Rc<Self>, job: Job) {
         let outcome = tokio::select! {
-            outcome = self.calls.run(job.task) => outcome,
+            outcome = self.run_job(job) => outcome,
             outcome = self.until(|machine| (!machine.wants(job)).then(Default::default)), if job.task == Task::Check => outcome,
         };
         self.counters.count_hook(job.task, outcome.ok);

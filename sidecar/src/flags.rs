@@ -7,13 +7,15 @@ use std::time::Duration;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use drainwell_protocol::duration;
-use drainwell_protocol::settings::{DrainedWhen, Hooks, Routes, split_protocol};
+use drainwell_protocol::hooks::HookSettings;
+use drainwell_protocol::settings::{Routes, split_protocol};
 
 use crate::address::Address;
+use crate::hooks::HookFlags;
 
 pub enum Command {
-    Serve(Box<Flags>),
-    Redirect(Vec<Redirect>),
+    Serve(Box<Flags>, HookSettings),
+    Other(Other),
 }
 
 /// Gates an application's ingest and serves POST, GET and DELETE /prepare-downscale.
@@ -27,12 +29,16 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Other {
+pub enum Other {
     /// Send connections from outside the pod to the sidecar's listeners, then exit. Needs NET_ADMIN
     Redirect {
         #[arg(required = true, value_name = "LISTEN=TARGET", value_parser = redirect)]
         ports: Vec<Redirect>,
     },
+    /// Copy this program to a path, for the runner's container, then exit
+    Install { path: PathBuf },
+    /// Run the commands and send the signals that a sidecar asks for on a Unix socket
+    Runner { socket: PathBuf },
 }
 
 #[derive(Args)]
@@ -46,18 +52,8 @@ pub struct Flags {
     /// How long clients are moved away before writes are refused
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration::parse)]
     pub shed_period: Duration,
-    /// 'GET :8080/drained', or 'metric :8080/metrics queue <= 0'
-    #[arg(long, value_name = "CHECK", value_parser = |text: &str| DrainedWhen::parse(text, &[]))]
-    pub drained_when: Option<DrainedWhen>,
-    /// Calls to make once writes have stopped, as in 'POST :8080/flush, POST :8080/leave'
-    #[arg(long, value_name = "CALLS", value_parser = hooks)]
-    pub on_prepare: Option<Hooks>,
-    /// Calls to make before ingest resumes
-    #[arg(long, value_name = "CALLS", value_parser = hooks)]
-    pub on_cancel: Option<Hooks>,
-    /// Calls to make when the pod is about to be removed
-    #[arg(long, value_name = "CALLS", value_parser = hooks)]
-    pub on_seal: Option<Hooks>,
+    #[command(flatten)]
+    pub hooks: HookFlags,
 
     /// Where the API and the metrics are served
     #[arg(long, value_name = "ADDRESS", default_value = ":9820")]
@@ -96,9 +92,6 @@ pub struct Flags {
     /// How long writes in flight get to finish once the gate has shut
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
     pub write_grace: Duration,
-    /// How long one call of a hook may take
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = timeout)]
-    pub hook_timeout: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -121,21 +114,18 @@ impl Command {
     /// Exits with a usage message if the arguments are bad.
     pub fn from_arguments() -> Self {
         let Cli { other, flags } = Cli::parse();
-        if let Some(Other::Redirect { ports }) = other {
-            return Self::Redirect(ports);
+        if let Some(other) = other {
+            return Self::Other(other);
         }
-        if let Err(message) = flags.check() {
-            Cli::command().error(ErrorKind::ValueValidation, message).exit();
+        match flags.check().and_then(|()| flags.hooks.settings(!flags.proxies.is_empty())) {
+            Ok(hooks) => Self::Serve(Box::new(flags), hooks),
+            Err(message) => Cli::command().error(ErrorKind::ValueValidation, message).exit(),
         }
-        Self::Serve(Box::new(flags))
     }
 }
 
 impl Flags {
     fn check(&self) -> Result<(), String> {
-        if self.proxies.is_empty() && self.on_prepare.as_ref().is_none_or(|hooks| hooks.is_empty()) {
-            return Err("nothing would stop ingest; give --proxy or --on-prepare".to_owned());
-        }
         if self.public_key_file.is_some() && self.pod_uid.is_empty() {
             return Err("--public-key-file needs --pod-uid or DRAINWELL_POD_UID, which tokens must name".to_owned());
         }
@@ -170,15 +160,11 @@ fn redirect(text: &str) -> Result<Redirect, String> {
         .ok_or_else(|| "write two ports, as in 9821=4317".to_owned())
 }
 
-fn hooks(text: &str) -> Result<Hooks, String> {
-    Hooks::parse(text, &[])
-}
-
 fn ips(text: &str) -> Result<Ips, std::net::AddrParseError> {
     text.split(',').map(str::trim).filter(|ip| !ip.is_empty()).map(str::parse).collect::<Result<_, _>>().map(Ips)
 }
 
-fn timeout(text: &str) -> Result<Duration, String> {
+pub fn timeout(text: &str) -> Result<Duration, String> {
     match duration::parse(text) {
         Ok(Duration::ZERO) => Err("a timeout must be longer than 0s".to_owned()),
         parsed => parsed.map_err(|error| error.to_string()),

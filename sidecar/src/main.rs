@@ -4,10 +4,11 @@ mod address;
 mod admin;
 mod application;
 mod auth;
-mod calls;
 mod clock;
+mod commands;
 mod control;
 mod flags;
+mod hooks;
 mod log;
 #[expect(dead_code, reason = "the data path does not count everything yet")]
 mod metrics;
@@ -20,7 +21,7 @@ mod store;
 use std::error::Error;
 use std::process::ExitCode;
 
-use flags::Command;
+use flags::{Command, Other};
 
 fn main() -> ExitCode {
     match run(Command::from_arguments()) {
@@ -33,21 +34,20 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<(), Box<dyn Error>> {
+    log::start(if let Command::Serve(flags, _) = &command { flags.log_level } else { tracing::Level::INFO });
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let tasks = tokio::task::LocalSet::new();
     match command {
-        Command::Serve(flags) => {
-            log::start(flags.log_level);
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            Ok(tokio::task::LocalSet::new().block_on(&runtime, serve::run(*flags))?)
-        }
+        Command::Serve(flags, hooks) => Ok(tasks.block_on(&runtime, serve::run(*flags, hooks))?),
         #[cfg(target_os = "linux")]
-        Command::Redirect(ports) => {
-            log::start(tracing::Level::INFO);
-            Ok(redirect::install(&ports)?)
-        }
+        Command::Other(Other::Redirect { ports }) => Ok(redirect::install(&ports)?),
         #[cfg(not(target_os = "linux"))]
-        Command::Redirect(_) => {
-            log::start(tracing::Level::INFO);
-            Err("redirect needs Linux".into())
+        Command::Other(Other::Redirect { .. }) => Err("redirect needs Linux".into()),
+        Command::Other(Other::Install { path }) => {
+            commands::install(&path).map_err(|error| format!("cannot install as {}: {error}", path.display()).into())
         }
+        Command::Other(Other::Runner { socket }) => tasks
+            .block_on(&runtime, commands::serve(&socket))
+            .map_err(|error| format!("cannot take commands on {}: {error}", socket.display()).into()),
     }
 }

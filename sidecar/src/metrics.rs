@@ -116,7 +116,7 @@ impl Default for Counters {
             latency: add(&registry, HistogramVec::new(latency.buckets(LATENCY_BUCKETS.into()), &["port", "kind"])),
         };
         let hooks = counters("hook_calls_total", "Calls made to the application's hooks.", &["hook", "result"]);
-        for hook in ["on-prepare", "on-cancel", "on-seal"] {
+        for hook in ["on-start", "on-prepare", "on-cancel", "on-seal"] {
             for result in ["error", "ok"] {
                 hooks.with_label_values(&[hook, result]);
             }
@@ -164,6 +164,10 @@ impl Counters {
             Task::Check => return,
         };
         self.hooks.with_label_values(&[hook, if ok { "ok" } else { "error" }]).inc();
+    }
+
+    pub fn count_start(&self, ok: bool) {
+        self.hooks.with_label_values(&["on-start", if ok { "ok" } else { "error" }]).inc();
     }
 
     /// The page that Prometheus scrapes: the counters, and gauges for how things stand now.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use drainwell_protocol::hooks::HookSettings;
 use drainwell_protocol::machine::{Config, Machine};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -14,10 +15,10 @@ use crate::address::{Address, BACKLOG};
 use crate::admin::{self, Admin};
 use crate::application::Application;
 use crate::auth::Auth;
-use crate::calls::Calls;
 use crate::clock;
 use crate::control::Control;
 use crate::flags::Flags;
+use crate::hooks::Hooks;
 use crate::metrics::Counters;
 use crate::proxy::{Gate, Limits, Listener, Port, Proxy};
 use crate::store::Store;
@@ -35,10 +36,10 @@ pub enum Error {
     Signals(#[source] io::Error),
 }
 
-pub async fn run(flags: Flags) -> Result<(), Error> {
+pub async fn run(flags: Flags, settings: HookSettings) -> Result<(), Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Signals)?;
-    let proxy = start(flags)?;
+    let proxy = start(flags, settings)?;
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -63,28 +64,21 @@ pub async fn run(flags: Flags) -> Result<(), Error> {
     Ok(())
 }
 
-fn start(flags: Flags) -> Result<Rc<Proxy>, Error> {
+fn start(flags: Flags, settings: HookSettings) -> Result<Rc<Proxy>, Error> {
     let directory = flags.state_dir.unwrap_or_default();
     let store = Store::open(&directory).map_err(|error| Error::StateDir(directory, error))?;
-    let calls = Calls {
-        on_prepare: flags.on_prepare.unwrap_or_default(),
-        on_cancel: flags.on_cancel.unwrap_or_default(),
-        on_seal: flags.on_seal.unwrap_or_default(),
-        drained_when: flags.drained_when,
-        hook_timeout: flags.hook_timeout,
-        pod_ips: flags.pod_ip.0,
-    };
+    let mut hooks = Hooks::new(settings, flags.hooks, flags.pod_ip.0.clone());
     let config = Config {
         uid: flags.pod_uid.clone(),
         boot_id: clock::boot_id(),
         gated: !flags.proxies.is_empty(),
         shed_ms: u64::try_from(flags.shed_period.as_millis()).unwrap_or(u64::MAX),
-        on_prepare: calls.on_prepare.len(),
-        on_cancel: calls.on_cancel.len(),
-        on_seal: calls.on_seal.len(),
-        check: calls.drained_when.is_some(),
+        on_prepare: hooks.settings.on_prepare.len(),
+        on_cancel: hooks.settings.on_cancel.len(),
+        on_seal: hooks.settings.on_seal.len(),
+        check: !hooks.settings.drained_when.is_empty(),
     };
-    let machine = Machine::start(config, store.load(), clock::now());
+    let machine = Machine::start(config, store.load(), clock::now()).with_hooks(&hooks.settings);
     let limits = Limits {
         connections: flags.max_connections as usize,
         sockets: affordable_sockets(flags.max_connections),
@@ -100,9 +94,10 @@ fn start(flags: Flags) -> Result<Rc<Proxy>, Error> {
         let failed = |error| Error::Listen(proxied.listen, error);
         let listener = Listener::bind(proxied.listen).map_err(failed)?;
         let address = listener.address();
+        hooks.own_ports.push(address.port);
         let port = Port {
             proxy: Rc::clone(&proxy),
-            application: Application::new(proxied.target, &calls.pod_ips),
+            application: Application::new(proxied.target, &flags.pod_ip.0),
             tcp: proxied.tcp,
             counters: counters.port(address.port),
         };
@@ -115,8 +110,12 @@ fn start(flags: Flags) -> Result<Rc<Proxy>, Error> {
     let listener = flags.admin.bind().and_then(|socket| socket.listen(BACKLOG)).map_err(failed)?;
     let address = Address { port: listener.local_addr().map_err(failed)?.port(), ..flags.admin };
     tracing::info!("serving the API on {address}");
+    hooks.own_ports.push(address.port);
     let counters = Rc::new(counters);
-    let control = Rc::new(Control::new(machine, Rc::clone(&proxy), store, calls, Rc::clone(&counters)));
+    let control = Rc::new(Control::new(machine, Rc::clone(&proxy), store, hooks, Rc::clone(&counters)));
+    if flags.public_key_file.is_none() {
+        control.start_alone();
+    }
     let auth = Auth::new(flags.pod_uid, flags.public_key_file, flags.allow_unauthenticated);
     spawn_local(Rc::clone(&control).run());
     spawn_local(Rc::new(Admin { control, auth, counters }).serve(listener));

@@ -36,6 +36,8 @@ pub const WRITE_GRACE: &str = "drainwell.dev/write-grace";
 pub const CONNECTIONS: &str = "drainwell.dev/connections";
 pub const LATE_WRITES: &str = "drainwell.dev/late-writes";
 pub const DRAINED_WHEN: &str = "drainwell.dev/drained-when";
+pub const CONTAINER: &str = "drainwell.dev/container";
+pub const ON_START: &str = "drainwell.dev/on-start";
 pub const ON_PREPARE: &str = "drainwell.dev/on-prepare";
 pub const ON_CANCEL: &str = "drainwell.dev/on-cancel";
 pub const ON_SEAL: &str = "drainwell.dev/on-seal";
@@ -50,6 +52,8 @@ pub const SIDECAR: &[&str] = &[
     CONNECTIONS,
     LATE_WRITES,
     DRAINED_WHEN,
+    CONTAINER,
+    ON_START,
     ON_PREPARE,
     ON_CANCEL,
     ON_SEAL,

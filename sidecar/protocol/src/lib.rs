@@ -1,6 +1,7 @@
 //! What the sidecar and the coordinator agree on. Nothing here does I/O or reads a clock.
 
 pub mod duration;
+pub mod hooks;
 pub mod keys;
 pub mod machine;
 pub mod settings;

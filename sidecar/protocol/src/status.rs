@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::hooks::HookStatus;
+
 /// Where a pod is in its drain.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -84,4 +86,6 @@ pub struct Status {
     pub problem: Option<String>,
     /// `on-cancel` answered 405 or 501, so the sidecar has stopped retrying by itself.
     pub permanent: bool,
+    #[serde(skip_serializing_if = "HookStatus::is_empty")]
+    pub hooks: HookStatus,
 }

@@ -8,9 +8,11 @@ use ring::rand::SystemRandom;
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use serde::{Deserialize, Serialize};
 
+use crate::hooks::Orders;
+
 const VERSION: &str = "v1.";
-/// The longest token that is looked at, in bytes.
-pub const MAX_LEN: usize = 2048;
+/// The longest token that is looked at, in bytes. A correction fits, once escaped and encoded.
+pub const MAX_LEN: usize = 15 * 1024;
 
 /// What a token allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,6 +50,8 @@ pub struct Attachment {
     /// The open pods that late writes may be forwarded to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub peers: Vec<Peer>,
+    #[serde(skip_serializing_if = "Orders::is_empty")]
+    pub hooks: Orders,
 }
 
 /// Another pod of the same workload.

@@ -9,8 +9,11 @@ use crate::rig::{App, Sidecar, stays, wait};
 fn d2_a_pod_is_not_sealed_until_its_queue_is_known_to_be_empty() {
     let app = App::start();
     let check = format!("--drained-when=metric :{}/metrics queue{{kind=\"writes\"}} <= 0", app.port);
+    app.answer("GET /metrics", 200, "queue{kind=\"writes\"} 3");
     let sidecar = Sidecar::gating(app.port, &[&check]);
-    stays("an open pod is not polled", || app.begun().is_empty());
+    wait("the check has been tried", || sidecar.status().hooks.trial.is_none());
+    let tries = app.begun().len();
+    stays("an open pod whose check works is not polled", || app.begun().len() == tries);
     sidecar.signed(Action::Prepare, 1);
 
     let filler = "other_metric{label=\"value\"} 1\n".repeat(20_000);

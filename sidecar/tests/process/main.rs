@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod access;
+mod applications;
 mod checks;
 mod drain;
 mod grpc_go;

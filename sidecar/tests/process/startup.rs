@@ -62,7 +62,8 @@ fn it_takes_the_flags_that_the_injector_makes() {
         args.iter().map(|a| a.replace("=:9820", "=127.0.0.1:0").replace("=:9821", "=127.0.0.1:0")).collect();
     let sidecar = Sidecar::start(&args.iter().map(String::as_str).collect::<Vec<_>>());
     sidecar.drain();
-    assert_eq!(app.done()[..2], ["POST /a", "POST /b"]);
+    let hooks: Vec<_> = app.done().into_iter().filter(|call| call != "GET /metrics").collect();
+    assert_eq!(hooks, ["POST /a", "POST /b"]);
     assert_eq!((sidecar.write(), sidecar.client().request("POST /query").code), (503, 200));
 }
 

@@ -3,6 +3,7 @@
 use drainwell_core::config::DirectScale;
 use drainwell_core::{Cause, Config, Kind, Policy, Size};
 use drainwell_protocol::duration::format;
+use drainwell_protocol::hooks::{Entries, Entry, HookSettings};
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::{Gated, Settings};
 
@@ -20,10 +21,11 @@ pub fn explain(kind: Kind, drain: &str, config: &Config) -> Vec<String> {
     let mut lines = vec![size(policy, drain), format!("{who}, {pace}. Each one:")];
     let steps = steps(config);
     lines.extend(steps.iter().enumerate().map(|(index, step)| format!("  {}. {step}", index + 1)));
-    let undo = config.settings.as_ref().filter(|settings| !settings.on_cancel.is_empty());
-    let undo = undo.map_or(String::new(), |settings| format!(", after calling {}", settings.on_cancel));
     if policy.drains(Cause::ScaleDown) {
-        lines.push(format!("Until then, raising the size again reopens the same pod{undo}."));
+        lines.push(cancel(config.settings.as_ref().map(|settings| &settings.hooks)));
+    }
+    if let Some(hooks) = config.settings.as_ref().map(|settings| &settings.hooks).filter(|h| !h.on_start.is_empty()) {
+        lines.push(format!("Each new pod that is to stay {}.", in_order(&hooks.on_start)));
     }
     if let Some(after) = policy.force_after {
         lines.push(format!("A pod that has been wanted gone for {} is removed even if undrained.", format(after)));
@@ -34,7 +36,23 @@ pub fn explain(kind: Kind, drain: &str, config: &Config) -> Vec<String> {
     }
     let verb = |cause| if policy.drains(cause) { "are" } else { "are not" };
     lines.push(format!("Updates {} drained; evictions {} drained.", verb(Cause::Update), verb(Cause::Eviction)));
-    lines
+    lines.iter().flat_map(|line| line.lines()).map(str::to_owned).collect()
+}
+
+fn cancel(hooks: Option<&HookSettings>) -> String {
+    match hooks {
+        Some(hooks) if hooks.replace_on_cancel => {
+            "If the size is raised again meanwhile, the pod finishes its drain and is replaced.".to_owned()
+        }
+        Some(hooks) if !hooks.on_cancel.is_empty() => {
+            format!("Until then, raising the size again reopens the same pod, after it {}.", in_order(&hooks.on_cancel))
+        }
+        Some(_) | None => "Until then, raising the size again reopens the same pod.".to_owned(),
+    }
+}
+
+fn in_order(hook: &Entries) -> String {
+    hook.iter().map(Entry::describe_hook).collect::<Vec<_>>().join(", then ")
 }
 
 fn size(policy: &Policy, drain: &str) -> String {
@@ -65,11 +83,20 @@ fn steps(config: &Config) -> Vec<String> {
     let mut last: Vec<_> = policy.grafana.marker.iter().map(call).collect();
     if let Some(settings) = settings {
         steps.extend((!settings.ports.is_empty()).then(|| gate(settings)));
-        steps.extend((!settings.on_prepare.is_empty()).then(|| format!("is sent {}", settings.on_prepare)));
-        if let Some(check) = &settings.drained_when {
-            wait = format!("{wait}, and then until `{check}` passes");
+        let hooks = &settings.hooks;
+        if settings.ports.is_empty() && hooks.on_prepare.is_empty() {
+            steps.push("goes on taking work: nothing stops its intake".to_owned());
         }
-        last.extend((!settings.on_seal.is_empty()).then(|| format!("is sent {}", settings.on_seal)));
+        steps.extend((!hooks.on_prepare.is_empty()).then(|| in_order(&hooks.on_prepare)));
+        let conditions: Vec<_> = hooks.drained_when.iter().map(Entry::describe_condition).collect();
+        match &conditions[..] {
+            [] => {}
+            [only] => wait = format!("{wait}, and then until {only}"),
+            several => {
+                wait = format!("{wait}, and then until all of these are so:\n     - {}", several.join("\n     - "));
+            }
+        }
+        last.extend((!hooks.on_seal.is_empty()).then(|| in_order(&hooks.on_seal)));
     }
     steps.into_iter().chain([wait]).chain(last).chain(["is deleted".to_owned()]).collect()
 }

@@ -44,6 +44,11 @@ impl Machine {
     /// Takes a request. Its effect goes on whether or not anybody waits for the answer.
     pub fn call(&mut self, call: &Call, now: Now) -> Ticket {
         let wanted = match call {
+            Call::Signed(Claims { action: Action::Cancel, .. }) | Call::ByHand(Action::Cancel)
+                if self.options.irreversible && self.state.prepared =>
+            {
+                Wanted::Refusal("on-prepare cannot be undone, so this pod can only be replaced".to_owned())
+            }
             Call::Signed(claims) => self.signed(claims, now),
             Call::ByHand(Action::Status) => Wanted::Status,
             Call::ByHand(Action::Prepare) => self.prepare(now),
@@ -111,6 +116,7 @@ impl Machine {
         }
         if claims.restarts > self.state.restarts {
             self.state.restarts = claims.restarts;
+            self.seals.late_pass_ms = None;
             if claims.action != Action::Cancel {
                 self.application_restarted();
             }
@@ -162,8 +168,11 @@ impl Machine {
         if left > 0 {
             return Wanted::Refusal(format!("{} of the delay is left", duration::format(Duration::from_millis(left))));
         }
+        if self.seals.asked == self.seals.checked {
+            self.seals.waiting_since_ms = now.boot_ms;
+        }
         self.seals.asked += 1;
-        if !self.config.check {
+        if !self.config.check || self.take_late_pass(now) {
             self.judge_seals(self.seals.asked, true);
         }
         Wanted::Sealed { number: self.seals.asked, turn: self.turn, epoch: self.state.epoch }

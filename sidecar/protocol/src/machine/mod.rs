@@ -10,16 +10,20 @@
 //! again with [`Machine::start`] and the last state that reached the disk.
 
 mod calls;
+mod hooks;
 mod steps;
 mod stored;
 
 use std::time::Duration;
 
 pub use calls::{Answer, Call, Ticket};
+pub use hooks::Notes;
+use hooks::Options;
 pub use steps::{Job, Outcome, Step, Task};
 use stored::Phase;
 pub use stored::Stored;
 
+use crate::hooks::{Exit, Losses};
 use crate::status::{Check, State, Status};
 
 /// How long a call waits for its transition before it is answered 503.
@@ -80,6 +84,9 @@ pub struct Machine {
     check: Option<Check>,
     check_due_ms: u64,
     seals: Seals,
+    options: Options,
+    /// How the application ended, while the coordinator says that it is not running.
+    exit: Option<Exit>,
 }
 
 #[derive(Clone, Debug)]
@@ -97,6 +104,10 @@ struct Seals {
     asked: u64,
     checked: u64,
     passed: u64,
+    /// When the oldest call that no check has judged yet came in.
+    waiting_since_ms: u64,
+    /// When a check passed too late for the call that it was made for.
+    late_pass_ms: Option<u64>,
 }
 
 impl Machine {
@@ -136,6 +147,8 @@ impl Machine {
             check: None,
             check_due_ms: 0,
             seals: Seals::default(),
+            options: Options::default(),
+            exit: None,
         }
     }
 
@@ -211,9 +224,11 @@ impl Machine {
         self.check = None;
         self.check_due_ms = 0;
         self.seals.checked = self.seals.asked;
+        self.seals.late_pass_ms = None;
         if phase == Phase::Open {
             self.state.prepared = false;
             self.state.held = false;
+            self.state.hooks.losses = Losses::default();
         }
     }
 }

@@ -25,7 +25,7 @@ pub enum Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Job {
     pub task: Task,
-    turn: u64,
+    pub(super) turn: u64,
     seals: u64,
 }
 
@@ -106,7 +106,8 @@ impl Machine {
             Task::Check => {
                 self.check = Some(Check { passing: outcome.ok, detail: outcome.detail });
                 self.check_due_ms = now.boot_ms + CHECK_EVERY_MS;
-                return self.judge_seals(job.seals, outcome.ok);
+                let judged = self.note_late_result(job.seals, outcome.ok, now);
+                return self.judge_seals(judged, outcome.ok);
             }
         };
         if outcome.ok {
@@ -146,7 +147,9 @@ impl Machine {
             self.state.phase = Phase::Preparing { hook: 0, clock: None };
         }
         match self.state.phase {
-            Phase::Preparing { hook, clock } if hook >= self.config.on_prepare => {
+            // An application may exit before it has answered the call that told it to.
+            Phase::Preparing { hook, clock } if hook >= self.config.on_prepare || self.has_exited() => {
+                self.hook_failure = None;
                 self.state.phase = Phase::Draining { clock: clock.unwrap_or_else(|| Clock::start(now)) };
             }
             Phase::Sealing { hook, clock } if hook >= self.config.on_seal => self.state.phase = Phase::Sealed { clock },

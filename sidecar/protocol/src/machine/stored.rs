@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Now;
+use super::{Notes, Now};
 
 const VERSION: u32 = 1;
 
@@ -22,6 +22,8 @@ pub struct Stored {
     pub(super) locked: bool,
     pub(super) restarts: u32,
     pub(super) held: bool,
+    #[serde(default, skip_serializing_if = "Notes::is_empty")]
+    pub(super) hooks: Notes,
 }
 
 /// `hook` is the index of the first hook that is not known to have succeeded.
@@ -106,6 +108,7 @@ impl Stored {
             locked: false,
             restarts: 0,
             held: false,
+            hooks: Notes::default(),
         }
     }
 

@@ -1,4 +1,4 @@
-//! `drained-when`: how the application shows that it holds no more data.
+//! The one-line spelling of `drained-when`. [`crate::hooks`] makes an entry of it.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use super::list;
 use super::metric::Condition;
 use super::ports::ContainerPort;
 
-const FORMS: &str = "write GET :8080/drained, or metric :8080/metrics queue_size <= 0";
+const FORMS: &str = "write GET :8080/drained, or metric :8080/metrics queue_size <= 0, or exit, or a YAML list";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum DrainedWhen {

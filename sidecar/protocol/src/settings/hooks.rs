@@ -1,4 +1,4 @@
-//! Calls to the application, as hooks and `drained-when` spell them: `POST :8080/flush`.
+//! The one-line spelling of calls to the application: `POST :8080/flush`. [`crate::hooks`] makes entries of them.
 
 use std::fmt;
 
@@ -18,7 +18,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub(super) fn parse(text: &str, declared: &[ContainerPort]) -> Result<Self, String> {
         if text.starts_with("https://") {
-            return Err(format!("{text:?} uses TLS, which the sidecar does not speak; use a plain HTTP port"));
+            return Err(format!("{text:?} uses TLS, which needs the long form: write - http: GET https://:PORT/PATH"));
         }
         let bare = text.strip_prefix("http://").unwrap_or(text);
         let bare = ["localhost", "127.0.0.1"].iter().find_map(|host| bare.strip_prefix(host)).unwrap_or(bare);
@@ -47,7 +47,7 @@ pub struct Hook {
 }
 
 impl Hook {
-    pub(super) fn parse(text: &str, declared: &[ContainerPort]) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str, declared: &[ContainerPort]) -> Result<Self, String> {
         match text.split_whitespace().collect::<Vec<_>>()[..] {
             [word, endpoint] => Ok(Self { method: method(word)?, endpoint: Endpoint::parse(endpoint, declared)? }),
             _ => Err(format!(

@@ -3,10 +3,11 @@
 mod drained;
 mod hooks;
 mod in_flight;
-mod list;
+pub(crate) mod list;
 mod metric;
 mod ports;
 mod routes;
+mod series;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,7 +19,9 @@ pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};
 pub use metric::{Condition, Tally};
 pub use ports::{ContainerPort, Gated, split_protocol};
 pub use routes::Routes;
+pub(crate) use series::{Selector, Sum, is_sample};
 
+use crate::hooks::HookSettings;
 use crate::{ADMIN_PORT, duration, keys};
 
 pub const DEFAULT_SHED_PERIOD: Duration = Duration::from_secs(2);
@@ -46,26 +49,45 @@ pub struct Settings {
     pub routes: Routes,
     pub shed_period: Duration,
     pub in_flight: InFlight,
+    /// `ingest-ports: none`: it is meant that nothing stops the intake.
+    pub ungated: bool,
+    /// The application's container, if it is named.
+    pub container: Option<String>,
+    pub hooks: HookSettings,
+    #[deprecated(note = "holds only the one-line form; use `hooks`")]
     pub drained_when: Option<DrainedWhen>,
+    #[deprecated(note = "holds only the one-line form; use `hooks`")]
     pub on_prepare: Hooks,
+    #[deprecated(note = "holds only the one-line form; use `hooks`")]
     pub on_cancel: Hooks,
+    #[deprecated(note = "holds only the one-line form; use `hooks`")]
     pub on_seal: Hooks,
 }
 
 impl Settings {
     /// Reads the keys in [`keys::SIDECAR`] and reports every bad one. A blank value counts as absent.
+    #[expect(deprecated, reason = "the fields are still filled for those who read them")]
     pub fn from_annotations(
         annotations: &BTreeMap<String, String>,
         declared: &[ContainerPort],
     ) -> Result<Self, Vec<Problem>> {
         let mut reader = Reader { annotations, problems: Vec::new() };
         let redirect = reader.read(keys::INTERCEPT, intercept).unwrap_or_default();
-        let mut hooks = |key| reader.read(key, |text| Hooks::parse(text, declared)).unwrap_or_default();
+        let mut hooks = HookSettings::default();
+        for key in HookSettings::KEYS {
+            reader.read(key, |text| hooks.set(key, text, declared));
+        }
+        let written = |key| annotations.get(key).map_or("", |text| text.trim());
+        let one_line = |key| Hooks::parse(written(key), declared).unwrap_or_default();
+        // A port of that name was gated before the word had a meaning of its own.
+        let ungated =
+            written(keys::INGEST_PORTS).eq_ignore_ascii_case("none") && ports::resolve("none", declared).is_err();
+        let ports = |text: &str| if ungated { Ok(Vec::new()) } else { ports::parse(text, declared, redirect) };
         let settings = Self {
-            on_prepare: hooks(keys::ON_PREPARE),
-            on_cancel: hooks(keys::ON_CANCEL),
-            on_seal: hooks(keys::ON_SEAL),
-            ports: reader.read(keys::INGEST_PORTS, |text| ports::parse(text, declared, redirect)).unwrap_or_default(),
+            ports: reader.read(keys::INGEST_PORTS, ports).unwrap_or_default(),
+            ungated,
+            container: reader.read(keys::CONTAINER, |text| list::bounded(text).map(str::to_ascii_lowercase)),
+            hooks,
             redirect,
             routes: reader.read(keys::INGEST_ROUTES, Routes::parse).unwrap_or_default(),
             shed_period: reader
@@ -76,7 +98,10 @@ impl Settings {
                 connections: reader.read(keys::CONNECTIONS, str::parse).unwrap_or_default(),
                 late_writes: reader.read(keys::LATE_WRITES, str::parse).unwrap_or_default(),
             },
-            drained_when: reader.read(keys::DRAINED_WHEN, |text| DrainedWhen::parse(text, declared)),
+            drained_when: DrainedWhen::parse(written(keys::DRAINED_WHEN), declared).ok(),
+            on_prepare: one_line(keys::ON_PREPARE),
+            on_cancel: one_line(keys::ON_CANCEL),
+            on_seal: one_line(keys::ON_SEAL),
         };
         if reader.problems.is_empty() {
             settings.cross_check(declared, &mut reader);
@@ -99,10 +124,8 @@ impl Settings {
         for (key, value) in self.in_flight.written() {
             args.push(format!("--{}={value}", &key[keys::PREFIX.len()..]));
         }
-        args.extend(self.drained_when.iter().map(|check| format!("--drained-when={check}")));
-        for (key, hooks) in self.hooks().into_iter().filter(|(_, hooks)| !hooks.is_empty()) {
-            args.push(format!("--{}={hooks}", &key[keys::PREFIX.len()..]));
-        }
+        args.extend(self.ungated.then(|| "--ingest-ports=none".to_owned()));
+        args.extend(self.hooks.args());
         args
     }
 
@@ -112,15 +135,15 @@ impl Settings {
         std::iter::once("redirect".to_owned()).chain(pairs).collect()
     }
 
-    fn hooks(&self) -> [(&'static str, &Hooks); 3] {
-        [(keys::ON_PREPARE, &self.on_prepare), (keys::ON_CANCEL, &self.on_cancel), (keys::ON_SEAL, &self.on_seal)]
-    }
-
     fn cross_check(&self, declared: &[ContainerPort], reader: &mut Reader<'_>) {
-        if self.ports.is_empty() && self.on_prepare.is_empty() {
-            let fix = format!("set it to the port that takes writes, or set {}", keys::ON_PREPARE);
+        let stops_nothing = self.ports.is_empty() && self.hooks.on_prepare.is_empty();
+        if stops_nothing && !self.ungated {
+            let fix = format!("set it to the port that takes writes, or to none, or set {}", keys::ON_PREPARE);
             reader
                 .report(keys::INGEST_PORTS, format!("with neither ports nor on-prepare, nothing stops ingest; {fix}"));
+        } else if stops_nothing && self.hooks.drained_when.is_empty() {
+            let message = format!("with none, only a check can tell when the pod may go; set {}", keys::DRAINED_WHEN);
+            reader.report(keys::INGEST_PORTS, message);
         } else if self.ports.is_empty() {
             let in_flight = self.in_flight.written().into_iter().map(|(key, _)| (key, true));
             let others = [(keys::INTERCEPT, self.redirect), (keys::INGEST_ROUTES, !self.routes.is_default())];
@@ -134,12 +157,12 @@ impl Settings {
             let message = format!("the application uses port {ADMIN_PORT}, which the sidecar's API needs; move it");
             reader.report(keys::ENABLED, message);
         }
-        let hooks = self.hooks().into_iter().flat_map(|(key, hooks)| hooks.iter().map(move |h| (key, &h.endpoint)));
-        for (key, endpoint) in hooks.chain(self.drained_when.iter().map(|c| (keys::DRAINED_WHEN, c.endpoint()))) {
-            if endpoint.port == ADMIN_PORT || self.ports.iter().any(|gated| gated.listen == endpoint.port) {
-                reader.report(key, format!("port {} is the sidecar's own; use the application's port", endpoint.port));
+        for (key, port) in self.hooks.ports() {
+            if port == ADMIN_PORT || self.ports.iter().any(|gated| gated.listen == port) {
+                reader.report(key, format!("port {port} is the sidecar's own; use the application's port"));
             }
         }
+        reader.problems.extend(self.hooks.conflicts());
     }
 }
 

@@ -1,7 +1,9 @@
 //! The parsers, the token and the state machine, by example and by seeded property.
 #![cfg(test)]
 
+mod answers;
 mod durations;
+mod long_form;
 mod machine;
 mod metrics;
 mod noise;

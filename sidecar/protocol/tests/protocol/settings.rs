@@ -107,6 +107,7 @@ fn accepted_ports_never_collide() {
 
 /// The injector validates an annotation and the sidecar reads the flag made from it. They must agree.
 #[test]
+#[expect(deprecated, reason = "the one-line views must still hold what they did")]
 fn whatever_an_annotation_may_say_survives_the_trip_through_a_flag() {
     let mut rng = Rng::with_seed(8);
     let samples = [

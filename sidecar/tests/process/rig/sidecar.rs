@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Arc, Mutex};
 
 use drainwell_protocol::status::{State, Status};
 use drainwell_protocol::token::{Action, Claims, Signer};
@@ -26,6 +27,8 @@ pub struct Sidecar {
     pub admin: u16,
     pub signer: Signer,
     flags: Vec<String>,
+    environment: Vec<(String, String)>,
+    log: Arc<Mutex<String>>,
     directory: TempDir,
     process: Option<Child>,
 }
@@ -37,6 +40,11 @@ impl Sidecar {
     }
 
     pub fn start(flags: &[&str]) -> Self {
+        Self::with_environment(flags, &[])
+    }
+
+    pub fn with_environment(flags: &[&str], environment: &[(&str, &str)]) -> Self {
+        let environment = environment.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
         let mut flags: Vec<_> = flags.iter().map(ToString::to_string).collect();
         for (name, value) in [("--shed-period", "0s"), ("--admin", "127.0.0.1:0")] {
             if !flags.iter().any(|flag| flag.starts_with(name)) {
@@ -44,7 +52,8 @@ impl Sidecar {
             }
         }
         let signer = Signer::from_pkcs8(&Signer::generate().unwrap()).unwrap();
-        let mut sidecar = Self { port: 0, admin: 0, signer, flags, directory: TempDir::new().unwrap(), process: None };
+        let (directory, log) = (TempDir::new().unwrap(), Arc::default());
+        let mut sidecar = Self { port: 0, admin: 0, signer, flags, environment, log, directory, process: None };
         std::fs::write(sidecar.path("key"), sidecar.signer.public_key()).unwrap();
         sidecar.run_as(UID);
         sidecar
@@ -62,10 +71,14 @@ impl Sidecar {
     pub fn run_as(&mut self, uid: &str) {
         self.kill();
         let mut command = command();
-        command.args(&self.flags).env("DRAINWELL_POD_UID", uid).stderr(Stdio::piped());
+        command.args(&self.flags).envs(self.environment.clone()).env("DRAINWELL_POD_UID", uid).stderr(Stdio::piped());
         command.arg("--state-dir").arg(self.path("state")).arg("--public-key-file").arg(self.path("key"));
         let log = self.process.insert(command.spawn().unwrap()).stderr.take().unwrap();
-        let mut lines = BufReader::new(log).lines().map_while(Result::ok).inspect(|line| eprintln!("{line}"));
+        let kept = Arc::clone(&self.log);
+        let mut lines = BufReader::new(log).lines().map_while(Result::ok).inspect(move |line| {
+            eprintln!("{line}");
+            kept.lock().unwrap().extend([line, "\n"]);
+        });
         let port = |line: &str| line.trim_end_matches('"').rsplit(':').next().unwrap().parse().unwrap();
         loop {
             let line = lines.next().expect("the sidecar ended before it served");
@@ -77,6 +90,11 @@ impl Sidecar {
             }
         }
         std::thread::spawn(move || lines.count());
+    }
+
+    /// All that it has logged so far.
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
     }
 
     pub fn kill(&mut self) {

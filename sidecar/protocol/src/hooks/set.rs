@@ -1,0 +1,105 @@
+//! All of a pod's hooks and its check, and the rules that span more than one key.
+
+use std::collections::BTreeSet;
+
+use super::handler::Handler;
+use super::{Entries, Entry, Purpose};
+use crate::keys;
+use crate::settings::{ContainerPort, Problem};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct HookSettings {
+    pub on_start: Entries,
+    pub on_prepare: Entries,
+    pub on_cancel: Entries,
+    pub on_seal: Entries,
+    pub drained_when: Entries,
+    /// `on-cancel: replace`: the prepare cannot be undone, so a cancelled pod finishes its drain and is replaced.
+    pub replace_on_cancel: bool,
+}
+
+impl HookSettings {
+    /// The keys that [`HookSettings::set`] takes, in the order of a pod's life.
+    pub const KEYS: [&str; 5] = [keys::ON_START, keys::ON_PREPARE, keys::DRAINED_WHEN, keys::ON_CANCEL, keys::ON_SEAL];
+
+    /// Reads the text of one key.
+    pub fn set(&mut self, key: &str, text: &str, declared: &[ContainerPort]) -> Result<(), String> {
+        let (entries, purpose) = match key {
+            keys::ON_CANCEL if Self::means_replace(text) => {
+                self.replace_on_cancel = true;
+                return Ok(());
+            }
+            keys::ON_START => (&mut self.on_start, Purpose::Hook),
+            keys::ON_PREPARE => (&mut self.on_prepare, Purpose::Hook),
+            keys::ON_CANCEL => (&mut self.on_cancel, Purpose::Hook),
+            keys::ON_SEAL => (&mut self.on_seal, Purpose::Hook),
+            keys::DRAINED_WHEN => (&mut self.drained_when, Purpose::Check),
+            _ => return Err(format!("{key} is neither a hook nor a check")),
+        };
+        *entries = Entries::parse(text, purpose, declared)?;
+        Ok(())
+    }
+
+    /// Whether this text of `on-cancel` is the word `replace`.
+    pub fn means_replace(text: &str) -> bool {
+        text.trim().eq_ignore_ascii_case("replace")
+    }
+
+    /// Every entry, with its key.
+    pub fn entries(&self) -> impl Iterator<Item = (&'static str, &Entry)> {
+        self.lists().into_iter().flat_map(|(key, entries)| entries.iter().map(move |entry| (key, entry)))
+    }
+
+    /// The ports that are called, each with its key.
+    pub fn ports(&self) -> impl Iterator<Item = (&'static str, u16)> {
+        self.entries().filter_map(|(key, entry)| match &entry.handler {
+            Handler::Http(request) => Some((key, request.port)),
+            Handler::Exec(_) | Handler::Signal(_) | Handler::Exit => None,
+        })
+    }
+
+    pub fn variables(&self) -> BTreeSet<&str> {
+        self.entries().flat_map(|(_, entry)| entry.variables()).collect()
+    }
+
+    /// Whether anything has to happen as the application's user, in its image.
+    pub fn needs_runner(&self) -> bool {
+        self.entries().any(|(_, entry)| entry.handler.needs_runner())
+    }
+
+    pub fn sends_signals(&self) -> bool {
+        self.entries().any(|(_, entry)| matches!(entry.handler, Handler::Signal(_)))
+    }
+
+    /// The sidecar's flags for these keys.
+    pub fn args(&self) -> Vec<String> {
+        let check = (!self.drained_when.is_empty()).then(|| format!("--drained-when={}", self.drained_when));
+        let hooks = self.lists().into_iter().filter(|(key, hook)| *key != keys::DRAINED_WHEN && !hook.is_empty());
+        let hooks = hooks.map(|(key, hook)| format!("--{}={}", &key[keys::PREFIX.len()..], hook.write(Purpose::Hook)));
+        check.into_iter().chain(hooks).chain(self.replace_on_cancel.then(|| "--on-cancel=replace".to_owned())).collect()
+    }
+
+    /// Keys that are each valid, and cannot work together.
+    pub fn conflicts(&self) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        let mut report = |key: &str, message: &str| problems.push(Problem { key: key.into(), message: message.into() });
+        if self.drained_when.waits_for_exit() {
+            if self.on_seal.iter().any(|entry| !matches!(entry.handler, Handler::Exec(_))) {
+                report(keys::ON_SEAL, "the application will have exited by then; use a command, or remove this key");
+            }
+            if self.drained_when.iter().any(|entry| matches!(entry.handler, Handler::Http(_))) {
+                report(keys::DRAINED_WHEN, "an application that has exited answers no call; keep exit or the call");
+            }
+        }
+        if self.replace_on_cancel && self.on_prepare.is_empty() {
+            report(keys::ON_CANCEL, "with no on-prepare there is nothing that a cancel cannot undo; remove this key");
+        }
+        problems
+    }
+
+    fn lists(&self) -> [(&'static str, &Entries); 5] {
+        let lists = [&self.on_start, &self.on_prepare, &self.drained_when, &self.on_cancel, &self.on_seal];
+        std::array::from_fn(|index| (Self::KEYS[index], lists[index]))
+    }
+}
