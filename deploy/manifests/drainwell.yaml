@@ -244,6 +244,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - rollouts.argoproj.io
+      - experiments.argoproj.io
     verbs: [get, list, watch]
   # To keep caBundle up to date.
   - apiGroups: [admissionregistration.k8s.io]
@@ -270,7 +271,7 @@ rules:
     resources: [statefulsets/scale, deployments/scale]
     verbs: [update, patch]
   - apiGroups: [argoproj.io]
-    resources: [rollouts]
+    resources: [rollouts, experiments]
     verbs: [get, list, watch]
   - apiGroups: [argoproj.io]
     resources: [rollouts/scale]

@@ -51,7 +51,9 @@ pub(super) fn concerned(
                         .filter_map(id),
                 );
             }
-            Facts::Pod(_) | Facts::ReplicaSet(_) => ids.extend(objects.owner_of(object).and_then(id)),
+            Facts::Pod(_) | Facts::ReplicaSet(_) | Facts::Experiment => {
+                ids.extend(objects.owner_of(object).and_then(id))
+            }
             Facts::Drain(_) => {
                 ids.extend(WorkloadKey::of_drain("", name).map(|key| (key.name, key.kind)));
                 ids.extend(objects.owner_of(object).and_then(id));

@@ -38,7 +38,7 @@ pub(super) struct Entry {
 #[derive(Default)]
 pub struct NamespaceCache {
     entries: BTreeMap<ObjectKind, BTreeMap<String, Entry>>,
-    /// The names of the pods or ReplicaSets of each controller, by its UID.
+    /// The names of the pods, ReplicaSets or Experiments of each controller, by its UID.
     children: HashMap<String, BTreeSet<String>>,
     /// Of the managed workloads only.
     pub(super) configs: BTreeMap<Id, Arc<Config>>,
@@ -73,6 +73,12 @@ impl NamespaceCache {
         self.children.get(uid).into_iter().flatten().filter_map(move |name| self.get(class, name))
     }
 
+    /// The object's own ReplicaSets, and those of its Experiments.
+    pub fn replica_sets<'a>(&'a self, owner: &'a Object) -> impl Iterator<Item = &'a Object> {
+        let owners = [owner].into_iter().chain(self.children(ObjectKind::Experiment, &owner.seen.uid));
+        owners.flat_map(|owner| self.children(ObjectKind::ReplicaSet, &owner.seen.uid))
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.entries.values().all(BTreeMap::is_empty)
     }
@@ -82,8 +88,11 @@ impl NamespaceCache {
         self.remember_owner(class, name, entry.as_ref().map(|entry| &entry.object));
         let table = self.entries.entry(class).or_default();
         let parent = |entry: &Entry| {
-            let controller =
-                entry.object.controller.as_ref().filter(|_| matches!(class, ObjectKind::Pod | ObjectKind::ReplicaSet));
+            let controller = entry
+                .object
+                .controller
+                .as_ref()
+                .filter(|_| matches!(class, ObjectKind::Pod | ObjectKind::ReplicaSet | ObjectKind::Experiment));
             controller.map(|controller| controller.uid.clone())
         };
         let new_parent = entry.as_ref().and_then(parent);
@@ -118,7 +127,7 @@ impl NamespaceCache {
         if object.pod().is_some() {
             return vec![object];
         }
-        let owners = self.children(ObjectKind::ReplicaSet, &object.seen.uid).chain([object]);
+        let owners = self.replica_sets(object).chain([object]);
         owners.flat_map(|owner| self.children(ObjectKind::Pod, &owner.seen.uid)).collect()
     }
 
@@ -149,17 +158,14 @@ impl NamespaceCache {
             .filter_map(|object| if let Facts::Service(it) = &object.facts { Some(it) } else { None })
     }
 
-    /// The workload that a pod belongs to, through its ReplicaSet if it has one.
+    /// The workload that a pod belongs to, through whatever stands between them.
     pub fn owner_of(&self, object: &Object) -> Option<&Object> {
-        let controller = object.controller.as_ref()?;
-        let owner = self.get(controller.class?, &controller.name).filter(|owner| owner.seen.uid == controller.uid)?;
-        if controller.class == Some(ObjectKind::ReplicaSet)
-            && owner.controller.as_ref()?.class != Some(ObjectKind::ReplicaSet)
-        {
-            self.owner_of(owner)
-        } else {
-            owner.workload().map(|_| owner)
-        }
+        let controller_of = |object: &Object| {
+            let controller = object.controller.as_ref()?;
+            self.get(controller.class?, &controller.name).filter(|owner| owner.seen.uid == controller.uid)
+        };
+        let owners = std::iter::successors(controller_of(object), |owner| controller_of(owner));
+        owners.take(ObjectKind::OWNER_DEPTH).find(|owner| owner.workload().is_some())
     }
 
     /// The Deployment that a Rollout takes its template from.

@@ -17,7 +17,7 @@ use tokio::task::AbortHandle;
 use super::namespace::Origin;
 use super::{Cache, WorkloadKey};
 use crate::cache::read::pod::PodObject;
-use crate::cache::read::{self, Object, selector};
+use crate::cache::read::{self, Facts, Object, selector};
 use crate::k8s::watch::{RetryingWatch, changes};
 use crate::k8s::{ApiObject, ApiServer, ObjectKind, PAGE};
 
@@ -62,7 +62,7 @@ pub fn start_all(api: &ApiServer, cache: &Cache, namespaces: &[String]) -> impl 
     }
     let zone_budgets = cache.lock().grafana.then_some(ObjectKind::ZoneBudget);
     let mut optional = Vec::new();
-    for class in [ObjectKind::Workload(Kind::Rollout)].into_iter().chain(zone_budgets) {
+    for class in [ObjectKind::Workload(Kind::Rollout), ObjectKind::Experiment].into_iter().chain(zone_budgets) {
         let waiting = unsynced(cache, format!("the definition of {}", class.resource().plural));
         optional.push(while_defined(api.clone(), cache.clone(), class, scopes.clone(), waiting));
     }
@@ -85,6 +85,10 @@ async fn while_defined(api: ApiServer, cache: Cache, class: ObjectKind, scopes: 
         } else if reflectors.is_empty() {
             reflectors
                 .extend(scopes.iter().map(|scope| Reflector::start(&api, &cache, class, scope.as_deref(), "", None)));
+            if class == ObjectKind::Experiment {
+                reflectors
+                    .extend(scopes.iter().map(|scope| Reflector::experiment_sets(&api, &cache, scope.as_deref())));
+            }
         }
         cache.update(|store| store.unsynced.remove(&waiting));
     }
@@ -112,6 +116,13 @@ impl Reflector {
     pub fn unlabelled(api: &ApiServer, cache: &Cache, key: &WorkloadKey, selector: &Selector) -> Self {
         let labels = selector::and(selector, Expression::NotIn(keys::ENABLED.to_owned(), enabled_values()));
         Self::start(api, cache, ObjectKind::Pod, Some(&key.namespace), &labels, Some(key.clone()))
+    }
+
+    /// An Experiment's ReplicaSets do not get their template's labels, so the watch of the others misses them.
+    fn experiment_sets(api: &ApiServer, cache: &Cache, namespace: Option<&str>) -> Self {
+        let unlabelled = Expression::NotIn(keys::ENABLED.to_owned(), enabled_values());
+        let labels = format!("{},{unlabelled}", read::related::ARGO_HASH);
+        Self::start(api, cache, ObjectKind::ReplicaSet, namespace, &labels, None)
     }
 
     pub fn is_synced(&self) -> bool {
@@ -183,7 +194,12 @@ async fn fill<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
         };
         let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
         let read = read(class, &object);
+        let has_label = || object.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str()));
         cache.update(|store| match read {
+            // A Rollout's own ReplicaSet from before it opted in.
+            Ok(Object { facts: Facts::ReplicaSet(set), .. }) if !set.is_experiment && !has_label() => {
+                store.remove(&namespace, class, &name, reflector);
+            }
             Ok(object) if !deleted => store.apply(&namespace, class, object, origin, listed),
             Ok(last) => {
                 store.refresh(&namespace, class, last);

@@ -62,7 +62,7 @@ impl Store {
         let mut owners = vec![&object.seen.uid];
         if let PodLayout::Sets { sets, .. } = &mut shape {
             owners.clear();
-            for set in objects.children(ObjectKind::ReplicaSet, &object.seen.uid) {
+            for set in objects.replica_sets(object) {
                 owners.push(&set.seen.uid);
                 sets.extend(if let Facts::ReplicaSet(set) = &set.facts { Some(set.clone()) } else { None });
             }

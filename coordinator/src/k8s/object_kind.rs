@@ -8,6 +8,8 @@ use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
 pub enum ObjectKind {
     Workload(Kind),
     ReplicaSet,
+    /// Stands between an Argo Rollout and some of its ReplicaSets.
+    Experiment,
     Pod,
     Drain,
     Service,
@@ -18,12 +20,16 @@ pub enum ObjectKind {
 }
 
 impl ObjectKind {
+    /// The most owners above a pod: its ReplicaSet, that one's Experiment, and the Rollout.
+    pub const OWNER_DEPTH: usize = 3;
+
     pub fn resource(self) -> ApiResource {
         let (group, version, kind, plural) = match self {
             Self::Workload(Kind::StatefulSet) => ("apps", "v1", "StatefulSet", "statefulsets"),
             Self::Workload(Kind::Deployment) => ("apps", "v1", "Deployment", "deployments"),
             Self::Workload(Kind::Rollout) => ("argoproj.io", "v1alpha1", "Rollout", "rollouts"),
             Self::ReplicaSet => ("apps", "v1", "ReplicaSet", "replicasets"),
+            Self::Experiment => ("argoproj.io", "v1alpha1", "Experiment", "experiments"),
             Self::Pod => ("", "v1", "Pod", "pods"),
             Self::Drain => ("drainwell.dev", "v1alpha1", "Drain", "drains"),
             Self::Service => ("", "v1", "Service", "services"),
@@ -40,7 +46,7 @@ impl ObjectKind {
 
     /// The kind of a controller, by its owner reference. Other projects reuse these kinds' names.
     pub fn of_controller(api_version: &str, kind: &str) -> Option<Self> {
-        let mut classes = Kind::ALL.into_iter().map(Self::Workload).chain([Self::ReplicaSet]);
+        let mut classes = Kind::ALL.into_iter().map(Self::Workload).chain([Self::ReplicaSet, Self::Experiment]);
         classes.find(|class| {
             let resource = class.resource();
             resource.kind == kind && api_version.split('/').next() == Some(&resource.group)

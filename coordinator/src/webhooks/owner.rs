@@ -36,8 +36,7 @@ pub fn cached_owner(context: &Context, namespace: &str, pod: &Object) -> Found {
 /// Follows the pod's controllers through the API server.
 pub async fn live_owner(context: &Context, namespace: &str, pod: &Object) -> Result<Found, Error> {
     let mut controller = pod.controller.clone();
-    // The workload is the pod's controller, or its ReplicaSet's.
-    for _ in 0..2 {
+    for _ in 0..ObjectKind::OWNER_DEPTH {
         let Some(Controller { class: Some(class), name, uid }) = controller.filter(|it| is_name(&it.name)) else {
             break;
         };

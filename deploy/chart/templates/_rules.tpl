@@ -20,7 +20,7 @@
   resources: [statefulsets/scale, deployments/scale]
   verbs: [update, patch]
 - apiGroups: [argoproj.io]
-  resources: [rollouts]
+  resources: [rollouts, experiments]
   verbs: [get, list, watch]
 - apiGroups: [argoproj.io]
   resources: [rollouts/scale]

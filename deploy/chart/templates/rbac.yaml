@@ -44,6 +44,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - rollouts.argoproj.io
+      - experiments.argoproj.io
       {{- if .Values.grafanaAnnotations }}
       - zoneawarepoddisruptionbudgets.rollout-operator.grafana.com
       {{- end }}

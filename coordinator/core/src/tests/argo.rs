@@ -19,7 +19,14 @@ fn argo(world: &mut World) -> &mut Rollout {
 /// Starts `b`, with pods numbered from 10.
 fn update(world: &mut World, replicas: u32) {
     "b".clone_into(&mut argo(world).current_hash);
-    world.sets().push(ReplicaSet { name: "b".to_owned(), hash: "b".to_owned(), revision: 2, replicas, observed: true });
+    world.sets().push(ReplicaSet {
+        name: "b".to_owned(),
+        hash: "b".to_owned(),
+        revision: 2,
+        replicas,
+        observed: true,
+        is_experiment: false,
+    });
     world.workload.pods.extend((10..10 + replicas).map(|index| Pod { revision: "b".to_owned(), ..pod(index, None) }));
     world.settle();
 }
@@ -134,4 +141,24 @@ fn the_deadline_is_warned_of_wherever_argo_would_wait_for_held_pods() {
     assert!(warns(&[("drain-on", "scale-down")]));
     assert!(!warns(&[("drain-on", "scale-down"), ("replicas", "2")]));
     assert!(!warns(&[("delay", "9m")]));
+}
+
+#[test]
+fn an_experiments_pod_is_drained_for_either_cause_and_never_taken_for_the_canary() {
+    for drain_on in ["update", "scale-down"] {
+        let mut world = rollout(2, &[("drain-on", drain_on), ("retry-window", "1h")]);
+        let (name, hash) = ("experiment".to_owned(), "b".to_owned());
+        world
+            .sets()
+            .insert(0, ReplicaSet { name, hash, revision: 0, replicas: 1, observed: true, is_experiment: true });
+        world.workload.pods.push(Pod { revision: "experiment".to_owned(), ..pod(7, None) });
+        update(&mut world, 1);
+        assert_eq!(world.closed(), [0; 0]);
+
+        world.sets()[0].replicas = 0;
+        world.pass(59);
+        assert_eq!(world.closed(), [7]);
+        world.pass(1);
+        assert_eq!((world.which(|_| true), world.sidecar(7).sealed), (vec![0, 1, 10], true));
+    }
 }

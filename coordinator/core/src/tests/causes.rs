@@ -8,7 +8,14 @@ const POLICY: [(&str, &str); 1] = [("drain-on", "scale-down")];
 /// An update from the ReplicaSet `a` to `b`, whose pods are numbered from 10.
 fn mid_update(size: u32, [old, new]: [u32; 2], is_rollout: bool) -> World {
     let mut world = World::deployment(old, &POLICY);
-    let set = ReplicaSet { name: "b".to_owned(), hash: "b".to_owned(), revision: 2, replicas: new, observed: true };
+    let set = ReplicaSet {
+        name: "b".to_owned(),
+        hash: "b".to_owned(),
+        revision: 2,
+        replicas: new,
+        observed: true,
+        is_experiment: false,
+    };
     world.sets().push(set);
     world.workload.pods.extend((10..10 + new).map(|index| Pod { revision: "b".to_owned(), ..pod(index, None) }));
     (world.workload.replicas, world.drain().replicas) = (size, size);

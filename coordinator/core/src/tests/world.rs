@@ -146,7 +146,14 @@ impl World {
     }
 
     pub fn deployment(replicas: u32, policy: &[(&str, &str)]) -> Self {
-        let set = ReplicaSet { name: "a".to_owned(), hash: "a".to_owned(), revision: 1, replicas, observed: true };
+        let set = ReplicaSet {
+            name: "a".to_owned(),
+            hash: "a".to_owned(),
+            revision: 1,
+            replicas,
+            observed: true,
+            is_experiment: false,
+        };
         Self::new(
             PodLayout::Sets { sets: vec![set], argo: None },
             (0..replicas).map(|index| pod(index, None)).collect(),

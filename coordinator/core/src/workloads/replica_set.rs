@@ -16,6 +16,8 @@ pub struct ReplicaSet {
     pub replicas: u32,
     /// Its controller has acted on the present spec.
     pub observed: bool,
+    /// It belongs to one of a Rollout's Experiments. Its hash may be that of the stable or the canary ReplicaSet.
+    pub is_experiment: bool,
 }
 
 /// The one ReplicaSet that a change of size would land on, or why there is none yet.

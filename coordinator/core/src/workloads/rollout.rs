@@ -56,7 +56,9 @@ impl<'a> Controller<'a> for RolloutController<'a> {
 
     /// Argo's Services each lead to one ReplicaSet, so a pod of another is no stand-in for one that is still in use.
     fn can_stand_in(&self, departure: &Departure, other: &Pod) -> bool {
-        departure.readiness == Readiness::Withdrawn || other.revision == departure.pod.revision
+        let is_experiment = self.sets.iter().any(|set| set.is_experiment && set.name == departure.pod.revision);
+        let is_in_use = departure.readiness == Readiness::Kept && !is_experiment;
+        !is_in_use || other.revision == departure.pod.revision
     }
 
     /// When a blue-green Rollout is resized after the switch, Argo before 1.7.2 leaves the stable ReplicaSet as it was,
@@ -79,7 +81,7 @@ impl<'a> Controller<'a> for RolloutController<'a> {
 
 impl<'a> RolloutController<'a> {
     fn with_hash(&self, hash: &str) -> Option<&'a ReplicaSet> {
-        self.sets.iter().find(|set| set.hash == hash)
+        self.sets.iter().find(|set| set.hash == hash && !set.is_experiment)
     }
 
     /// The ReplicaSet that the Rollout is heading for.
@@ -105,7 +107,7 @@ impl<'a> RolloutController<'a> {
         if surplus.is_given_up {
             departure.readiness = Readiness::Withdrawn;
         }
-        let is_canary = self.status.has_canary() && surplus.set.hash == self.status.current_hash;
+        let is_canary = self.status.has_canary() && self.with_hash(&self.status.current_hash) == Some(surplus.set);
         if is_canary && cause == Cause::Update && !policy.retry_window.is_zero() {
             // A retry shrinks the canary to its first step before it grows again, so this outlasts the abort itself.
             departure.delay = departure.delay.max(Some(policy.retry_window));
@@ -117,6 +119,10 @@ impl<'a> RolloutController<'a> {
     fn looks_replaced(&self, surplus: &Surplus) -> bool {
         if self.settled() == Ok(surplus.set) {
             return false;
+        }
+        if surplus.set.is_experiment {
+            // It is part of an update, and yet nothing takes its pods' place. So it is drained if either cause is.
+            return self.workload.config.policy.drains(Cause::Update);
         }
         surplus.set.replicas < self.workload.replicas || surplus.pod.marks.cause == Some(Cause::Update)
     }

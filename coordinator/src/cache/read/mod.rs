@@ -45,6 +45,8 @@ pub struct Controller {
 pub enum Facts {
     Workload(Box<WorkloadFacts>),
     ReplicaSet(ReplicaSet),
+    /// Only its controller matters.
+    Experiment,
     Pod(Box<PodFacts>),
     Drain(Box<DrainFacts>),
     Service(drainwell_core::config::services::Service),
@@ -57,6 +59,7 @@ pub fn object(class: ObjectKind, object: &ApiObject) -> Result<Object, serde_jso
     let facts = match class {
         ObjectKind::Workload(kind) => Facts::Workload(Box::new(Manifest::of(object)?.facts(kind))),
         ObjectKind::ReplicaSet => Facts::ReplicaSet(related::set(object)),
+        ObjectKind::Experiment => Facts::Experiment,
         ObjectKind::Pod => {
             let (spec, status) = (part(&object.spec)?, part(&object.status)?);
             return Ok(pod(&PodObject { metadata: object.metadata.clone(), spec, status }));

@@ -9,7 +9,10 @@ use serde_json::Value;
 use super::{controller, created, is_tcp, items, number, part, seen, selector};
 use crate::clock;
 use crate::drain::{DrainSpec, DrainStatus};
-use crate::k8s::ApiObject;
+use crate::k8s::{ApiObject, ObjectKind};
+
+/// The label that Argo Rollouts gives its ReplicaSets and pods.
+pub const ARGO_HASH: &str = "rollouts-pod-template-hash";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DrainFacts {
@@ -32,10 +35,11 @@ pub fn set(object: &ApiObject) -> ReplicaSet {
     let revision = object.annotations().get("deployment.kubernetes.io/revision");
     ReplicaSet {
         name: object.name_any(),
-        hash: object.labels().get("rollouts-pod-template-hash").cloned().unwrap_or_default(),
+        hash: object.labels().get(ARGO_HASH).cloned().unwrap_or_default(),
         revision: revision.and_then(|revision| revision.parse().ok()).unwrap_or(0),
         replicas: number(&object.spec["replicas"]),
         observed: is_observed(object),
+        is_experiment: controller(&object.metadata).is_some_and(|owner| owner.class == Some(ObjectKind::Experiment)),
     }
 }
 

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::ResourceRequirements;
 use serde_json::{Value, json};
 
 use crate::cache::read::items;
+use crate::cache::read::related::ARGO_HASH;
 
 pub const REDIRECT: &str = "drainwell-redirect";
 const STATE: &str = "drainwell-state";
@@ -14,8 +15,6 @@ pub const VOLUMES: [&str; 2] = [STATE, IDENTITY];
 /// Holds the image that was asked for, since a later webhook may point `image` at a mirror.
 const IMAGE_MARK: &str = "INJECTED_IMAGE";
 const USER: u32 = 65532;
-/// The label that Argo Rollouts gives its pods.
-const ARGO_HASH: &str = "rollouts-pod-template-hash";
 
 /// What is the same for every sidecar.
 #[derive(Clone, Debug, Default)]

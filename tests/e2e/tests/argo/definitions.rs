@@ -50,6 +50,7 @@ pub fn install(api: &Api) {
     });
     for definition in [
         definition("Rollout", &read_by_the_coordinator, &json!({"status": {}, "scale": scale})),
+        definition("Experiment", &json!({}), &json!({})),
         definition("AnalysisRun", &json!({}), &json!({})),
         definition("AnalysisTemplate", &json!({}), &json!({})),
     ] {

@@ -8,4 +8,5 @@ mod blue_green;
 mod canary;
 mod definitions;
 mod driver;
+mod experiments;
 mod rollout;
