@@ -499,6 +499,30 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: drainwell.dev/enabled, operator: In, values: ["true", "True", "TRUE"]}
+  # `kubectl rollout undo` would bring back an old size and delay. With no coordinator its pods could not start anyway.
+  - name: undo.drainwell.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: drainwell, namespace: "drainwell", path: /undo, port: 443}
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: opted-in
+        expression: >-
+          [object, oldObject].all(o, o.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('')
+          in ["true", "True", "TRUE"])
+      # kubectl's other commands, Helm and server-side apply all name themselves.
+      - name: may-be-an-undo
+        expression: >-
+          request.?options.?fieldManager.orValue('') in ['', 'kubectl-rollout']
+          && object.spec.template != oldObject.spec.template
+      - name: changes-the-policy
+        expression: >-
+          [object, oldObject].exists(o, o.metadata.?annotations.orValue({}).exists(key, key.startsWith('drainwell.dev/')
+          && object.metadata.?annotations[?key].orValue('') != oldObject.metadata.?annotations[?key].orValue('')))
 ---
 # Source: drainwell/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1

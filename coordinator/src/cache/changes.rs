@@ -52,7 +52,7 @@ pub(super) fn concerned(
                 );
             }
             Facts::Pod(_) | Facts::ReplicaSet(_) | Facts::Experiment => {
-                ids.extend(objects.owner_of(object).and_then(id))
+                ids.extend(objects.owner_of(object).and_then(id));
             }
             Facts::Drain(_) => {
                 ids.extend(WorkloadKey::of_drain("", name).map(|key| (key.name, key.kind)));

@@ -41,6 +41,7 @@ async fn handle(State(context): State<Context>, request: Request, next: Next) ->
     let route = match request.uri().path() {
         "/inject" => "inject",
         "/gate" => "gate",
+        "/undo" => "undo",
         "/workload" => "workload",
         "/eviction" => "eviction",
         path if path.starts_with("/v1/") => "api",

@@ -44,7 +44,8 @@ pub(super) struct Counts {
 impl Metrics {
     pub(super) fn register(registry: &Registry, clock: Clock) -> prometheus::Result<Self> {
         let steps = opts!("drainwell_steps_total", "Writes and calls that the leader made, by outcome.");
-        let admissions = opts!("drainwell_admissions_total", "Answers of the gate, workload and eviction webhooks.");
+        let admissions =
+            opts!("drainwell_admissions_total", "Answers of the gate, workload, eviction and undo webhooks.");
         let metrics = Self {
             workloads: Arc::default(),
             clock,

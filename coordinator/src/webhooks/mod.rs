@@ -8,6 +8,7 @@ mod eviction_note;
 mod gate;
 pub mod inject;
 mod owner;
+mod undo;
 mod workload;
 
 use std::sync::{Arc, Mutex};
@@ -29,7 +30,7 @@ use crate::k8s::{ApiServer, Error};
 use crate::pods::PodClient;
 use crate::status::Reporter;
 
-/// What the validating webhooks work with.
+/// What the webhooks work with, but for the injector.
 #[derive(Clone)]
 pub struct Context {
     pub api: ApiServer,
@@ -48,6 +49,7 @@ pub fn router(context: Context) -> Router {
         .route("/gate", answer("gate", |context, request| Box::pin(gate::review(context, request))))
         .route("/workload", answer("workload", |context, request| Box::pin(workload::review(context, request))))
         .route("/eviction", answer("eviction", |context, request| Box::pin(eviction::review(context, request))))
+        .route("/undo", answer("undo", |context, request| Box::pin(undo::review(context, request))))
         .with_state(context)
 }
 
@@ -55,11 +57,12 @@ pub fn router(context: Context) -> Router {
 struct Verdict {
     refusal: Option<(StatusCode, String)>,
     warnings: Vec<String>,
+    patch: Option<json_patch::Patch>,
 }
 
 impl Verdict {
     fn refuse(code: StatusCode, why: String) -> Self {
-        Self { refusal: Some((code, why)), warnings: Vec::new() }
+        Self { refusal: Some((code, why)), ..Self::default() }
     }
 }
 
@@ -83,6 +86,9 @@ fn answer<K: Resource + DeserializeOwned + Send + Sync + 'static>(
             tracing::debug!(webhook, namespace = request.namespace, name = request.name, why, "refused");
             response = response.deny(why);
             response.result.code = code.as_u16();
+        }
+        if let Some(patch) = verdict.patch {
+            response = response.with_patch(patch).expect("a patch is JSON");
         }
         response.warnings = Some(verdict.warnings).filter(|warnings| !warnings.is_empty());
         Ok(Json(response.into_review()))

@@ -30,8 +30,8 @@ const WARNINGS_LIMIT: usize = 12;
 
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
     let mut verdict = decide(context, request).await.unwrap_or_else(|error| Verdict {
-        refusal: None,
         warnings: vec![format!("Drainwell could not check this write: {error}")],
+        ..Verdict::default()
     });
     verdict.warnings.truncate(WARNINGS_LIMIT);
     // The API server drops a warning that has a control character in it.
@@ -64,10 +64,13 @@ async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> 
     } else {
         (request.old_object.as_ref().map(snapshot_of).transpose()?.flatten(), snapshot_of(new)?)
     };
-    let mut verdict = Verdict { refusal: None, warnings: new.as_ref().map(warnings).unwrap_or_default() };
+    let mut verdict = Verdict { warnings: new.as_ref().map(warnings).unwrap_or_default(), ..Verdict::default() };
     let Some(Snapshot { workload: mut old, .. }) = old else { return Ok(verdict) };
     old.replicas = before;
     verdict.warnings.extend(verdict::raising(new.as_ref().map_or(&old, |new| &new.workload), before, after));
+    if let Some(new) = &new {
+        verdict.warnings.extend(verdict::opting_out(&old.config, &new.workload.config));
+    }
     if is_scale && after < before {
         verdict.warnings.extend(old.config.policy.forced_queue_warning(before - after));
     }

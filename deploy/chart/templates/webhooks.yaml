@@ -20,6 +20,28 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: drainwell.dev/enabled, operator: In, values: {{ include "drainwell.enabled" . }}}
+  # `kubectl rollout undo` would bring back an old size and delay. With no coordinator its pods could not start anyway.
+  - name: undo.drainwell.dev
+    {{- include "drainwell.webhook" (list . "/undo") | nindent 4 }}
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: opted-in
+        expression: >-
+          [object, oldObject].all(o, o.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('')
+          in {{ include "drainwell.enabled" . }})
+      # kubectl's other commands, Helm and server-side apply all name themselves.
+      - name: may-be-an-undo
+        expression: >-
+          request.?options.?fieldManager.orValue('') in ['', 'kubectl-rollout']
+          && object.spec.template != oldObject.spec.template
+      - name: changes-the-policy
+        expression: >-
+          [object, oldObject].exists(o, o.metadata.?annotations.orValue({}).exists(key, key.startsWith('drainwell.dev/')
+          && object.metadata.?annotations[?key].orValue('') != oldObject.metadata.?annotations[?key].orValue('')))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -88,6 +88,7 @@ pub fn workload(scenario: &Scenario, configs: &mut Configs, view: &View, workloa
                 hash: String::new(),
                 revision: set.revision,
                 replicas: set.replicas,
+                is_experiment: false,
                 observed: set.observed_generation == set.generation,
             });
             core::Shape::Sets { sets: sets.collect(), argo: None }

@@ -1,8 +1,8 @@
 //! The webhooks' answers.
 
-use super::world::World;
+use super::world::{World, description};
 use crate::verdict::{self, Deletion, Exit, Lowering, Owner};
-use crate::{DisruptionBudget, Lifecycle, Release};
+use crate::{Config, DisruptionBudget, Kind, Lifecycle, Release};
 
 fn gate(world: &mut World, pod: u32, live: bool) -> Deletion {
     verdict::gate(&world.pod(pod).clone(), Owner::Workload(&world.workload), live)
@@ -118,5 +118,23 @@ fn a_raise_is_warned_of_unless_it_will_stand() {
     ];
     for (policy, advice) in cases {
         assert!(raising(policy, 5).unwrap().ends_with(advice), "{policy:?}");
+    }
+}
+
+#[test]
+fn whatever_an_undo_brings_back_the_policy_stays_and_other_annotations_do_not() {
+    let choices = [("replicas", "1"), ("replicas", "3"), ("replicas-from", "drain"), ("delay", "3s"), ("delay", "1h")];
+    let choices = [&choices[..], &[("drain-on", "eviction"), ("force-after", "2h"), ("group", "g")]].concat();
+    for seed in 0..200 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let [before, mut after] =
+            [(); 2].map(|()| description(Kind::Deployment, &rng.choose_multiple(choices.clone(), 3)));
+        after.workload.annotations.insert("team".to_owned(), "old".to_owned());
+        for (key, value) in verdict::changed_policy(&before.workload.annotations, &after.workload.annotations) {
+            after.workload.annotations.remove(key);
+            after.workload.annotations.extend(value.map(|value| (key.to_owned(), value.to_owned())));
+        }
+        assert_eq!(Config::read(&after, false), Config::read(&before, false), "seed {seed}");
+        assert_eq!(after.workload.annotations["team"], "old");
     }
 }

@@ -4,11 +4,13 @@ mod eviction;
 mod gate;
 mod lowering;
 mod only_coordinator;
+mod undo;
 
 pub use eviction::{Eviction, eviction};
 pub use gate::{Deletion, Owner, gate};
 pub use lowering::{Lowering, lowering, raising, removed_by};
 pub use only_coordinator::RecentEvictions;
+pub use undo::{changed_policy, opting_out, undo_warning};
 
 pub use crate::deprecated::verdict::*;
 use crate::{Lifecycle, Pod, Problem, Release, Workload};

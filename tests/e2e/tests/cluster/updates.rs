@@ -110,3 +110,74 @@ fn an_update_that_is_not_drained_goes_at_once_and_only_the_scale_down_seals() {
     app.wait_open(1);
     assert_eq!(ledger.calls(), ["ingester-1 POST /hooks/leave"]);
 }
+
+#[test]
+fn rollout_undo_brings_back_the_template_but_not_the_old_size_or_delay() {
+    let t = Test::new();
+    let first = Workload::deployment("ingester", 1).declared().policy("delay", "0s").policy("force-after", "1m");
+    let app = t.start(&first);
+    let policy =
+        || ["replicas", "delay", "force-after"].map(|name| app.get()["metadata"]["annotations"][key(name)].take());
+    let original = app.pods();
+    restart(&t, &app, "deployment/ingester");
+    expect::all_drained(&t, &original, secs(0));
+    t.kubectl("annotate deployment/ingester --overwrite drainwell.dev/replicas=2 drainwell.dev/delay=1h drainwell.dev/force-after-");
+    let updated = app.wait_open(2);
+
+    t.kubectl("rollout undo deployment/ingester");
+
+    assert_eq!(policy(), [json!("2"), json!("1h"), Value::Null]);
+    assert_eq!(restarted_at(&app.get()["spec"]["template"]), Value::Null);
+    assert_eq!(app.wait_draining(2), updated);
+    assert_eq!(app.replicas(), 2);
+
+    // A write that is not an undo changes the keys along with the template, even back to earlier values.
+    let keys = json!({key("replicas"): "1", key("delay"): "0s", key("force-after"): "1m"});
+    app.patch(&json!({"metadata": {"annotations": keys}, "spec": {"template": {"metadata": {"labels": {"v": "3"}}}}}));
+    assert_eq!(policy(), ["1", "0s", "1m"].map(Value::from));
+    app.wait_open(1);
+}
+
+#[test]
+fn a_scale_down_during_a_stuck_update_is_drained_although_the_update_is_not() {
+    let t = Test::new();
+    let workload = Workload::deployment("ingester", 3)
+        .policy("delay", "1h")
+        .policy("drain-on", "scale-down")
+        .set("/spec/strategy/rollingUpdate", json!({"maxSurge": 1, "maxUnavailable": 0}));
+    let app = t.start(&workload);
+    let (old, writes) = (app.pods(), t.write_to(&[&app]));
+    let stuck = workload.set("/spec/template/spec/readinessGates", json!([{"conditionType": "example.com/never"}]));
+    t.apply(&stuck.manifest);
+    wait("the new pod", || app.pods().len() == 4);
+
+    app.scale(1);
+
+    let leaving = app.wait_draining(2);
+    assert!(leaving.iter().all(|pod| old.contains(pod) && pod.annotation("leaving") == Some("scale-down")));
+    app.policy("delay", "3s");
+    expect::all_drained(&t, &leaving, DELAY);
+    writes.assert_none_lost();
+}
+
+#[test]
+fn a_scale_down_ends_although_a_lower_pod_had_the_only_place_for_an_update() {
+    let t = Test::new();
+    let partition = "/spec/updateStrategy/rollingUpdate/partition";
+    let workload = Workload::stateful_set("ingester", 3).policy("delay", "0s").policy("max-draining", "1");
+    let app = t.start(&workload.set(partition, json!(2)));
+    let old = app.pods();
+    restart(&t, &app, "statefulset/ingester");
+    expect::drained(&t, &old[2], secs(0));
+    app.wait_open(3);
+    app.policy("delay", "1h");
+    app.patch(&json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": 1}}}}));
+    assert_eq!(app.wait_draining(1), old[1..2]);
+
+    app.scale(1);
+    wait("the place to pass to the top pod", || app.closed() == [app.pod(2)]);
+    app.policy("delay", "0s");
+
+    expect::drained(&t, &old[1], secs(0));
+    assert_eq!(app.wait_open(1), old[..1]);
+}
