@@ -76,7 +76,7 @@ impl Admin {
             (SEAL_PATH, _) => return not_allowed("POST"),
             ("/metrics" | "/healthz" | "/ready", _) if !reads => return not_allowed("GET"),
             ("/metrics", _) => {
-                let page = self.counters.render(&self.control.status());
+                let page = self.control.metrics();
                 return reply(StatusCode::OK, "text/plain; version=0.0.4", page.into());
             }
             ("/ready", _) if !self.control.ready() => {

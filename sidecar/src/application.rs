@@ -26,14 +26,20 @@ impl Application {
     }
 
     pub async fn connect(&self) -> io::Result<TcpStream> {
+        let stream = self.connect_with(TcpStream::connect).await?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    }
+
+    /// Tries each address with `dial`.
+    pub async fn connect_with(&self, dial: impl AsyncFn(SocketAddr) -> io::Result<TcpStream>) -> io::Result<TcpStream> {
         let known = self.known.get();
         let mut first_error = None;
         for index in std::iter::once(known).chain((0..self.candidates.len()).filter(|&index| index != known)) {
-            let attempt = tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(self.candidates[index])).await;
+            let attempt = tokio::time::timeout(CONNECT_TIMEOUT, dial(self.candidates[index])).await;
             match attempt.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())) {
                 Ok(stream) => {
                     self.known.set(index);
-                    stream.set_nodelay(true)?;
                     return Ok(stream);
                 }
                 Err(error) => first_error = first_error.or(Some(error)),

@@ -55,8 +55,19 @@ impl Control {
     }
 
     pub fn status(&self) -> Status {
-        let status = self.machine.borrow().status(clock::now(), self.proxy.gate.in_flight());
-        Status { attachment: self.attachment.get(), hooks: self.hook_status(), ..status }
+        let gate = &self.proxy.gate;
+        Status {
+            oldest_write_ms: u64::try_from(gate.oldest_write().as_millis()).unwrap_or(u64::MAX),
+            writes_cut: gate.writes_cut(),
+            attachment: self.attachment.get(),
+            hooks: self.hook_status(),
+            ..self.machine.borrow().status(clock::now(), gate.in_flight())
+        }
+    }
+
+    /// The page that Prometheus scrapes.
+    pub fn metrics(&self) -> String {
+        self.counters.render(&self.status(), &self.proxy.budget)
     }
 
     /// Takes what the coordinator says beside a call, unless it is a replay or has been overtaken. Says whether it did.
@@ -66,7 +77,7 @@ impl Control {
         }
         self.attachment.set(attachment.number);
         self.obey(attachment.number, attachment.hooks);
-        self.proxy.peers.replace(attachment.peers);
+        self.proxy.set_peers(attachment.peers);
         true
     }
 

@@ -4,11 +4,12 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use drainwell_protocol::duration;
 use drainwell_protocol::hooks::HookSettings;
-use drainwell_protocol::settings::{Routes, split_protocol};
+use drainwell_protocol::settings::{Connections, InFlight, LateWrites, Routes, WriteGrace, split_protocol};
 
 use crate::address::Address;
 use crate::hooks::HookFlags;
@@ -52,6 +53,18 @@ pub struct Flags {
     /// How long clients are moved away before writes are refused
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration::parse)]
     pub shed_period: Duration,
+    /// How long writes in flight get to finish once the gate has shut, or 'never' [default: 5m]
+    #[arg(long, value_name = "DURATION")]
+    write_grace: Option<WriteGrace>,
+    /// What becomes of /tcp connections and upgraded writes when the gate shuts
+    #[arg(long, value_name = "move|finish", default_value = "move")]
+    connections: Connections,
+    /// What becomes of writes that arrive at a shut gate [default: forward with --forward-to, else refuse]
+    #[arg(long, value_name = "refuse|forward")]
+    late_writes: Option<LateWrites>,
+    /// Another sidecar's gated port, which takes late writes. With several --proxy, start with the port that it stands in for
+    #[arg(long, value_name = "[PORT=]HOST:PORT", value_parser = forward_to, value_delimiter = ',')]
+    forward_to: Vec<ForwardTo>,
     #[command(flatten)]
     pub hooks: HookFlags,
 
@@ -89,9 +102,9 @@ pub struct Flags {
     /// How long an HTTP connection may go without a request
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = timeout)]
     pub idle_timeout: Duration,
-    /// How long writes in flight get to finish once the gate has shut
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
-    pub write_grace: Duration,
+    /// The container's memory limit. Connections and their buffers are kept within three quarters of it
+    #[arg(long, value_name = "BYTES", env = "DRAINWELL_MEMORY_LIMIT", default_value = "128Mi", value_parser = memory)]
+    pub memory_limit: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -99,6 +112,13 @@ pub struct Proxied {
     pub listen: Address,
     pub target: Address,
     pub tcp: bool,
+}
+
+#[derive(Clone)]
+struct ForwardTo {
+    /// The port of this sidecar whose writes go there.
+    from: Option<u16>,
+    address: String,
 }
 
 #[derive(Clone, Copy)]
@@ -125,6 +145,33 @@ impl Command {
 }
 
 impl Flags {
+    pub fn in_flight(&self) -> InFlight {
+        let implied = if self.forward_to.is_empty() { LateWrites::Refuse } else { LateWrites::Forward };
+        let late_writes = self.late_writes.unwrap_or(implied);
+        InFlight { write_grace: self.write_grace, connections: self.connections, late_writes }
+    }
+
+    /// The peers that take the late writes of one port, as `HOST:PORT`.
+    pub fn forward_to(&self, proxied: Proxied) -> Vec<String> {
+        let peers = self.forward_to.iter().filter(|peer| peer.from.is_none_or(|from| from == proxied.listen.port));
+        peers.map(|peer| peer.address.clone()).collect()
+    }
+
+    fn check_forwarding(&self) -> Result<(), String> {
+        for ForwardTo { from, address } in &self.forward_to {
+            let ports = self.proxies.iter().filter(|proxied| from.is_none_or(|from| from == proxied.listen.port));
+            match (self.late_writes, ports.count(), from) {
+                (Some(LateWrites::Refuse), ..) => return Err("--forward-to needs --late-writes forward".to_owned()),
+                (_, 0, _) => return Err(format!("--forward-to {address} is for a port that no --proxy listens on")),
+                (_, 2.., None) => {
+                    return Err(format!("there are several --proxy; say whose writes go there, as in 9821={address}"));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     fn check(&self) -> Result<(), String> {
         if self.public_key_file.is_some() && self.pod_uid.is_empty() {
             return Err("--public-key-file needs --pod-uid or DRAINWELL_POD_UID, which tokens must name".to_owned());
@@ -138,7 +185,27 @@ impl Flags {
                 return Err(format!("{listener} is the sidecar's own; a --proxy must forward to the application"));
             }
         }
-        Ok(())
+        self.check_forwarding()
+    }
+}
+
+fn forward_to(text: &str) -> Result<ForwardTo, String> {
+    let wrong = || "write HOST:PORT, as in 10.0.0.2:9821, or 9821=10.0.0.2:9821 for one --proxy of several".to_owned();
+    let (from, address) = match text.split_once('=') {
+        Some((from, address)) => (Some(from.trim().trim_start_matches(':').parse().map_err(|_| wrong())?), address),
+        None => (None, text),
+    };
+    let address: http::uri::Authority = address.trim().trim_start_matches("http://").parse().map_err(|_| wrong())?;
+    if address.host().is_empty() || address.port_u16().is_none_or(|port| port == 0) {
+        return Err(wrong());
+    }
+    Ok(ForwardTo { from, address: address.to_string() })
+}
+
+fn memory(text: &str) -> Result<u64, String> {
+    match text.trim().parse() {
+        Ok(ByteSize(bytes)) if bytes >= 4 << 20 => Ok(bytes),
+        _ => Err("write a size of 4Mi or more, as in 128Mi".to_owned()),
     }
 }
 

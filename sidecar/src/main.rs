@@ -10,7 +10,6 @@ mod control;
 mod flags;
 mod hooks;
 mod log;
-#[expect(dead_code, reason = "the data path does not count everything yet")]
 mod metrics;
 mod proxy;
 #[cfg(target_os = "linux")]

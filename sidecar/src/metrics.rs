@@ -10,6 +10,8 @@ use prometheus::{
     TextEncoder,
 };
 
+use crate::proxy::Budget;
+
 const LATENCY_BUCKETS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 300.0];
 /// By their numbers. The last stands for any other.
 const GRPC_CODES: [&str; 18] = [
@@ -171,20 +173,23 @@ impl Counters {
     }
 
     /// The page that Prometheus scrapes: the counters, and gauges for how things stand now.
-    pub fn render(&self, status: &Status) -> String {
+    pub fn render(&self, status: &Status, budget: &Budget) -> String {
         let now = registry();
         let gauge = |name, help, value: u64| {
             add(&now, IntGauge::new(name, help)).set(i64::try_from(value).unwrap_or(i64::MAX));
         };
-        let states = add(&now, IntGaugeVec::new(Opts::new("state", "1 for the state that the pod is in."), &["state"]));
+        let by_state =
+            add(&now, IntGaugeVec::new(Opts::new("state", "1 for the state that the pod is in."), &["state"]));
         for state in State::ALL {
-            states.with_label_values(&[state.as_str()]).set((state == status.state).into());
+            by_state.with_label_values(&[state.as_str()]).set((state == status.state).into());
         }
         gauge("epoch", "The highest epoch that the coordinator has set.", status.epoch);
         gauge("prepared_timestamp_seconds", "When ingest stopped, or 0.", status.timestamp);
         gauge("writes_in_flight", "Writes that may still be reaching the application.", status.in_flight);
         gauge("oldest_write_seconds", "The age of the oldest write in flight, or 0.", status.oldest_write_ms / 1000);
         gauge("problem", "1 while a hook fails or the state is not on disk.", status.problem.is_some().into());
+        gauge("memory_used_bytes", "The heap, and what the kernel may hold for sockets.", budget.used() as u64);
+        gauge("memory_budget_bytes", "What memory_used_bytes is kept within.", budget.bytes() as u64);
         if let Some(check) = &status.check {
             gauge("check_passing", "1 if drained-when passes; absent unless it is checked.", check.passing.into());
         }

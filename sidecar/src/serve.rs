@@ -10,6 +10,7 @@ use drainwell_protocol::machine::{Config, Machine};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
+use tokio::time::Instant;
 
 use crate::address::{Address, BACKLOG};
 use crate::admin::{self, Admin};
@@ -17,14 +18,16 @@ use crate::application::Application;
 use crate::auth::Auth;
 use crate::clock;
 use crate::control::Control;
-use crate::flags::Flags;
+use crate::flags::{Flags, Proxied};
 use crate::hooks::Hooks;
 use crate::metrics::Counters;
-use crate::proxy::{Gate, Limits, Listener, Port, Proxy};
+use crate::proxy::{self, Budget, Gate, Limits, Listener, Port, Proxy, WriteRecord};
 use crate::store::Store;
 
 /// Descriptors that client connections may not use up: the API's, and those for refusals, listeners and files.
 const RESERVED_FILES: u64 = admin::MAX_CONNECTIONS as u64 + 256;
+/// How long the process stays for anything but its own pod's writes, which have `write-grace`.
+const READ_GRACE: Duration = Duration::from_secs(15);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -39,7 +42,7 @@ pub enum Error {
 pub async fn run(flags: Flags, settings: HookSettings) -> Result<(), Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Signals)?;
-    let proxy = start(flags, settings)?;
+    let proxy = start(&flags, settings)?;
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -52,22 +55,26 @@ pub async fn run(flags: Flags, settings: HookSettings) -> Result<(), Error> {
         // The first ticks give the listeners their turn to take in their backlogs.
         tick.tick().await;
         tick.tick().await;
-        while proxy.connections() > 0 {
+        let reads_end = Instant::now() + READ_GRACE;
+        while proxy.connections() > 0 && (proxy.gate.permits() > 0 || Instant::now() < reads_end) {
             tick.tick().await;
         }
     };
     tokio::select! {
-        _ = tokio::time::timeout(proxy.limits.write_grace, finished) => {}
+        () = finished => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
+    proxy.gate.clear_record();
     Ok(())
 }
 
-fn start(flags: Flags, settings: HookSettings) -> Result<Rc<Proxy>, Error> {
-    let directory = flags.state_dir.unwrap_or_default();
-    let store = Store::open(&directory).map_err(|error| Error::StateDir(directory, error))?;
-    let mut hooks = Hooks::new(settings, flags.hooks, flags.pod_ip.0.clone());
+fn start(flags: &Flags, settings: HookSettings) -> Result<Rc<Proxy>, Error> {
+    let directory = flags.state_dir.clone().unwrap_or_default();
+    let unusable = |error| Error::StateDir(directory.clone(), error);
+    let store = Store::open(&directory).map_err(unusable)?;
+    let record = WriteRecord::open(&directory).map_err(unusable)?;
+    let mut hooks = Hooks::new(settings, flags.hooks.clone(), flags.pod_ip.0.clone());
     let config = Config {
         uid: flags.pod_uid.clone(),
         boot_id: clock::boot_id(),
@@ -79,31 +86,10 @@ fn start(flags: Flags, settings: HookSettings) -> Result<Rc<Proxy>, Error> {
         check: !hooks.settings.drained_when.is_empty(),
     };
     let machine = Machine::start(config, store.load(), clock::now()).with_hooks(&hooks.settings);
-    let limits = Limits {
-        connections: flags.max_connections as usize,
-        sockets: affordable_sockets(flags.max_connections),
-        header_timeout: flags.header_timeout,
-        client_timeout: flags.client_timeout,
-        idle_timeout: flags.idle_timeout,
-        write_grace: flags.write_grace,
-    };
-    let proxy = Rc::new(Proxy::new(Gate::new(machine.gate()), limits, flags.ingest_routes.unwrap_or_default()));
-
     let counters = Counters::default();
-    for proxied in flags.proxies {
-        let failed = |error| Error::Listen(proxied.listen, error);
-        let listener = Listener::bind(proxied.listen).map_err(failed)?;
-        let address = listener.address();
-        hooks.own_ports.push(address.port);
-        let port = Port {
-            proxy: Rc::clone(&proxy),
-            application: Application::new(proxied.target, &flags.pod_ip.0),
-            tcp: proxied.tcp,
-            counters: counters.port(address.port),
-        };
-        spawn_local(listener.start(Rc::new(port)).map_err(failed)?);
-        tracing::info!("gating {} on {address}", proxied.target);
-    }
+    let gate = Gate::start(machine.gate(), flags.in_flight().cut_after(), record);
+    let (proxy, listening_on) = start_proxy(flags, gate, &counters)?;
+    hooks.own_ports.extend(listening_on);
 
     // The API comes last, so that a pod whose probes pass is listening on every port.
     let failed = |error| Error::Listen(flags.admin, error);
@@ -116,10 +102,45 @@ fn start(flags: Flags, settings: HookSettings) -> Result<Rc<Proxy>, Error> {
     if flags.public_key_file.is_none() {
         control.start_alone();
     }
-    let auth = Auth::new(flags.pod_uid, flags.public_key_file, flags.allow_unauthenticated);
+    let auth = Auth::new(flags.pod_uid.clone(), flags.public_key_file.clone(), flags.allow_unauthenticated);
     spawn_local(Rc::clone(&control).run());
     spawn_local(Rc::new(Admin { control, auth, counters }).serve(listener));
     Ok(proxy)
+}
+
+/// Also returns the ports that it listens on.
+fn start_proxy(flags: &Flags, gate: Rc<Gate>, counters: &Counters) -> Result<(Rc<Proxy>, Vec<u16>), Error> {
+    proxy::wait_for_interrupted_writes(&gate, flags.proxies.iter().map(|proxied| proxied.target.port).collect());
+    let config = proxy::Config {
+        pod_uid: flags.pod_uid.clone(),
+        routes: flags.ingest_routes.clone().unwrap_or_default(),
+        in_flight: flags.in_flight(),
+        limits: Limits {
+            connections: flags.max_connections as usize,
+            header_timeout: flags.header_timeout,
+            client_timeout: flags.client_timeout,
+            idle_timeout: flags.idle_timeout,
+        },
+    };
+    let budget = Budget::new(flags.memory_limit, affordable_sockets(flags.max_connections));
+    let proxy = Rc::new(Proxy::new(gate, budget, config));
+    let mut listening_on = Vec::new();
+    for &proxied in &flags.proxies {
+        let failed = |error| Error::Listen(proxied.listen, error);
+        let listener = Listener::bind(proxied.listen).map_err(failed)?;
+        let listen = listener.address();
+        let port = Port::start(
+            Rc::clone(&proxy),
+            Proxied { listen, ..proxied },
+            Application::new(proxied.target, &flags.pod_ip.0),
+            flags.forward_to(proxied),
+            counters.port(listen.port),
+        );
+        spawn_local(listener.start(port).map_err(failed)?);
+        tracing::info!("gating {} on {listen}", proxied.target);
+        listening_on.push(listen.port);
+    }
+    Ok((proxy, listening_on))
 }
 
 /// Raises the limit on open files, as far as allowed, to two for each connection. Returns what that leaves for sockets.

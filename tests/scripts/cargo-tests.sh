@@ -19,7 +19,8 @@ run_test() (
   say "Running ${source#"$root"/}"
   cd "$package" || exit
   export CARGO_MANIFEST_DIR=$package
-  needs_cluster "$source" || exec "$program" "$@"
+  # Most of these tests wait rather than compute.
+  needs_cluster "$source" || RUST_TEST_THREADS=${RUST_TEST_THREADS:-6} exec "$program" "$@"
 
   # The cluster has no route out, so a target's programs and images are fetched by its own script, beforehand.
   [[ ! -x ${source%/*}/setup ]] || "${source%/*}/setup" || exit

@@ -7,7 +7,7 @@ use clap::Args;
 use drainwell_protocol::hooks::HookSettings;
 use drainwell_protocol::keys;
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct HookFlags {
     /// 'GET :8080/drained', 'metric :8080/metrics queue <= 0', 'exit', or a YAML list of conditions
     #[arg(long, value_name = "CHECK", allow_hyphen_values = true)]

@@ -1,19 +1,23 @@
-//! Accepts a gated port's connections. A raw TCP port stops listening while the gate is shut.
+//! Accepts a gated port's connections, for as long as there is somewhere to send them.
 
 use std::io;
 use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::spawn_local;
+use tokio::time::Instant;
 
-use super::Port;
+use super::budget::Pressure;
 use super::gate::Position;
 use super::http1::Http1;
 use super::relay::Relay;
-use super::tunnel::Tunnel;
+use super::socket::{Socket, limit_buffers};
+use super::upstream::Route;
+use super::{Port, tunnel};
 use crate::address::{Address, BACKLOG};
 
-/// How many connections past the limit are kept long enough to be told so. Further ones are just closed.
+/// How many connections past the limit are kept long enough to be told so. Further ones are just reset.
 const TOLD: usize = 128;
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -26,6 +30,7 @@ pub struct Listener {
 impl Listener {
     pub fn bind(address: Address) -> io::Result<Self> {
         let socket = address.bind()?;
+        limit_buffers(&socket)?;
         Ok(Self { address: Address { port: socket.local_addr()?.port(), ..address }, socket })
     }
 
@@ -35,24 +40,32 @@ impl Listener {
 
     /// Starts to listen, unless the gate forbids it, and returns the future that serves the port.
     pub fn start(self, port: Rc<Port>) -> io::Result<impl Future<Output = ()>> {
-        let mut listener = if listens(&port) { Some(self.socket.listen(BACKLOG)?) } else { None };
+        let Self { address, socket } = self;
+        let (listening, mut bound) =
+            if listens(&port) { (Some(socket.listen(BACKLOG)?), None) } else { (None, Some(socket)) };
         Ok(async move {
-            let gate = &port.proxy.gate;
+            if let Some(listener) = listening {
+                serve(listener, &port).await;
+            }
             let mut complained = false;
-            while !gate.stopping() {
-                if let Some(listener) = listener.take() {
-                    serve(listener, &port).await;
-                } else if !listens(&port) {
-                    gate.moved.notified().await;
-                } else {
-                    match self.address.bind().and_then(|socket| socket.listen(BACKLOG)) {
-                        Ok(reopened) => (listener, complained) = (Some(reopened), false),
-                        Err(error) => {
-                            if !std::mem::replace(&mut complained, true) {
-                                tracing::warn!("cannot listen on {} again; retrying: {error}", self.address);
-                            }
-                            tokio::time::sleep(RETRY).await;
+            while !port.gate().stopping() {
+                // The port stays bound meanwhile, so that no outgoing connection takes it.
+                let socket = bound.take().map_or_else(|| Self::bind(address).map(|again| again.socket), Ok);
+                if !listens(&port) {
+                    bound = socket.ok();
+                    port.gate().changed.notified().await;
+                    continue;
+                }
+                match socket.and_then(|socket| socket.listen(BACKLOG)) {
+                    Ok(listener) => {
+                        complained = false;
+                        serve(listener, &port).await;
+                    }
+                    Err(error) => {
+                        if !std::mem::replace(&mut complained, true) {
+                            tracing::warn!("cannot listen on {address} again; retrying: {error}");
                         }
+                        tokio::time::sleep(RETRY).await;
                     }
                 }
             }
@@ -60,53 +73,71 @@ impl Listener {
     }
 }
 
-/// A raw stream has no way to say "try elsewhere", and its sender may take a connection as a receipt.
+/// A client may take a connection for a receipt, and tries its next address only if it is refused one.
 fn listens(port: &Port) -> bool {
-    let gate = &port.proxy.gate;
-    !(gate.stopping() || port.tcp && gate.position() == Position::Shut)
+    // A raw stream has no reads, and no way to say "try elsewhere".
+    let shut = port.proxied.tcp && port.gate().position() == Position::Shut;
+    let application_takes_it = !shut && !port.upstream(Route::Application).is_down();
+    !port.gate().stopping() && (application_takes_it || port.forwards())
 }
 
 async fn serve(listener: TcpListener, port: &Rc<Port>) {
-    let gate = &port.proxy.gate;
-    if port.tcp {
-        gate.listener_opened();
-    }
+    let gate = port.gate();
+    // While this is set, the gate waits for the raw streams in the backlog, and they go to the application.
+    let mut backlog_counted = false;
     while listens(port) {
-        tokio::select! {
-            () = gate.moved.notified() => {}
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => admit(stream, port),
-                // Out of descriptors or memory; the connection waits in the backlog.
-                Err(_) => tokio::time::sleep(RETRY).await,
-            },
+        let counts = port.proxied.tcp && gate.position() != Position::Shut;
+        if counts && !backlog_counted {
+            gate.backlog_opened();
+        } else if backlog_counted && !counts {
+            gate.backlog_emptied();
+            // Had no peer been open, the first client would find that out only after it was accepted.
+            port.upstream(Route::Peer).doubt();
+        }
+        backlog_counted = counts;
+        let changed = gate.changed.notified();
+        tokio::pin!(changed);
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut changed => break,
+                accepted = listener.accept() => match accepted {
+                    Ok((stream, _)) => admit(stream, port, backlog_counted),
+                    // Out of descriptors or memory; the connection waits in the backlog.
+                    Err(_) => tokio::time::sleep(RETRY).await,
+                },
+            }
         }
     }
     // Connections in the backlog have been accepted as far as their clients know.
     if let Ok(listener) = listener.into_std() {
         for (stream, _) in std::iter::from_fn(|| listener.accept().ok()).take(BACKLOG as usize) {
             if let Ok(stream) = stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
-                admit(stream, port);
+                admit(stream, port, backlog_counted);
             }
         }
     }
-    if port.tcp {
-        gate.listener_closed();
+    if backlog_counted {
+        gate.backlog_emptied();
     }
 }
 
-fn admit(stream: TcpStream, port: &Rc<Port>) {
-    let limits = port.limits();
-    let over = (port.proxy.connections() + 1).saturating_sub(limits.connections);
-    let over = over.max((port.proxy.sockets.get() + 2).saturating_sub(limits.sockets));
-    if over > 0 {
+fn admit(stream: TcpStream, port: &Rc<Port>, counted: bool) {
+    let client = Socket::client(stream, port);
+    let overloaded = port.proxy.connections() > port.limits().connections || port.pressure() >= Pressure::High;
+    if overloaded {
         port.counters.overloaded.inc();
     }
-    match (port.tcp, over) {
-        (true, 0) => {
-            port.counters.count_request(crate::metrics::Kind::Write);
-            Relay::new(Rc::clone(port), stream, Box::new(Tunnel::new(true))).spawn();
+    match (port.proxied.tcp, overloaded) {
+        (true, false) => {
+            let permit = counted.then(|| port.gate().admit(Instant::now()));
+            spawn_local(tunnel::open(Rc::clone(port), client, permit));
         }
-        (false, 0..=TOLD) => Relay::new(Rc::clone(port), stream, Box::new(Http1::new(over > 0))).spawn(),
-        _ => drop(rustix::net::sockopt::set_socket_linger(&stream, Some(Duration::ZERO))),
+        (false, false) => Relay::new(Rc::clone(port), client, Box::new(Http1::new(None))).spawn(),
+        (false, true) if Rc::strong_count(&port.proxy.turned_away) <= TOLD => {
+            let turned_away = Some(Rc::clone(&port.proxy.turned_away));
+            Relay::new(Rc::clone(port), client, Box::new(Http1::new(turned_away))).spawn();
+        }
+        (_, true) => client.reset(),
     }
 }

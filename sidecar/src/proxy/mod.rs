@@ -1,84 +1,100 @@
-//! The data path: each client connection is relayed to one connection of its own to the application.
+//! The data path.
 //!
-//! [`relay`] moves the bytes and keeps the time. A [`protocol::Protocol`] reads them as they pass, to tell writes from
-//! reads and to see where each ends. All connections work in the same buffers, and one keeps bytes of its own only
-//! while a peer is slow, so a request allocates nothing and an idle connection holds no buffer.
+//! HTTP/1.1 and raw streams go through the [`relay`], which moves bytes and keeps the time while a
+//! [`protocol::Protocol`] reads them as they pass. Those connections all work in the same buffers, so a request
+//! allocates nothing and an idle connection holds no buffer. A connection that opens with the HTTP/2 preface is handed
+//! to [`http2`]. Either way the far end is an [`upstream`]: the application, or a peer that takes late writes.
 
+mod budget;
 mod gate;
 mod http1;
 mod http2;
+mod interrupted;
 mod listener;
 mod pipe;
+mod port;
 mod protocol;
 mod relay;
 mod respond;
+mod socket;
 mod tunnel;
+mod upstream;
+mod write_record;
 
-use drainwell_protocol::token::Peer;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use drainwell_protocol::settings::Routes;
+pub use budget::Budget;
+use drainwell_protocol::settings::{InFlight, LateWrites, Routes};
+use drainwell_protocol::token::Peer;
 pub use gate::Gate;
+pub use interrupted::wait_for_interrupted_writes;
 pub use listener::Listener;
-
-use crate::application::Application;
-use crate::metrics::PortCounters;
+pub use port::Port;
+pub use write_record::WriteRecord;
 
 /// The largest request or response head, in bytes.
 const MAX_HEAD: usize = 64 * 1024;
-/// How long a write that was broken off before its end still counts as in flight.
+/// How long a write still counts as in flight after the sidecar has cut it, or if the application got only its head.
 const SETTLE: Duration = Duration::from_secs(1);
+/// How long a write still counts after its client has reset it. The application may go on with it and will never say
+/// when it is done, so it gets what Kubernetes gives a pod by default.
+const RESET_WAIT: Duration = Duration::from_secs(30);
+
+/// What the flags say about all ports.
+pub struct Config {
+    pub pod_uid: String,
+    pub routes: Routes,
+    pub in_flight: InFlight,
+    pub limits: Limits,
+}
 
 /// The limits that depend on flags or on the machine.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub connections: usize,
-    /// The sockets, to clients and to the application, that the limit on open files leaves room for.
-    pub sockets: usize,
     pub header_timeout: Duration,
     pub client_timeout: Duration,
     pub idle_timeout: Duration,
-    pub write_grace: Duration,
 }
 
 /// What all ports share.
 pub struct Proxy {
-    pub gate: Gate,
-    pub limits: Limits,
-    pub peers: RefCell<Vec<Peer>>,
-    routes: Routes,
+    pub gate: Rc<Gate>,
+    pub budget: Budget,
+    config: Config,
+    /// The open pods that the coordinator last named.
+    peers: RefCell<Vec<Peer>>,
     buffers: RefCell<pipe::Buffers>,
     connections: Cell<usize>,
-    sockets: Cell<usize>,
-    /// The bytes that connections hold for slow peers.
-    held: Cell<usize>,
+    /// Each client that is kept only to be told that the sidecar is overloaded holds a copy.
+    turned_away: Rc<()>,
 }
 
 impl Proxy {
-    pub fn new(gate: Gate, limits: Limits, routes: Routes) -> Self {
+    pub fn new(gate: Rc<Gate>, budget: Budget, config: Config) -> Self {
         Self {
             gate,
-            limits,
+            budget,
+            config,
             peers: RefCell::default(),
-            routes,
             buffers: RefCell::default(),
             connections: Cell::new(0),
-            sockets: Cell::new(0),
-            held: Cell::new(0),
+            turned_away: Rc::default(),
         }
     }
 
+    /// How many clients are connected.
     pub fn connections(&self) -> usize {
         self.connections.get()
     }
-}
 
-/// One gated port.
-pub struct Port {
-    pub proxy: Rc<Proxy>,
-    pub application: Application,
-    pub tcp: bool,
-    pub counters: PortCounters,
+    pub fn set_peers(&self, mut peers: Vec<Peer>) {
+        if self.config.in_flight.late_writes == LateWrites::Forward {
+            peers.retain(|peer| peer.uid != self.config.pod_uid);
+            self.peers.replace(peers);
+            self.gate.changed.notify_waiters();
+        }
+    }
 }

@@ -1,10 +1,10 @@
-//! One socket of a relayed connection, with the bytes that wait on either side of it.
+//! One socket of a connection, with the bytes that wait on either side of it.
 
-use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+use tokio::io::ReadBuf;
+
+use super::socket::Socket;
 
 /// The most that is read at once.
 pub const READ_SIZE: usize = 256 * 1024;
@@ -13,24 +13,27 @@ pub const READ_SIZE: usize = 256 * 1024;
 pub struct Buffers {
     pub read: Box<[u8]>,
     pub to_client: Vec<u8>,
-    pub to_application: Vec<u8>,
+    pub to_upstream: Vec<u8>,
+    /// What HTTP/2 has written during one poll.
+    pub frames: Vec<u8>,
 }
 
 impl Default for Buffers {
     fn default() -> Self {
-        Self { read: vec![0; READ_SIZE].into(), to_client: Vec::new(), to_application: Vec::new() }
+        Self { read: vec![0; READ_SIZE].into(), to_client: Vec::new(), to_upstream: Vec::new(), frames: Vec::new() }
     }
 }
 
 #[derive(Default)]
 pub struct Pipe {
-    pub stream: Option<TcpStream>,
+    pub socket: Option<Socket>,
     /// Read, but not yet taken by the protocol.
     pub unread: Vec<u8>,
     unsent: Vec<u8>,
-    /// The peer has nothing more to say.
+    /// The other end has nothing more to say.
     pub ended: bool,
     sending: Sending,
+    reset_reported: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -39,16 +42,16 @@ enum Sending {
     Open,
     Ending,
     Ended,
-    /// A write failed. What the peer sent before that can still be read.
+    /// The connection was reset. What the other end sent before that can still be read.
     Broken,
 }
 
 impl Pipe {
-    pub fn new(stream: TcpStream) -> Self {
-        Self { stream: Some(stream), ..Self::default() }
+    pub fn new(socket: Socket) -> Self {
+        Self { socket: Some(socket), ..Self::default() }
     }
 
-    /// How many bytes wait for the peer to take them.
+    /// How many bytes wait for the other end to take them.
     pub fn owed(&self) -> usize {
         self.unsent.len()
     }
@@ -61,16 +64,31 @@ impl Pipe {
         self.sending == Sending::Broken
     }
 
+    /// Says once that the connection was reset.
+    pub fn take_reset(&mut self) -> bool {
+        self.broken() && !std::mem::replace(&mut self.reset_reported, true)
+    }
+
+    /// The socket, if the connection is whole and nothing waits in either direction.
+    pub fn into_idle_socket(self) -> Option<Socket> {
+        let idle = self.sending == Sending::Open && !self.ended && self.unsent.is_empty() && self.unread.is_empty();
+        self.socket.filter(|_| idle)
+    }
+
     /// Returns how many bytes were read, which is zero once, at the end; `None` if there is nothing now.
     pub fn read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Option<usize> {
-        let stream = self.stream.as_mut().filter(|_| !self.ended)?;
-        let mut buffer = ReadBuf::new(buffer);
-        let Poll::Ready(result) = Pin::new(stream).poll_read(cx, &mut buffer) else { return None };
-        self.ended = buffer.filled().is_empty();
+        self.read_into(cx, &mut ReadBuf::new(buffer))
+    }
+
+    pub fn read_into(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Option<usize> {
+        let socket = self.socket.as_mut().filter(|_| !self.ended)?;
+        let Poll::Ready(result) = socket.poll_read(cx, buffer) else { return None };
         if result.is_err() {
             self.fail();
         }
-        Some(buffer.filled().len())
+        let count = result.unwrap_or(0);
+        self.ended = count == 0;
+        Some(count)
     }
 
     /// Writes what the socket takes now, and keeps the rest.
@@ -102,23 +120,27 @@ impl Pipe {
                 self.unsent = unsent;
             }
         }
-        if let (Sending::Ending, true, Some(stream)) = (self.sending, self.unsent.is_empty(), &mut self.stream) {
-            // If this fails the peer is gone, and the next read says so.
-            let _ = Pin::new(stream).poll_shutdown(cx);
+        if let (Sending::Ending, true, Some(socket)) = (self.sending, self.unsent.is_empty(), &mut self.socket) {
+            socket.half_close();
             self.sending = Sending::Ended;
         }
         moved
     }
 
+    /// Whether a reset now would throw away nothing that the other end could still get.
+    pub fn has_sent_everything(&self) -> bool {
+        self.unsent.is_empty() && (self.broken() || self.socket.as_ref().is_none_or(Socket::has_sent_everything))
+    }
+
     /// Makes closing the socket reset the connection.
     pub fn reset(&self) {
-        if let Some(stream) = &self.stream {
-            let _ = rustix::net::sockopt::set_socket_linger(stream, Some(std::time::Duration::ZERO));
+        if let Some(socket) = &self.socket {
+            socket.reset();
         }
     }
 
     fn write(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> usize {
-        match self.stream.as_mut().map(|stream| Pin::new(stream).poll_write(cx, bytes)) {
+        match self.socket.as_mut().map(|socket| socket.poll_write(cx, bytes)) {
             Some(Poll::Ready(Ok(written))) => written,
             Some(Poll::Ready(Err(_))) => {
                 self.fail();

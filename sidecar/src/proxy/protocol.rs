@@ -1,37 +1,42 @@
 //! What the relay asks of a protocol. A protocol does no I/O: it is given bytes and leaves bytes and orders.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
-use super::gate::Position;
-use super::{Limits, Port};
+use super::Port;
+use super::respond::Refusal;
+use super::upstream::Route;
 
 pub trait Protocol {
     /// Takes what it can of the client's bytes and returns how many. The rest is offered again later.
     fn client_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize;
-    /// The same for the application's bytes.
-    fn application_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize;
+    /// The same for the upstream's bytes.
+    fn upstream_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize;
     /// Takes this many of the client's bytes unseen, if they are all payload. That saves a copy.
-    fn skim(&mut self, _count: usize) -> bool {
-        false
-    }
+    fn skim(&mut self, count: usize, port: &Port, now: Instant) -> bool;
+
+    /// The client closed its side.
     fn client_ended(&mut self, turn: &mut Turn<'_>);
-    /// The application closed its side, or could not be reached.
-    fn application_ended(&mut self, turn: &mut Turn<'_>);
+    /// The client's connection was reset, before or after it closed its side.
+    fn client_reset(&mut self, turn: &mut Turn<'_>);
+    fn upstream_ended(&mut self, turn: &mut Turn<'_>);
+    fn upstream_reset(&mut self, turn: &mut Turn<'_>);
     fn gate_moved(&mut self, turn: &mut Turn<'_>);
+    /// Ends the connection, and tells the client why if the protocol has a way to.
+    fn refuse(&mut self, refusal: Refusal, turn: &mut Turn<'_>);
 
     /// Whether to read more from the client, given whether earlier bytes still wait to be taken.
     fn reads_client(&self, waiting: bool) -> bool;
-    /// The writes that the application has not finished with.
-    fn writes(&self) -> usize;
-    /// Whether the next request could just as well go over a new connection to the application.
-    fn is_idle(&self) -> bool {
-        false
-    }
-    /// Last words to the client when its writes have outlasted the grace period.
-    fn cut(&mut self, _turn: &mut Turn<'_>) {}
+    /// Whether this pod's application has a write that it has not finished with.
+    fn is_writing(&self) -> bool;
+    /// How long the write still counts as in flight, now that its client has reset it.
+    fn wait_after_reset(&self) -> Duration;
+    /// Whether the next request could just as well go over a new connection to the upstream.
+    fn is_idle(&self) -> bool;
 
-    /// When [`Protocol::expired`] is due, given when bytes last moved.
-    fn deadline(&self, port: &Port, active: Instant) -> Option<Instant>;
+    /// When [`Protocol::expired`] is due. `active` is when bytes last moved, or `None` while some wait to be sent.
+    fn deadline(&self, port: &Port, active: Option<Instant>) -> Option<Instant>;
     fn expired(&mut self, turn: &mut Turn<'_>);
 }
 
@@ -39,17 +44,21 @@ pub trait Protocol {
 pub struct Turn<'a> {
     pub port: &'a Port,
     pub now: Instant,
+    /// The client is the sidecar of a closed pod.
+    pub from_peer: bool,
     pub to_client: &'a mut Vec<u8>,
-    pub to_application: &'a mut Vec<u8>,
+    pub to_upstream: &'a mut Vec<u8>,
     pub orders: Orders,
 }
 
 /// What the relay is to do after the call.
 #[derive(Default)]
 pub struct Orders {
+    /// Where the bytes for the upstream go from now on.
+    pub route: Option<Route>,
     /// Half-close towards the client, once what it is owed has been sent.
     pub end_client: bool,
-    pub application: Option<Hangup>,
+    pub upstream: Option<Hangup>,
     pub close: Option<Close>,
     /// Go on in another protocol, which gets the bytes that were not taken.
     pub switch: Option<Box<dyn Protocol>>,
@@ -59,30 +68,28 @@ pub struct Orders {
 pub enum Hangup {
     /// Half-close, once what it is owed has been sent.
     End,
-    /// Close at once. The next bytes for the application open a new connection.
+    /// Close at once. The next bytes for the upstream open a new connection.
     Drop,
+    /// Another client may have the connection.
+    Release,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Close {
     /// Send what is owed, then read the client to its end, so that a reset does not overtake the answer.
     Gently,
-    /// Reset the client, so that it does not take its last bytes for delivered.
-    Now,
+    /// Send what is owed and close. The client has said that it sends nothing more.
+    Plainly,
+    /// Send what is owed, then reset both ends, so that neither takes the stream for whole.
+    Reset,
+    /// Reset both ends at once.
+    Abort,
+    /// Hand the client over to HTTP/2, with the bytes that were not taken.
+    ToHttp2,
 }
 
 impl Turn<'_> {
-    pub fn gate(&self) -> Position {
-        self.port.proxy.gate.position()
-    }
-
-    pub fn close(&mut self) {
-        self.orders.close = Some(Close::Gently);
-    }
-}
-
-impl Port {
-    pub(super) fn limits(&self) -> &Limits {
-        &self.proxy.limits
+    pub fn close(&mut self, how: Close) {
+        self.orders.close = Some(how);
     }
 }

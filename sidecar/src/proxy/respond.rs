@@ -5,7 +5,9 @@
 
 use std::io::Write;
 
-/// The connection always closes afterwards, so that a retry can reach another pod.
+use http::{HeaderMap, HeaderValue, Response, header};
+
+/// An HTTP/1.1 connection always closes afterwards, so that a retry can reach another pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refusal {
     /// The code and its reason phrase.
@@ -17,7 +19,8 @@ const UNAVAILABLE: &str = "503 Service Unavailable";
 
 impl Refusal {
     pub const CLOSED: Self = Self { status: UNAVAILABLE, message: "this pod is draining and takes no writes" };
-    pub const OVERLOADED: Self = Self { status: UNAVAILABLE, message: "this pod has too many connections" };
+    pub const OVERLOADED: Self =
+        Self { status: UNAVAILABLE, message: "this pod has too many connections, or too little memory for them" };
     pub const NO_ANSWER: Self = Self { status: "502 Bad Gateway", message: "the application did not answer" };
     pub const BAD_ANSWER: Self =
         Self { status: "502 Bad Gateway", message: "the application's answer is not HTTP/1.1" };
@@ -44,16 +47,24 @@ impl Refusal {
     }
 
     /// The one header block that makes up the answer over HTTP/2.
-    pub fn http2_fields(self, grpc: bool) -> Vec<(&'static str, &'static str)> {
+    pub fn http2_response(self, grpc: bool) -> Response<()> {
+        let mut response = Response::new(());
         if grpc {
-            vec![
-                (":status", "200"),
-                ("content-type", "application/grpc"),
-                ("grpc-status", "14"),
-                ("grpc-message", self.message),
-            ]
+            *response.headers_mut() = self.grpc_trailers();
+            response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
         } else {
-            vec![(":status", &self.status[..3]), ("retry-after", "1"), ("content-length", "0")]
+            *response.status_mut() = self.status[..3].parse().expect("a status starts with its code");
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+            response.headers_mut().insert(header::CONTENT_LENGTH, HeaderValue::from_static("0"));
         }
+        response
+    }
+
+    /// UNAVAILABLE, which is also what a gRPC client makes of a lost connection.
+    pub fn grpc_trailers(self) -> HeaderMap {
+        let mut trailers = HeaderMap::new();
+        trailers.insert("grpc-status", HeaderValue::from_static("14"));
+        trailers.insert("grpc-message", HeaderValue::from_static(self.message));
+        trailers
     }
 }

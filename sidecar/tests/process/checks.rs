@@ -6,7 +6,7 @@ use drainwell_protocol::token::Action;
 use crate::rig::{App, Sidecar, stays, wait};
 
 #[test]
-fn d2_a_pod_is_not_sealed_until_its_queue_is_known_to_be_empty() {
+fn a_pod_is_not_sealed_until_its_queue_is_known_to_be_empty() {
     let app = App::start();
     let check = format!("--drained-when=metric :{}/metrics queue{{kind=\"writes\"}} <= 0", app.port);
     app.answer("GET /metrics", 200, "queue{kind=\"writes\"} 3");

@@ -35,7 +35,7 @@ fn a_prepare_that_is_still_closing_after_four_seconds_is_503() {
 }
 
 #[test]
-fn l1_calls_from_an_earlier_epoch_change_nothing() {
+fn calls_from_an_earlier_epoch_change_nothing() {
     let sidecar = Sidecar::gating(App::start().port, &[]);
     assert_eq!((sidecar.signed(Action::Prepare, 1).code, sidecar.signed(Action::Cancel, 2).code), (200, 200));
     for action in [Action::Prepare, Action::Seal, Action::Status] {
@@ -47,7 +47,7 @@ fn l1_calls_from_an_earlier_epoch_change_nothing() {
 }
 
 #[test]
-fn l3_a_cancel_by_hand_outlasts_a_repeat_of_the_prepare() {
+fn a_cancel_by_hand_outlasts_a_repeat_of_the_prepare() {
     let sidecar = Sidecar::gating(App::start().port, &[]);
     sidecar.signed(Action::Prepare, 1);
     sidecar.by_hand("DELETE");

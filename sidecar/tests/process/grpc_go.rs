@@ -43,7 +43,7 @@ fn call(port: u16, arguments: &[&str]) -> Result<String, String> {
 }
 
 #[test]
-fn d1_grpc_go_sees_unavailable_for_writes_and_keeps_its_reading_stream() {
+fn grpc_go_sees_unavailable_for_writes_and_keeps_its_reading_stream() {
     let directory = tempfile::tempdir().unwrap();
     let (_etcd, target) = etcd(directory.path());
     let sidecar = Sidecar::gating(target, &["--ingest-routes=POST /etcdserverpb.KV/Put"]);

@@ -27,7 +27,7 @@ fn count(app: &App, request: &str) -> usize {
 }
 
 #[test]
-fn c3_ingest_stays_shut_while_on_cancel_refuses() {
+fn ingest_stays_shut_while_on_cancel_refuses() {
     let app = App::start();
     let sidecar = gated(&app);
     let first = sidecar.signed(Action::Prepare, 1).status().timestamp;
@@ -45,7 +45,7 @@ fn c3_ingest_stays_shut_while_on_cancel_refuses() {
 }
 
 #[test]
-fn c4_deletes_to_an_open_sidecar_run_no_hook() {
+fn deletes_to_an_open_sidecar_run_no_hook() {
     let app = App::start();
     let sidecar = gated(&app);
     assert!((0..100).all(|_| sidecar.by_hand("DELETE").code == 200));
@@ -54,7 +54,7 @@ fn c4_deletes_to_an_open_sidecar_run_no_hook() {
 }
 
 #[test]
-fn c5_a_seal_that_cannot_be_undone_leaves_the_pod_closed_and_says_so() {
+fn a_seal_that_cannot_be_undone_leaves_the_pod_closed_and_says_so() {
     let app = App::start();
     let sidecar = gated(&app);
     sidecar.signed(Action::Prepare, 1);
@@ -70,7 +70,7 @@ fn c5_a_seal_that_cannot_be_undone_leaves_the_pod_closed_and_says_so() {
 }
 
 #[test]
-fn d3_a_failed_hook_is_retried_without_repeating_the_one_before() {
+fn a_failed_hook_is_retried_without_repeating_the_one_before() {
     let app = App::start();
     let sidecar = gated(&app);
     sidecar.signed(Action::Prepare, 1);
@@ -129,7 +129,7 @@ fn a_hook_that_hangs_is_given_up_and_tried_again() {
 }
 
 #[test]
-fn l7_a_restart_of_the_application_restarts_the_clock_only_without_a_gate() {
+fn a_restart_of_the_application_restarts_the_clock_only_without_a_gate() {
     for gate in [false, true] {
         let app = App::start();
         let sidecar = if gate { gated(&app) } else { hooks_only(&app) };

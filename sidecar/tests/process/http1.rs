@@ -1,7 +1,6 @@
 //! The gate over HTTP/1.1.
 
 use std::fmt::Write;
-use std::net::TcpListener;
 
 use drainwell_protocol::status::State;
 
@@ -9,14 +8,8 @@ use crate::rig::{App, Client, Sidecar, stays, wait};
 
 const OK: &str = "HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n";
 
-/// A sidecar in front of a listener on which the test plays the application.
-fn scripted(flags: &[&str]) -> (Sidecar, TcpListener) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    (Sidecar::gating(listener.local_addr().unwrap().port(), flags), listener)
-}
-
 #[test]
-fn d1_a_write_in_flight_finishes_and_later_ones_are_refused() {
+fn a_write_in_flight_finishes_and_later_ones_are_refused() {
     let app = App::start();
     let sidecar = Sidecar::gating(app.port, &[]);
     let mut writer = sidecar.client();
@@ -38,7 +31,7 @@ fn d1_a_write_in_flight_finishes_and_later_ones_are_refused() {
 }
 
 #[test]
-fn d1_no_write_reaches_the_application_after_the_timestamp() {
+fn no_write_reaches_the_application_after_the_timestamp() {
     let app = App::start();
     let sidecar = Sidecar::gating(app.port, &["--shed-period=50ms"]);
     let write_until_refused = || {
@@ -68,7 +61,7 @@ fn d1_no_write_reaches_the_application_after_the_timestamp() {
 }
 
 #[test]
-fn d8_shedding_accepts_writes_and_closes_their_connections() {
+fn shedding_accepts_writes_and_closes_their_connections() {
     let sidecar = Sidecar::gating(App::start().port, &["--shed-period=1h"]);
     let mut writer = sidecar.client();
     writer.request("POST /push");
@@ -78,7 +71,7 @@ fn d8_shedding_accepts_writes_and_closes_their_connections() {
 }
 
 #[test]
-fn d8_a_connection_that_sat_out_the_shedding_is_closed_rather_than_refused() {
+fn a_connection_that_sat_out_the_shedding_is_closed_rather_than_refused() {
     let sidecar = Sidecar::gating(App::start().port, &["--shed-period=100ms"]);
     let mut idle = sidecar.client();
     idle.request("POST /push");
@@ -119,7 +112,8 @@ fn no_spelling_of_a_route_slips_past_a_shut_gate() {
     let sidecar = Sidecar::gating(app.port, &["--ingest-routes=POST /api/push, /otlp/*"]);
     sidecar.drain();
     let spellings = "//api//push /api/push/ /api/%70ush /api%2Fpush /api/push?a=b /x/../api/./push /API/Push \
-                     /api/push;v=1 /api/%2570ush http://test/api/push http://test//api/push?x /otlp/v1/logs /otlp/../x";
+                     /api/push;v=1 /api/%2570ush http://test/api/push http://test//api/push?x /otlp/v1/logs /otlp/../x \
+                     /api/;v=1/../push /a\\b/../api/push";
     for target in spellings.split_whitespace() {
         assert_eq!(sidecar.client().request(&format!("POST {target}")).code, 503, "{target}");
     }
@@ -154,7 +148,7 @@ fn pipelined_requests_are_answered_in_order_and_each_meets_the_gate() {
 
 #[test]
 fn requests_and_responses_pass_unchanged_in_any_size_of_piece() {
-    let (sidecar, listener) = scripted(&[]);
+    let (sidecar, listener) = Sidecar::scripted(&[]);
     let mut body = (1..40).fold(String::new(), |mut body, size| {
         let _ = write!(body, "{size:X};n=1\r\n{}\r\n", "x".repeat(size));
         body
@@ -180,7 +174,7 @@ fn requests_and_responses_pass_unchanged_in_any_size_of_piece() {
 
 #[test]
 fn expect_100_continue_is_the_applications_to_answer() {
-    let (sidecar, listener) = scripted(&[]);
+    let (sidecar, listener) = Sidecar::scripted(&[]);
     let head = "POST /push HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 4\r\n\r\n";
     let mut client = sidecar.client();
     client.send(head);
@@ -203,7 +197,7 @@ fn expect_100_continue_is_the_applications_to_answer() {
 
 #[test]
 fn a_write_that_is_answered_early_is_in_flight_until_its_body_ends() {
-    let (sidecar, listener) = scripted(&[]);
+    let (sidecar, listener) = Sidecar::scripted(&[]);
     let mut client = sidecar.client();
     client.send("POST /push HTTP/1.1\r\ncontent-length: 6\r\n\r\none");
     let mut app = Client::accepted(&listener);
@@ -219,7 +213,7 @@ fn a_write_that_is_answered_early_is_in_flight_until_its_body_ends() {
 
 #[test]
 fn an_upgraded_read_outlives_a_drain_and_an_upgraded_write_does_not() {
-    let (sidecar, listener) = scripted(&["--ingest-routes=GET /ingest"]);
+    let (sidecar, listener) = Sidecar::scripted(&["--ingest-routes=GET /ingest"]);
     let upgrade = |path: &str| {
         let mut client = sidecar.client();
         client.send(format!("GET {path} HTTP/1.1\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\nping"));
@@ -240,7 +234,7 @@ fn an_upgraded_read_outlives_a_drain_and_an_upgraded_write_does_not() {
 
 #[test]
 fn an_offer_to_upgrade_to_http2_is_withheld_since_it_would_hide_later_writes() {
-    let (sidecar, listener) = scripted(&[]);
+    let (sidecar, listener) = Sidecar::scripted(&[]);
     let mut client = sidecar.client();
     client.send("GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AA\r\n\r\n");
     let mut app = Client::accepted(&listener);
@@ -251,7 +245,7 @@ fn an_offer_to_upgrade_to_http2_is_withheld_since_it_would_hide_later_writes() {
 
 #[test]
 fn a_client_does_not_notice_the_application_closing_an_idle_connection() {
-    let (sidecar, listener) = scripted(&[]);
+    let (sidecar, listener) = Sidecar::scripted(&[]);
     let mut client = sidecar.client();
     for farewell in ["", "HTTP/1.1 408 Request Timeout\r\n\r\n", ""] {
         client.send("POST /push HTTP/1.1\r\n\r\n");
@@ -266,7 +260,7 @@ fn a_client_does_not_notice_the_application_closing_an_idle_connection() {
 
 #[test]
 fn a_broken_answer_is_never_passed_off_as_a_whole_one() {
-    let (sidecar, listener) = scripted(&[]);
+    let (sidecar, listener) = Sidecar::scripted(&[]);
     let cut_short = "HTTP/1.1 200 OK\r\ncontent-length: 9\r\n\r\npart";
     let until_close = "HTTP/1.0 200 OK\r\n\r\nall of it";
     for (answer, seen) in

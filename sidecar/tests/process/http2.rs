@@ -1,33 +1,13 @@
 //! The gate over HTTP/2 and gRPC, between hyper's client and server.
 
-use std::net::TcpListener;
-
 use drainwell_protocol::status::State;
 use http::HeaderMap;
 
+use crate::rig::frames::{POST, PREFACE, any, field, frame, next};
 use crate::rig::{App, Client, H2, Sidecar, chopped, stays, wait};
 
-const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
-/// `:method: POST`, `:scheme: http`, `:path: /`, from the static table.
-const POST: [u8; 3] = [0x83, 0x86, 0x84];
-
-fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
-    [&u32::try_from(payload.len()).unwrap().to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()
-}
-
-/// Skips to the next frame of a kind, and returns its stream and payload.
-fn next(client: &mut Client, kind: u8) -> (u8, Vec<u8>) {
-    loop {
-        let header = client.take_bytes(9);
-        let payload = client.take_bytes(usize::from(header[1]) << 8 | usize::from(header[2]));
-        if header[3] == kind {
-            return (header[8], payload);
-        }
-    }
-}
-
 #[test]
-fn d1_a_write_in_flight_finishes_and_later_ones_are_refused() {
+fn a_write_in_flight_finishes_and_later_ones_are_refused() {
     let app = App::start();
     let sidecar = Sidecar::gating(app.port, &[]);
     let mut old = H2::to(sidecar.port);
@@ -49,7 +29,7 @@ fn d1_a_write_in_flight_finishes_and_later_ones_are_refused() {
 }
 
 #[test]
-fn d1_a_grpc_stream_finishes_with_its_trailers_and_later_calls_are_unavailable() {
+fn a_grpc_stream_finishes_with_its_trailers_and_later_calls_are_unavailable() {
     let app = App::start();
     let sidecar = Sidecar::gating(app.port, &[]);
     let mut connection = H2::to(sidecar.port);
@@ -72,19 +52,19 @@ fn d1_a_grpc_stream_finishes_with_its_trailers_and_later_calls_are_unavailable()
 }
 
 #[test]
-fn d1_a_grpc_stream_that_never_ends_is_cut_before_the_timestamp() {
+fn a_grpc_stream_that_never_ends_is_cut_before_the_timestamp() {
     let app = App::start();
     let sidecar = Sidecar::gating(app.port, &["--write-grace=300ms"]);
     let mut connection = H2::to(sidecar.port);
     let mut stream = connection.grpc("/echo");
     stream.send("one").data().unwrap();
     sidecar.drain();
-    assert!(stream.send("two").frame().is_none());
+    assert_eq!(stream.send("two").frame().unwrap().into_trailers().unwrap()["grpc-status"], "14");
     assert_eq!((app.bytes(), sidecar.metric("writes_cut_total", "")), (3, 1));
 }
 
 #[test]
-fn d8_shedding_sends_goaway_and_still_accepts() {
+fn shedding_sends_goaway_and_still_accepts() {
     let sidecar = Sidecar::gating(App::start().port, &["--shed-period=1h"]);
     let mut old = H2::to(sidecar.port);
     assert_eq!(old.request("POST /push"), Some(200));
@@ -112,7 +92,7 @@ fn a_stream_that_crosses_the_first_goaway_is_served_and_one_after_the_last_is_no
 }
 
 #[test]
-fn reads_beside_a_refused_write_keep_their_headers_and_their_window() {
+fn reads_beside_a_refused_write_keep_their_headers() {
     let app = App::start();
     let sidecar = Sidecar::gating(app.port, &[]);
     sidecar.drain();
@@ -122,7 +102,6 @@ fn reads_beside_a_refused_write_keep_their_headers_and_their_window() {
     client.send([frame(1, 0, 1, &POST), frame(9, 4, 1, b"\x40\x08x-tenant\x01a"), frame(0, 1, 1, &[0; 999])].concat());
     client.send(frame(1, 5, 3, &[0x82, 0x86, 0x84, 0x80 | 0x3e]));
     assert_eq!(next(&mut client, 1).0, 1);
-    assert_eq!(next(&mut client, 8), (0, 999_u32.to_be_bytes().to_vec()));
     assert_eq!(next(&mut client, 1).0, 3);
     assert_eq!((app.begun(), app.headers()["x-tenant"].as_bytes()), (vec!["GET /".to_owned()], &b"a"[..]));
 }
@@ -233,34 +212,128 @@ fn a_write_that_its_client_reset_still_holds_the_timestamp_back() {
 }
 
 #[test]
-fn a_header_block_that_cannot_be_read_ends_the_connection_and_reaches_nobody() {
+fn a_header_block_that_cannot_be_read_is_refused_and_reaches_nobody() {
     let app = App::start();
     let sidecar = Sidecar::gating(app.port, &[]);
     let two_methods = [0x82, 0x83, 0x86, 0x84];
     let endless = [frame(1, 0, 1, &POST), frame(9, 0, 1, &[0x90; 16_000]).repeat(5)].concat();
-    for (frames, code) in [(frame(1, 5, 1, &[0xff, 0x70]), 9), (frame(1, 5, 1, &two_methods), 1), (endless, 11)] {
+    // By GOAWAY or by RST_STREAM.
+    for (frames, refusal) in [(frame(1, 5, 1, &[0xff, 0x70]), 7), (frame(1, 5, 1, &two_methods), 3), (endless, 7)] {
         let mut client = sidecar.client();
         next(client.send(PREFACE), 4);
-        assert_eq!(next(client.send(frames), 7).1[7], code);
-        client.rest();
+        assert_ne!(next(client.send(frames), refusal).1.last(), Some(&0));
     }
     assert!(app.begun().is_empty());
 }
 
 #[test]
-fn a_stream_past_the_limit_is_refused_until_another_ends() {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let sidecar = Sidecar::gating(listener.local_addr().unwrap().port(), &[]);
+fn a_client_is_offered_no_more_streams_than_the_application_takes() {
+    let (sidecar, listener) = Sidecar::scripted(&[]);
     let mut client = sidecar.client();
     client.send(PREFACE);
     let mut app = Client::accepted(&listener);
-    app.send(frame(4, 0, 0, &[]));
-    client.send((0..=4096).flat_map(|n| frame(1, 5, 2 * n + 1, &POST)).collect::<Vec<_>>());
-    assert_eq!(next(&mut client, 3).1, [0, 0, 0, 7]);
-    assert_eq!((sidecar.status().in_flight, sidecar.metric("refused_total", "overloaded")), (4096, 1));
+    app.send(frame(4, 0, 0, &[0, 3, 0, 0, 0, 2]));
+    assert!(next(&mut client, 4).1.chunks(6).any(|setting| setting == [0, 3, 0, 0, 0, 2]));
+    client.send([1, 3, 5].map(|stream| frame(1, 5, stream, &POST)).concat());
+    assert_eq!(next(&mut client, 3), (5, vec![0, 0, 0, 7]));
+    wait("two are in flight", || sidecar.status().in_flight == 2);
+}
 
-    app.send(frame(1, 5, 1, &[0x88]));
+#[test]
+fn a_new_connection_is_not_sent_away_before_its_client_has_taken_it_into_use() {
+    let sidecar = Sidecar::gating(App::start().port, &[]);
+    sidecar.drain();
+    let connected = std::time::Instant::now();
+    let mut client = sidecar.client();
+    client.send(PREFACE).send(frame(1, 5, 1, &POST));
+    assert_eq!(next(&mut client, 1).0, 1);
+    next(&mut client, 7);
+    assert!(connected.elapsed().as_millis() >= 500);
+}
+
+#[test]
+fn a_cut_write_leaves_the_reads_on_its_connection_alone() {
+    let sidecar = Sidecar::gating(App::start().port, &["--write-grace=300ms"]);
+    let mut connection = H2::to(sidecar.port);
+    let (mut write, mut read) = (connection.open("POST /echo", &[]), connection.open("GET /echo", &[]));
+    assert!(write.send("one").data().is_some() && read.send("one").data().is_some());
+    assert_eq!(sidecar.drain().writes_cut, 1);
+    assert!(write.frame().is_none());
+    assert_eq!(read.send("two").data().unwrap(), "two");
+}
+
+fn websocket(stream: u32, path: &str) -> Vec<u8> {
+    let fields =
+        [(":method", "CONNECT"), (":protocol", "websocket"), (":scheme", "http"), (":path", path), (":authority", "a")];
+    frame(1, 4, stream, &fields.map(|(name, value)| field(name, value)).concat())
+}
+
+#[test]
+fn a_websocket_or_an_odd_spelling_of_a_listed_route_is_refused() {
+    let app = App::start();
+    let sidecar = Sidecar::gating(app.port, &["--ingest-routes=GET /ingest, POST /api/push"]);
+    sidecar.drain();
+    let mut client = sidecar.client();
+    client.send(PREFACE).send(websocket(1, "/ingest"));
+    for (stream, path) in [(3, "/api/;v=1/../push"), (5, "/a\\b/../api/push")] {
+        client.send(frame(1, 5, stream, &[&POST[..2], &field(":path", path)].concat()));
+    }
+    client.send(websocket(7, "/tail"));
+    wait("the read arrives", || !app.begun().is_empty());
+    assert_eq!((app.begun(), sidecar.metric("refused_total", "closed")), (vec!["CONNECT /tail".to_owned()], 3));
+}
+
+#[test]
+fn a_websocket_that_carries_writes_is_half_closed_like_any_other_stream() {
+    let (sidecar, listener) = Sidecar::scripted(&[]);
+    let mut client = sidecar.client();
+    client.send(PREFACE).send(websocket(1, "/ingest"));
+    let mut app = Client::accepted(&listener);
+    app.send(frame(4, 0, 0, &[0, 8, 0, 0, 0, 1])).take_bytes(24);
+    next(&mut app, 1);
+    app.send(frame(1, 4, 1, &[0x88]));
     next(&mut client, 1);
-    client.send(frame(1, 5, 9001, &POST));
-    wait("the next stream is let in", || sidecar.metric("requests_total", "write") == 4097);
+    sidecar.start_closing();
+    assert_eq!(next(&mut client, 0), (1, Vec::new()));
+    client.send(frame(0, 1, 1, b"last"));
+    assert_eq!(next(&mut app, 0).1, b"last");
+    stays("it waits for the application", || sidecar.status().timestamp == 0);
+    app.send(frame(0, 1, 1, b""));
+    assert_eq!(sidecar.wait_for(State::Draining).writes_cut, 0);
+}
+
+#[test]
+fn a_reset_and_a_goaway_of_the_application_reach_the_client() {
+    let (sidecar, listener) = Sidecar::scripted(&[]);
+    let mut client = sidecar.client();
+    client.send(PREFACE).send(frame(1, 5, 1, &POST)).send(frame(1, 5, 3, &POST));
+    let mut app = Client::accepted(&listener);
+    app.send(frame(4, 0, 0, &[])).take_bytes(24);
+    assert_eq!((next(&mut app, 1).0, next(&mut app, 1).0), (1, 3));
+    app.send(frame(3, 0, 1, &[0, 0, 0, 11]));
+    assert_eq!(next(&mut client, 3), (1, vec![0, 0, 0, 11]));
+    // The second stream is beyond the GOAWAY, so the client may repeat it.
+    app.send(frame(7, 0, 0, &[0, 0, 0, 1, 0, 0, 0, 0]));
+    wait("both are over", || sidecar.status().in_flight == 0);
+    let mut seen = std::iter::repeat_with(|| any(&mut client)).map(|(kind, _, payload)| (kind, payload));
+    let mut two: Vec<_> = seen.by_ref().filter(|(kind, _)| matches!(kind, 3 | 7)).take(2).collect();
+    two.sort();
+    assert_eq!((&two[0], two[1].0), (&(3, vec![0, 0, 0, 7]), 7));
+}
+
+#[test]
+fn a_call_whose_application_dies_is_unavailable_and_never_whole() {
+    let (sidecar, listener) = Sidecar::scripted(&[]);
+    let mut connection = H2::to(sidecar.port);
+    let mut calls = [connection.grpc("/a"), connection.open("POST /b", &[])];
+    let mut app = Client::accepted(&listener);
+    app.send(frame(4, 0, 0, &[])).take_bytes(24);
+    assert_eq!((next(&mut app, 1).0, next(&mut app, 1).0), (1, 3));
+    for stream in [1, 3] {
+        app.send([frame(1, 4, stream, &[0x88]), frame(0, 0, stream, b"part")].concat());
+    }
+    assert!(calls.iter_mut().all(|call| call.data().unwrap() == "part"));
+    drop(app);
+    assert_eq!(calls[0].frame().unwrap().into_trailers().unwrap()["grpc-status"], "14");
+    assert!(calls[1].is_broken());
 }

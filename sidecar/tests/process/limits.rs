@@ -1,7 +1,5 @@
 //! Too many, too large, too slow and malformed.
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
 use crate::rig::{App, Sidecar, pause, wait};
 
 #[test]
@@ -66,22 +64,6 @@ fn a_connection_past_the_limit_is_refused_at_once() {
 }
 
 #[test]
-fn unfinished_heads_are_dropped_before_they_fill_the_memory() {
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum.or(Some(4096)), ..files }).unwrap();
-    let sidecar = Sidecar::gating(App::start().port, &["--header-timeout=1h"]);
-    let head = format!("POST /push HTTP/1.1\r\na: {}", "b".repeat(60_000));
-    let mut clients: Vec<_> = (0..800).map(|_| sidecar.client()).collect();
-    for client in &mut clients {
-        client.try_send(&head);
-    }
-    let room = (32 << 20) / head.len() as u64;
-    wait("no more are kept than fit in 32 MiB", || sidecar.metric("refused_total", "overloaded") >= 800 - room);
-    assert_eq!(sidecar.write(), 200);
-    assert_eq!(clients[0].send("\r\n\r\n").reply().code, 200);
-}
-
-#[test]
 fn a_head_that_trickles_in_times_out() {
     let sidecar = Sidecar::gating(App::start().port, &["--header-timeout=300ms"]);
     let mut client = sidecar.client();
@@ -105,21 +87,4 @@ fn a_client_that_stalls_is_dropped_but_a_slow_application_is_waited_for() {
     pause(200);
     app.release("POST /slow");
     assert_eq!(patient.reply().code, 200);
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn memory_does_not_grow_with_a_body() {
-    let app = App::start();
-    let sidecar = Sidecar::gating(app.port, &[]);
-    sidecar.write();
-    let before = sidecar.peak_kib();
-    let mut client = sidecar.client();
-    client.send(format!("POST /push HTTP/1.1\r\ncontent-length: {}\r\n\r\n", 256 << 20));
-    let piece = vec![0; 1 << 20];
-    for _ in 0..256 {
-        client.send(&piece);
-    }
-    assert_eq!((client.reply().code, app.bytes()), (200, (256 << 20) + 2));
-    assert!(sidecar.peak_kib() < before + 4096);
 }

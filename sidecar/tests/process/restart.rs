@@ -9,7 +9,7 @@ use drainwell_protocol::token::Action;
 use crate::rig::{App, H2, Sidecar, pause, stays, wait};
 
 #[test]
-fn l7_a_killed_sidecar_comes_back_closed_with_its_clock() {
+fn a_killed_sidecar_comes_back_closed_with_its_clock() {
     let mut sidecar = Sidecar::gating(App::start().port, &[]);
     let before = sidecar.signed(Action::Prepare, 1).status();
     sidecar.kill();
@@ -22,7 +22,7 @@ fn l7_a_killed_sidecar_comes_back_closed_with_its_clock() {
 }
 
 #[test]
-fn l4_a_seal_survives_a_restart() {
+fn a_seal_survives_a_restart() {
     let mut sidecar = Sidecar::gating(App::start().port, &[]);
     sidecar.signed(Action::Prepare, 1);
     sidecar.signed(Action::Seal, 1);

@@ -20,6 +20,12 @@ fn bad_flags_are_named_before_anything_starts() {
         (&["--proxy=:9821=:1", "--proxy=127.0.0.1:9821=:2"], "twice"),
         (&["--proxy=:0=:1", "--shed-period=5"], "write 5s"),
         (&["--proxy=:0=:1", "--ingest-routes=PSOT /push"], "not an HTTP method"),
+        (&["--proxy=:0=:1", "--write-grace=forever"], "write never"),
+        (&["--proxy=:0=:1", "--connections=keep"], "move or finish"),
+        (&["--proxy=:0=:1", "--forward-to=peer"], "HOST:PORT"),
+        (&["--proxy=:0=:1", "--forward-to=peer:1", "--late-writes=refuse"], "needs --late-writes forward"),
+        (&["--proxy=:8=:1", "--proxy=:9=:2", "--forward-to=peer:1"], "9821=peer:1"),
+        (&["--proxy=:0=:1", "--memory-limit=128"], "128Mi"),
         (&["--on-prepare=POST /flush"], ":8080/path"),
         (&["--proxy=:0=:1", "--public-key-file=key"], "--pod-uid"),
     ] {
@@ -49,6 +55,9 @@ fn it_takes_the_flags_that_the_injector_makes() {
         (keys::INGEST_PORTS, "http"),
         (keys::INGEST_ROUTES, "post /push,\n/otlp/*"),
         (keys::SHED_PERIOD, "0.1s"),
+        (keys::WRITE_GRACE, " Never"),
+        (keys::CONNECTIONS, "finish"),
+        (keys::LATE_WRITES, "Forward"),
         (keys::DRAINED_WHEN, "metric :http/metrics queue{a='b,c'}<1"),
         (keys::ON_PREPARE, "post :http/a?x=1, POST :http/b"),
         (keys::ON_CANCEL, "DELETE :http/a"),
@@ -80,7 +89,7 @@ fn an_application_is_found_on_the_pod_ip_or_on_either_loopback() {
 }
 
 #[test]
-fn i5_a_port_with_no_address_serves_ipv4_and_ipv6() {
+fn a_port_with_no_address_serves_ipv4_and_ipv6() {
     let app = App::start_on("::1");
     let sidecar = Sidecar::start(&[&format!("--proxy=:0=:{}", app.port), "--admin=:0", "--pod-ip=::1"]);
     for ip in ["::1", "127.0.0.1"] {

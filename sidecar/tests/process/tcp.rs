@@ -1,24 +1,12 @@
 //! `/tcp` ports.
 
-use std::net::{TcpListener, TcpStream};
-
 use drainwell_protocol::status::State;
 
 use crate::rig::{Client, Sidecar, pause, stays, wait};
 
-fn gating(flags: &[&str]) -> (Sidecar, TcpListener) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let proxy = format!("--proxy=127.0.0.1:0={}/tcp", listener.local_addr().unwrap());
-    (Sidecar::start(&[&[&*proxy], flags].concat()), listener)
-}
-
-fn listens(sidecar: &Sidecar) -> bool {
-    TcpStream::connect(("127.0.0.1", sidecar.port)).is_ok()
-}
-
 #[test]
 fn either_side_may_speak_first_and_close_its_half() {
-    let (sidecar, listener) = gating(&[]);
+    let (sidecar, listener) = Sidecar::scripted_tcp(&[]);
     let mut client = sidecar.client();
     let mut app = Client::accepted(&listener);
     app.send("hello");
@@ -37,7 +25,7 @@ fn either_side_may_speak_first_and_close_its_half() {
 
 #[test]
 fn a_sender_is_told_to_leave_and_all_that_it_sent_arrives_before_the_timestamp() {
-    let (sidecar, listener) = gating(&[]);
+    let (sidecar, listener) = Sidecar::scripted_tcp(&[]);
     let mut client = sidecar.client();
     let mut app = Client::accepted(&listener);
     client.send("one ");
@@ -54,11 +42,11 @@ fn a_sender_is_told_to_leave_and_all_that_it_sent_arrives_before_the_timestamp()
 
 #[test]
 fn a_shut_port_refuses_connections_even_after_a_restart_and_a_cancel_opens_it() {
-    let (mut sidecar, listener) = gating(&[]);
+    let (mut sidecar, listener) = Sidecar::scripted_tcp(&[]);
     sidecar.drain();
-    assert!(!listens(&sidecar));
+    assert!(!sidecar.listens());
     sidecar.restart();
-    assert!(!listens(&sidecar));
+    assert!(!sidecar.listens());
     assert_eq!(sidecar.by_hand("DELETE").code, 200);
     sidecar.client().send("again");
     assert_eq!(Client::accepted(&listener).take(5), "again");
@@ -66,7 +54,7 @@ fn a_shut_port_refuses_connections_even_after_a_restart_and_a_cancel_opens_it() 
 
 #[test]
 fn a_sender_that_never_stops_is_cut_and_finds_out() {
-    let (sidecar, listener) = gating(&["--write-grace=500ms"]);
+    let (sidecar, listener) = Sidecar::scripted_tcp(&["--write-grace=500ms"]);
     let mut client = sidecar.client();
     let mut app = Client::accepted(&listener);
     sidecar.start_closing();
@@ -78,7 +66,7 @@ fn a_sender_that_never_stops_is_cut_and_finds_out() {
 
 #[test]
 fn a_sender_finds_out_when_the_application_has_gone() {
-    let (sidecar, listener) = gating(&[]);
+    let (sidecar, listener) = Sidecar::scripted_tcp(&[]);
     let mut client = sidecar.client();
     drop(Client::accepted(&listener));
     wait("the sender fails", || !client.try_send("line\n"));

@@ -56,8 +56,12 @@ impl Routes {
             return false;
         }
         let decoded = decode(path);
-        let readings = [path, &decoded, &decode(&decoded)];
-        readings.iter().any(|path| [false, true].iter().any(|&dots| matches(&decode(&tidy(path, dots)))))
+        let decodings = [path, &decode_dots(path), &decoded, &decode(&decoded)];
+        let matches_tidied = |path: &[u8]| [false, true].iter().any(|&dots| matches(&decode(&tidy(path, dots))));
+        decodings.iter().any(|path| {
+            let has_dots = path.windows(2).any(|pair| pair == b"..");
+            matches_tidied(path) || (has_dots && Reading::all().any(|reading| matches_tidied(&reading.resolve(path))))
+        })
     }
 }
 
@@ -143,6 +147,49 @@ fn decode(path: &[u8]) -> Vec<u8> {
         }
     }
     decoded
+}
+
+/// Decodes `%2e` alone, as browsers and Node.js do before they resolve `..`.
+fn decode_dots(path: &[u8]) -> Vec<u8> {
+    let mut decoded = Vec::with_capacity(path.len());
+    for &byte in path {
+        decoded.push(byte);
+        if decoded.ends_with(b"%2e") || decoded.ends_with(b"%2E") {
+            decoded.splice(decoded.len() - 3.., [b'.']);
+        }
+    }
+    decoded
+}
+
+/// One way to tell what the segment before a `..` is.
+#[derive(Clone, Copy)]
+struct Reading {
+    backslash_separates: bool,
+    drops_parameters: bool,
+    drops_empty_segments: bool,
+}
+
+impl Reading {
+    fn all() -> impl Iterator<Item = Self> {
+        (0..8).map(|bits| Self {
+            backslash_separates: bits & 1 != 0,
+            drops_parameters: bits & 2 != 0,
+            drops_empty_segments: bits & 4 != 0,
+        })
+    }
+
+    fn resolve(self, path: &[u8]) -> Vec<u8> {
+        let mut kept = Vec::new();
+        for segment in path.split(|&b| b == b'/' || (b == b'\\' && self.backslash_separates)) {
+            match segment.split(|&b| b == b';' && self.drops_parameters).next().unwrap_or_default() {
+                b"" if self.drops_empty_segments => {}
+                b"." => {}
+                b".." => drop(kept.pop()),
+                segment => kept.push(segment),
+            }
+        }
+        kept.join(&b'/')
+    }
 }
 
 /// Drops empty segments, `.` and `;parameters`; with `dots`, also resolves `..`.

@@ -67,3 +67,21 @@ fn no_target_panics() {
         (0..20_000).filter(|_| routes.is_write("POST", mutate(&mut rng, "x://h/a/%2e./a/%62").as_bytes())).count();
     assert!((1..20_000).contains(&matched));
 }
+
+#[test]
+fn a_path_is_a_write_whichever_segment_a_server_takes_to_stand_before_two_dots() {
+    let routes = Routes::parse("/api/push").unwrap();
+    for target in [
+        "/api/;v=1/../push",
+        "/api/x/;v=1/../push",
+        "/a\\b/../api/push",
+        "/api/a\\../push",
+        "/api//../push",
+        "/api/x//../push",
+        "/api/x/..;/push",
+        "/a%2fb/%2e%2E/api/push",
+    ] {
+        assert!(routes.is_write("POST", target.as_bytes()), "{target}");
+    }
+    assert!(!routes.is_write("POST", b"/api/x/y/../push"));
+}

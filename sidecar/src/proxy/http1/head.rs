@@ -15,16 +15,27 @@ pub struct Request<'a> {
     pub method: &'a str,
     pub target: &'a str,
     pub body: Body,
-    pub close: bool,
+    pub connection: Connection,
     pub expects_continue: bool,
     pub upgrade: bool,
+    pub http_1_0: bool,
+}
+
+/// What a request means for the connections that carry it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Connection {
+    /// The client ends its connection after this exchange.
+    pub closes: bool,
+    /// The upstream connection must not go to another client: it has been told to close, or it carries a login.
+    pub private: bool,
 }
 
 pub struct Response {
     pub length: usize,
     pub status: u16,
     pub body: Body,
-    pub close: bool,
+    /// What the upstream says of its connection, if anything.
+    pub keep_alive: Option<bool>,
 }
 
 /// Reads a request head and appends it to `out`. `None` means that it is not complete yet.
@@ -53,11 +64,15 @@ pub fn request<'a>(bytes: &'a [u8], out: &mut Vec<u8>) -> Result<Option<Request<
     }
     // After an upgrade to HTTP/2 the gate could not see the requests. Servers may ignore the offer, so clients cope.
     let h2c = facts.upgrade.is_some_and(|offer| tokens(offer).any(|token| token.eq_ignore_ascii_case(b"h2c")));
-    write_headers(head.headers, if h2c { &["upgrade", "http2-settings", "connection"] } else { &[] }, out);
-    let close = facts.closes(old);
-    out.extend_from_slice(if h2c && close { b"connection: close\r\n\r\n" } else { b"\r\n" });
     let upgrade = facts.upgrade.is_some() && !h2c;
-    Ok(Some(Request { length, method, target, body, close, expects_continue: facts.expect, upgrade }))
+    let closes = !facts.keep_alive.unwrap_or(!old);
+    // A client's wish to close is kept from the upstream, whose connection can then serve the next client.
+    let rewrites = h2c || (closes && !upgrade && !facts.other_connection_options);
+    write_headers(head.headers, if rewrites { &["upgrade", "http2-settings", "connection"] } else { &[] }, out);
+    out.extend_from_slice(if rewrites && old { b"connection: keep-alive\r\n\r\n" } else { b"\r\n" });
+    let connection = Connection { closes, private: facts.logs_in || (closes && !rewrites) };
+    let expects_continue = facts.expect;
+    Ok(Some(Request { length, method, target, body, connection, expects_continue, upgrade, http_1_0: old }))
 }
 
 /// Reads a response head and appends it to `out`. With `close`, a final response says that the connection ends.
@@ -85,7 +100,8 @@ pub fn response(bytes: &[u8], close: bool, out: &mut Vec<u8>) -> Result<Option<R
     let close = close && status >= 200;
     write_headers(head.headers, if close { &["connection", "keep-alive"] } else { &[] }, out);
     out.extend_from_slice(if close { b"connection: close\r\n\r\n" } else { b"\r\n" });
-    Ok(Some(Response { length, status, body, close: close || facts.closes(head.version == Some(0)) }))
+    let keep_alive = facts.keep_alive.or((head.version == Some(0)).then_some(false));
+    Ok(Some(Response { length, status, body, keep_alive }))
 }
 
 /// What the headers say about framing and about the connection.
@@ -95,6 +111,9 @@ struct Facts<'a> {
     coding: Option<Coding>,
     /// What `Connection` asks for, if anything.
     keep_alive: Option<bool>,
+    other_connection_options: bool,
+    /// The request logs in with a scheme that ties the login to the connection.
+    logs_in: bool,
     expect: bool,
     upgrade: Option<&'a [u8]>,
 }
@@ -125,8 +144,13 @@ impl<'a> Facts<'a> {
                         facts.keep_alive = Some(false);
                     } else if token.eq_ignore_ascii_case(b"keep-alive") {
                         facts.keep_alive.get_or_insert(true);
+                    } else {
+                        facts.other_connection_options = true;
                     }
                 }
+            } else if name.eq_ignore_ascii_case("authorization") {
+                let scheme = value.split(|&b| b == b' ').next().unwrap_or_default();
+                facts.logs_in |= scheme.eq_ignore_ascii_case(b"ntlm") || scheme.eq_ignore_ascii_case(b"negotiate");
             } else if name.eq_ignore_ascii_case("expect") {
                 facts.expect = true;
             } else if name.eq_ignore_ascii_case("upgrade") && facts.upgrade.replace(value).is_some() {
@@ -134,10 +158,6 @@ impl<'a> Facts<'a> {
             }
         }
         Ok(facts)
-    }
-
-    fn closes(&self, http_1_0: bool) -> bool {
-        !self.keep_alive.unwrap_or(!http_1_0)
     }
 }
 

@@ -1,17 +1,22 @@
 //! Gates HTTP/1.1, one exchange at a time. A pipelined request waits its turn, and meets the gate as it is then.
 
 mod body;
+mod exchange;
 mod head;
 
+use std::rc::Rc;
+use std::time::Duration;
+
 use body::Body;
+use exchange::{Client, Closer, Exchange, Method, Progress};
 use tokio::time::Instant;
 
-use super::Port;
 use super::gate::Position;
-use super::http2::{self, Http2};
-use super::protocol::{Hangup, Protocol, Turn};
+use super::protocol::{Close, Hangup, Protocol, Turn};
 use super::respond::Refusal;
 use super::tunnel::Tunnel;
+use super::{Port, RESET_WAIT, http2};
+use crate::metrics::Kind;
 
 pub struct Http1 {
     exchange: Option<Exchange>,
@@ -19,200 +24,129 @@ pub struct Http1 {
     head_since: Option<Instant>,
     /// An exchange has been completed on this connection.
     reused: bool,
-    /// The connection is over the limit, and is kept only to be told so.
-    overloaded: bool,
-}
-
-/// A request that has been passed on, and its response.
-struct Exchange {
-    write: bool,
-    kind: Kind,
-    request: Body,
-    /// `None` until the final response's head has come.
-    response: Option<Body>,
-    client: Client,
-    /// The connection ends with this exchange.
-    close: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Client {
-    /// It holds its body back until it hears `100 Continue`.
-    Withholding,
-    Present,
-    Ended,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
-    Get,
-    Head,
-    Upgrade,
-    Connect,
-    Other,
+    /// No other client may have the upstream connection.
+    private: bool,
+    /// The connection is over a limit, and is kept only to be told so.
+    turned_away: Option<Rc<()>>,
 }
 
 impl Http1 {
-    pub fn new(overloaded: bool) -> Self {
-        Self { exchange: None, head_since: None, reused: false, overloaded }
+    pub fn new(turned_away: Option<Rc<()>>) -> Self {
+        Self { exchange: None, head_since: None, reused: false, private: false, turned_away }
     }
 
     /// Starts an exchange if the bytes hold a whole head, and returns its length.
     fn begin(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> Result<Option<usize>, Refusal> {
-        let counters = &turn.port.counters;
-        let parsed = head::request(bytes, turn.to_application);
-        let Some(request) = parsed.inspect_err(|_| counters.malformed.inc())? else {
+        let port = turn.port;
+        let parsed = head::request(bytes, turn.to_upstream);
+        let Some(request) = parsed.inspect_err(|_| port.counters.malformed.inc())? else {
             self.head_since.get_or_insert(turn.now);
             return Ok(None);
         };
-        let write = turn.port.proxy.routes.is_write(request.method, request.target.as_bytes());
         self.head_since = None;
-        self.exchange = Some(Exchange {
-            write,
-            kind: match request.method {
-                "HEAD" => Kind::Head,
-                "CONNECT" => Kind::Connect,
-                _ if request.upgrade => Kind::Upgrade,
-                "GET" => Kind::Get,
-                _ => Kind::Other,
-            },
-            request: request.body,
-            response: None,
-            client: if request.expects_continue && request.body != Body::DONE {
-                Client::Withholding
-            } else {
-                Client::Present
-            },
-            close: request.close || turn.gate() == Position::Shedding,
-        });
-        if write && turn.gate() == Position::Shut {
-            counters.closed.inc();
-            return Err(Refusal::CLOSED);
+        self.private |= request.connection.private;
+        // The exchange exists before the gate is asked, since a refusal of HEAD has no body.
+        let exchange = self.exchange.insert(Exchange::new(&request, Kind::Read, turn.now));
+        exchange.kind = port.admit(port.is_write(request.method, request.target.as_bytes()), turn.from_peer)?;
+        turn.orders.route = Some(exchange.kind.into());
+        if port.gate().position() == Position::Shedding || port.gate().stopping() {
+            exchange.close();
         }
-        counters.count_request(if write { crate::metrics::Kind::Write } else { crate::metrics::Kind::Read });
         Ok(Some(request.length))
     }
 
     fn request(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> Result<usize, Refusal> {
         let mut taken = 0;
-        // This goes round again only when the application answered before the body had ended.
-        while taken < bytes.len() && turn.orders.close.is_none() {
-            if self.exchange.is_none() {
-                let Some(length) = self.begin(&bytes[taken..], turn)? else { break };
-                taken += length;
+        if self.exchange.is_none() {
+            let Some(length) = self.begin(bytes, turn)? else { return Ok(0) };
+            taken = length;
+        }
+        let Some(exchange) = self.exchange.as_mut().filter(|exchange| exchange.request != Body::DONE) else {
+            return Ok(taken);
+        };
+        let length = exchange.request.take(&bytes[taken..]).map_err(|_| {
+            turn.port.counters.malformed.inc();
+            Refusal::malformed("the request's chunks are malformed")
+        })?;
+        turn.to_upstream.extend_from_slice(&bytes[taken..taken + length]);
+        if length > 0 {
+            exchange.client = Client::Present;
+        }
+        taken += length;
+        if exchange.is_over() {
+            if taken < bytes.len() {
+                // The application answered before the body had ended. Were the next request refused or forwarded now,
+                // the end of this one would be dropped with it.
+                exchange.closer = Some(Closer::Server);
             }
-            let Some(exchange) = self.exchange.as_mut().filter(|exchange| exchange.request != Body::DONE) else {
-                break;
-            };
-            let length = exchange.request.take(&bytes[taken..]).map_err(|_| {
-                turn.port.counters.malformed.inc();
-                Refusal::malformed("the request's chunks are malformed")
-            })?;
-            turn.to_application.extend_from_slice(&bytes[taken..taken + length]);
-            if length > 0 {
-                exchange.client = Client::Present;
-            }
-            taken += length;
-            if self.settle(turn) && taken < bytes.len() {
-                // Were the next request refused now, the end of this one would be dropped with it.
-                turn.close();
-            }
+            self.settle(turn);
         }
         Ok(taken)
     }
 
     fn response(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> Result<usize, Refusal> {
-        let Some(exchange) = &mut self.exchange else { return Ok(0) };
-        let mut taken = 0;
-        while exchange.response.is_none() {
-            // After a final response, nobody can tell whether a withheld body will still follow.
-            let close = (exchange.close || exchange.client == Client::Withholding) && exchange.kind != Kind::Connect;
-            let before = turn.to_client.len();
-            let Some(head) = head::response(&bytes[taken..], close, turn.to_client)? else { return Ok(taken) };
-            taken += head.length;
-            match (head.status, exchange.kind) {
-                (101, Kind::Upgrade) | (200..300, Kind::Connect) => {
-                    turn.orders.switch = Some(Box::new(Tunnel::new(exchange.write)));
-                    return Ok(taken);
-                }
-                (101, _) => {
-                    turn.to_client.truncate(before);
-                    return Err(Refusal::BAD_ANSWER);
-                }
-                (100, _) if exchange.client == Client::Withholding => exchange.client = Client::Present,
-                (..200, _) => {}
-                (_, kind) => {
-                    let body = if kind == Kind::Head { Body::DONE } else { head.body };
-                    exchange.close |= head.close || body == Body::UntilClose;
-                    exchange.response = Some(body);
-                }
+        let Some(exchange) = &mut self.exchange else {
+            // Some servers send 408 as they close an idle connection.
+            turn.orders.upstream = Some(Hangup::Drop);
+            return Ok(bytes.len());
+        };
+        match exchange.respond(bytes, turn)? {
+            Progress::NeedsHead(taken) => return Ok(taken),
+            Progress::Upgraded(taken) => {
+                exchange.count(turn);
+                turn.orders.switch = Some(Box::new(Tunnel::upgraded(exchange.kind, turn.now)));
+                return Ok(taken);
             }
+            Progress::InBody if exchange.is_over() => self.settle(turn),
+            // Without the sidecar, the application would find out now that nobody listens.
+            Progress::InBody if exchange.client == Client::Gone => turn.close(Close::Reset),
+            Progress::InBody => {}
         }
-        if let Some(body) = &mut exchange.response {
-            let length = body.take(&bytes[taken..]).map_err(|_| Refusal::BAD_ANSWER)?;
-            turn.to_client.extend_from_slice(&bytes[taken..taken + length]);
-            if taken + length < bytes.len() {
-                // Bytes past the end of a response would be taken for the next one.
-                exchange.close = true;
-            }
-        }
-        self.settle(turn);
         Ok(bytes.len())
     }
 
-    /// Ends the exchange if both its halves are complete, and says whether it did.
-    fn settle(&mut self, turn: &mut Turn<'_>) -> bool {
-        let done = |e: &mut Exchange| {
-            e.response == Some(Body::DONE) && (e.request == Body::DONE || e.client == Client::Withholding)
-        };
-        let Some(exchange) = self.exchange.take_if(done) else { return false };
+    /// Ends an exchange whose halves are both complete.
+    fn settle(&mut self, turn: &mut Turn<'_>) {
+        let Some(exchange) = self.exchange.take() else { return };
+        exchange.count(turn);
         self.reused = true;
-        if exchange.close || exchange.request != Body::DONE {
-            turn.close();
+        self.private |= !exchange.reusable;
+        match exchange.closer {
+            _ if exchange.request != Body::DONE => self.close(Close::Gently, turn),
+            Some(Closer::Client) => self.close(Close::Plainly, turn),
+            Some(Closer::Server) => self.close(Close::Gently, turn),
+            None => {}
         }
-        true
     }
 
-    /// Answers in the application's place, unless it has begun to answer, and ends both connections.
-    fn refuse(&mut self, refusal: Refusal, turn: &mut Turn<'_>) {
-        let exchange = self.exchange.take();
-        if exchange.as_ref().is_none_or(|exchange| exchange.response.is_none()) {
-            refusal.write_http1(exchange.is_some_and(|exchange| exchange.kind == Kind::Head), turn.to_client);
+    /// Ends the client's connection between two exchanges.
+    fn close(&self, how: Close, turn: &mut Turn<'_>) {
+        if !self.private {
+            turn.orders.upstream = Some(Hangup::Release);
         }
-        turn.orders.application = Some(Hangup::Drop);
-        turn.close();
+        turn.close(how);
     }
 }
 
 impl Protocol for Http1 {
     fn client_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize {
-        if self.overloaded {
+        let first = !self.reused && self.exchange.is_none();
+        if self.turned_away.is_some() {
             self.refuse(Refusal::OVERLOADED, turn);
-            return 0;
-        }
-        if !self.reused && self.exchange.is_none() {
-            if bytes.starts_with(http2::PREFACE) {
-                turn.to_application.extend_from_slice(http2::PREFACE);
-                turn.orders.switch = Some(Box::<Http2>::default());
-                return http2::PREFACE.len();
-            }
-            if http2::PREFACE.starts_with(bytes) {
-                self.head_since.get_or_insert(turn.now);
-                return 0;
+        } else if first && bytes.starts_with(http2::PREFACE) {
+            turn.close(Close::ToHttp2);
+        } else if first && http2::PREFACE.starts_with(bytes) {
+            self.head_since.get_or_insert(turn.now);
+        } else {
+            match self.request(bytes, turn) {
+                Ok(taken) => return taken,
+                Err(refusal) => self.refuse(refusal, turn),
             }
         }
-        self.request(bytes, turn).unwrap_or_else(|refusal| {
-            self.refuse(refusal, turn);
-            0
-        })
+        0
     }
 
-    fn application_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize {
-        if self.exchange.is_none() {
-            // Some servers send 408 as they close an idle connection.
-            turn.orders.application = Some(Hangup::Drop);
-            return bytes.len();
-        }
+    fn upstream_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize {
         self.response(bytes, turn).unwrap_or_else(|refusal| {
             turn.port.counters.upstream_errors.inc();
             self.refuse(refusal, turn);
@@ -220,7 +154,7 @@ impl Protocol for Http1 {
         })
     }
 
-    fn skim(&mut self, count: usize) -> bool {
+    fn skim(&mut self, count: usize, _port: &Port, _now: Instant) -> bool {
         match &mut self.exchange {
             Some(Exchange { request: Body::Length(left), client: Client::Present, .. }) if *left > count as u64 => {
                 *left -= count as u64;
@@ -231,31 +165,74 @@ impl Protocol for Http1 {
     }
 
     fn client_ended(&mut self, turn: &mut Turn<'_>) {
-        let Some(exchange) = &mut self.exchange else { return turn.close() };
-        (exchange.close, exchange.client) = (true, Client::Ended);
+        let Some(exchange) = &mut self.exchange else { return self.close(Close::Plainly, turn) };
+        exchange.client = Client::Ended;
+        exchange.close();
         // A whole write is left to finish: only its response shows when the application is done with it.
-        if !exchange.write || exchange.request != Body::DONE {
-            turn.orders.application = Some(Hangup::End);
+        if exchange.kind == Kind::Read || exchange.request != Body::DONE {
+            turn.orders.upstream = Some(Hangup::End);
         }
     }
 
-    fn application_ended(&mut self, turn: &mut Turn<'_>) {
-        turn.orders.application = Some(Hangup::Drop);
+    fn client_reset(&mut self, turn: &mut Turn<'_>) {
+        self.client_ended(turn);
+        match &mut self.exchange {
+            Some(exchange) if exchange.kind == Kind::Write && exchange.response.is_none() => {
+                exchange.client = Client::Gone;
+            }
+            Some(_) => {
+                turn.orders.upstream = None;
+                turn.close(Close::Reset);
+            }
+            None => {}
+        }
+    }
+
+    fn upstream_ended(&mut self, turn: &mut Turn<'_>) {
+        turn.orders.upstream = Some(Hangup::Drop);
         match &self.exchange {
             None => {}
-            Some(Exchange { response: Some(_), .. }) => turn.close(),
+            Some(exchange @ Exchange { response: Some((_, body)), .. }) => {
+                if matches!(*body, Body::DONE | Body::UntilClose) {
+                    exchange.count(turn);
+                }
+                turn.close(Close::Gently);
+            }
             // It closed an idle connection just as the request came. Clients repeat a read when they see that.
-            Some(Exchange { kind: Kind::Get | Kind::Head, write: false, .. }) if self.reused => turn.close(),
+            Some(Exchange { method: Method::Get | Method::Head, kind: Kind::Read, .. }) if self.reused => {
+                turn.close(Close::Gently);
+            }
             Some(_) => self.refuse(Refusal::NO_ANSWER, turn),
         }
     }
 
+    fn upstream_reset(&mut self, turn: &mut Turn<'_>) {
+        match &self.exchange {
+            Some(exchange) if exchange.response.is_some() && !exchange.is_answered() => turn.close(Close::Reset),
+            _ => self.upstream_ended(turn),
+        }
+    }
+
     fn gate_moved(&mut self, turn: &mut Turn<'_>) {
-        match (&mut self.exchange, turn.gate()) {
-            (Some(exchange), Position::Shedding | Position::Shut) => exchange.close = true,
+        let gate = turn.port.gate();
+        let still_served = turn.port.forwards() && !turn.from_peer && !gate.stopping();
+        match (&mut self.exchange, gate.position()) {
+            (Some(exchange), Position::Shedding | Position::Shut) => exchange.close(),
             // It was idle through all the shedding. Left open, its next write would be refused.
-            (None, Position::Shut) if self.head_since.is_none() => turn.close(),
+            (None, Position::Shut) if self.head_since.is_none() && !still_served => turn.close(Close::Gently),
             _ => {}
+        }
+    }
+
+    /// Answers in the application's place, unless it has begun to answer.
+    fn refuse(&mut self, refusal: Refusal, turn: &mut Turn<'_>) {
+        turn.orders.upstream = Some(Hangup::Drop);
+        turn.close(Close::Gently);
+        match self.exchange.take() {
+            // Only a reset shows that a response with no length is not whole.
+            Some(Exchange { response: Some((_, Body::UntilClose)), .. }) => turn.close(Close::Reset),
+            Some(Exchange { response: Some(_), .. }) => {}
+            exchange => refusal.write_http1(exchange.is_some_and(|e| e.method == Method::Head), turn.to_client),
         }
     }
 
@@ -263,40 +240,51 @@ impl Protocol for Http1 {
         !waiting || self.exchange.is_none()
     }
 
-    fn writes(&self) -> usize {
-        usize::from(self.exchange.as_ref().is_some_and(|exchange| exchange.write))
+    fn is_writing(&self) -> bool {
+        self.exchange.as_ref().is_some_and(|exchange| exchange.kind == Kind::Write)
+    }
+
+    fn wait_after_reset(&self) -> Duration {
+        RESET_WAIT
     }
 
     fn is_idle(&self) -> bool {
-        self.exchange.is_none()
+        self.exchange.is_none() && !self.private
     }
 
-    fn cut(&mut self, turn: &mut Turn<'_>) {
-        self.refuse(Refusal::CLOSED, turn);
-    }
-
-    fn deadline(&self, port: &Port, active: Instant) -> Option<Instant> {
-        let limits = port.limits();
-        match (&self.exchange, self.head_since) {
-            (None, Some(since)) => Some(since + limits.header_timeout),
-            (None, None) if self.overloaded => Some(active),
-            (None, None) => Some(active + limits.idle_timeout),
-            (Some(exchange), _) if exchange.request != Body::DONE || exchange.client == Client::Ended => {
+    fn deadline(&self, port: &Port, active: Option<Instant>) -> Option<Instant> {
+        let (limits, active) = (port.limits(), active?);
+        let Some(exchange) = &self.exchange else {
+            return Some(match self.head_since {
+                Some(since) => since + limits.header_timeout,
+                None if self.turned_away.is_some() => active,
+                None => active + limits.idle_timeout,
+            });
+        };
+        match exchange.client {
+            // Nobody else limits the wait for this response. Behind a shut gate, `write-grace` does.
+            Client::Ended | Client::Gone if self.is_writing() && port.gate().position() == Position::Shut => None,
+            Client::Ended | Client::Gone if self.is_writing() => Some(active + limits.idle_timeout),
+            Client::Ended | Client::Gone => Some(active + limits.client_timeout),
+            Client::Withholding | Client::Present if exchange.request != Body::DONE => {
                 Some(active + limits.client_timeout)
             }
             // The client decides how long it waits for the application.
-            (Some(_), _) => None,
+            Client::Withholding | Client::Present => None,
         }
     }
 
     fn expired(&mut self, turn: &mut Turn<'_>) {
-        if self.overloaded {
+        if self.turned_away.is_some() {
             self.refuse(Refusal::OVERLOADED, turn);
         } else if self.exchange.is_some() || self.head_since.is_some() {
+            if self.is_writing() {
+                turn.port.gate().stay_unsure(RESET_WAIT);
+            }
             turn.port.counters.slow.inc();
             self.refuse(Refusal::SLOW, turn);
         } else {
-            turn.close();
+            turn.close(Close::Gently);
         }
     }
 }

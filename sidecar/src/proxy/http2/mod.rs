@@ -1,229 +1,204 @@
-//! Gates HTTP/2 and gRPC by relaying frames.
+//! Gates HTTP/2 and gRPC, with the `h2` library on both sides.
 //!
-//! Settings, flow control and pings stay between the client and the application, so the sidecar buffers no body and
-//! changes nothing that they agreed on. It decodes request headers, withholds the frames of the streams that it
-//! refuses, and slips its own frames in between the application's.
+//! Each client connection has a task, each of its streams another, and so has each upstream connection. A client's
+//! streams share one connection to the application, and one to a peer, and no other client's streams use those.
 
-mod frame;
-mod hpack;
-mod requests;
-mod streams;
+mod body;
+mod exchange;
+mod stream;
+mod upstreams;
+mod wire;
 
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use frame::{Code, Frame, HEADER_LEN};
-use streams::{Half, Streams};
-use tokio::time::Instant;
+use body::Chunk;
+use h2::Reason;
+use h2::client::SendRequest;
+use h2::server::{Builder, Connection};
+use stream::Stream;
+use tokio::time::{Instant, Sleep, sleep_until, timeout};
+use upstreams::Upstreams;
+use wire::Wire;
 
-use super::gate::Position;
-use super::protocol::{Hangup, Protocol, Turn};
+use super::budget::Pressure;
+use super::gate::{Position, Watch};
+use super::pipe::Pipe;
+use super::respond::Refusal;
+use super::upstream::Route;
 use super::{MAX_HEAD, Port};
 
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-/// The ping that follows the first GOAWAY. Its answer comes after every stream that the client opened before.
-const GOODBYE: &[u8; 8] = b"drainwel";
+
+const MAX_STREAMS: usize = 4096;
+/// The most that is held of one stream's body in one direction.
+const STREAM_WINDOW: u32 = 256 << 10;
+/// So large that a stalled stream never holds up the others. The memory budget is the limit here.
+const CONNECTION_WINDOW: u32 = 1 << 30;
+#[expect(clippy::cast_possible_truncation, reason = "the limit is a constant that fits")]
+const MAX_HEADER_LIST: u32 = MAX_HEAD as u32;
+/// gRPC clients take a GOAWAY on a new connection for a failure to connect, and fail all calls while they back off.
+const YOUNGEST_GOAWAY: Duration = Duration::from_millis(500);
+/// How long a client with no streams gets to answer the ping that follows the first GOAWAY.
 const GOODBYE_LIMIT: Duration = Duration::from_secs(5);
+/// How often a connection is looked at for being idle.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
-pub struct Http2 {
-    streams: Streams,
-    requests: requests::Reader,
-    /// What is left of the payload of the frame that the application is sending.
-    passing: usize,
-    place: Place,
-    /// The sidecar's own frames, waiting for a gap between the application's.
-    own: Vec<u8>,
+struct Client {
+    port: Rc<Port>,
+    connection: Connection<Wire, Chunk>,
+    upstreams: Rc<Upstreams>,
+    from_peer: bool,
+    opened: Instant,
+    /// When the connection was last seen with a stream.
+    active: Instant,
     leaving: Leaving,
-    /// The highest stream that a GOAWAY from either the application or the sidecar still allows.
-    last_allowed: Option<u32>,
-    /// The client asked for a smaller header table, and no response has acknowledged that yet.
-    table_size_owed: Option<usize>,
+    gate_moves: u64,
+    watch: Option<Watch>,
 }
 
-/// Where the application is in its stream of frames.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Place {
-    /// Its SETTINGS must be the first thing that the client sees.
-    #[default]
-    Start,
-    InHeaderBlock,
-    Free,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Leaving {
-    #[default]
     No,
-    /// The first GOAWAY is out; streams that crossed it are still served.
-    Announced(Instant),
-    Final,
+    /// GOAWAY is to be sent, once the connection is old enough.
+    Soon,
+    Announced,
 }
 
-impl Http2 {
-    /// Asks the client to open its next streams on a new connection.
-    fn announce_goaway(&mut self, now: Instant) {
-        if self.leaving == Leaving::No {
-            self.leaving = Leaving::Announced(now);
-            self.goaway(frame::MAX_STREAM, Code::NoError);
-            frame::write(&mut self.own, frame::PING, 0, 0, GOODBYE);
-        }
+/// Serves a client whose unread bytes start with the preface.
+pub async fn serve(port: Rc<Port>, client: Pipe, from_peer: bool) {
+    let wire = Wire::new(client, &port);
+    let stall_limit = port.limits().client_timeout;
+    let Some(mut client) = Box::pin(Client::accept(port, &wire, from_peer)).await else { return wire.reset() };
+    let mut timer = pin!(sleep_until(client.opened));
+    let finished = wire.drive(stall_limit, |cx| client.poll(cx, timer.as_mut())).await;
+    if finished.is_none() {
+        client.port.counters.slow.inc();
     }
-
-    fn final_goaway(&mut self, code: Code) {
-        self.leaving = Leaving::Final;
-        self.goaway(self.requests.last_stream, code);
-    }
-
-    fn goaway(&mut self, last: u32, code: Code) {
-        let last = self.allow_up_to(last);
-        frame::write_goaway(&mut self.own, last, code);
-    }
-
-    /// A later GOAWAY must never allow more than an earlier one did.
-    fn allow_up_to(&mut self, last: u32) -> u32 {
-        *self.last_allowed.insert(self.last_allowed.map_or(last, |earlier| earlier.min(last)))
-    }
-
-    /// Sends the sidecar's own frames if there is a gap, and closes a connection that has nothing left to do.
-    fn flush(&mut self, turn: &mut Turn<'_>) {
-        if self.passing == 0 && self.place == Place::Free {
-            turn.to_client.extend_from_slice(&std::mem::take(&mut self.own));
-            if self.leaving == Leaving::Final && self.streams.is_empty() && self.requests.discarded.is_empty() {
-                turn.close();
-            }
-        }
-    }
-
-    fn fail(&mut self, code: Code, turn: &mut Turn<'_>) {
-        self.final_goaway(code);
-        self.streams.abandon_all(turn.port);
-        self.flush(turn);
-        turn.close();
-    }
-
-    /// Looks at the application's next frame, and returns how much of it has been passed on.
-    fn response_frame(&mut self, frame: Frame, bytes: &[u8], turn: &mut Turn<'_>) -> Option<usize> {
-        let mut taken = HEADER_LEN;
-        if frame.kind == frame::GOAWAY && frame.length >= 4 {
-            let last = frame::stream_id(&bytes[HEADER_LEN..])?;
-            self.streams.drop_after(last);
-            turn.to_client.extend_from_slice(&bytes[..HEADER_LEN]);
-            turn.to_client.extend_from_slice(&self.allow_up_to(last).to_be_bytes());
-            taken += 4;
-        } else {
-            turn.to_client.extend_from_slice(&bytes[..HEADER_LEN]);
-        }
-        self.passing = HEADER_LEN + frame.length - taken;
-        self.place = Place::Free;
-        if matches!(frame.kind, frame::HEADERS | frame::PUSH_PROMISE | frame::CONTINUATION) {
-            self.table_size_owed = None;
-            if !frame.has(frame::END_HEADERS) {
-                self.place = Place::InHeaderBlock;
-            }
-        }
-        match frame.kind {
-            frame::DATA | frame::HEADERS if frame.has(frame::END_STREAM) => {
-                self.streams.end(frame.stream, Half::Response);
-            }
-            frame::RST_STREAM => self.streams.reset(frame.stream),
-            _ => {}
-        }
-        Some(taken)
+    drop(client);
+    if finished.is_some() {
+        Box::pin(wire.close()).await;
     }
 }
 
-impl Protocol for Http2 {
-    fn client_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize {
-        match self.request_frames(bytes, turn) {
-            Ok(taken) => {
-                self.flush(turn);
-                taken
-            }
-            Err(code) => {
-                turn.port.counters.malformed.inc();
-                self.fail(code, turn);
-                0
-            }
-        }
-    }
-
-    fn application_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize {
-        let mut rest = bytes;
-        loop {
-            let (payload, after) = rest.split_at(self.passing.min(rest.len()));
-            turn.to_client.extend_from_slice(payload);
-            self.passing -= payload.len();
-            rest = after;
-            self.flush(turn);
-            let Some(frame) = Frame::read(rest).filter(|_| turn.orders.close.is_none()) else { break };
-            if self.place == Place::Start && frame.kind != frame::SETTINGS {
-                // The application does not speak HTTP/2. The client is shown what it said.
-                turn.port.counters.upstream_errors.inc();
-                turn.to_client.extend_from_slice(rest);
-                turn.close();
-                break;
-            }
-            let Some(taken) = self.response_frame(frame, rest, turn) else { break };
-            rest = &rest[taken..];
-        }
-        bytes.len() - rest.len()
-    }
-
-    fn client_ended(&mut self, turn: &mut Turn<'_>) {
-        self.streams.abandon_all(turn.port);
-        turn.close();
-    }
-
-    fn application_ended(&mut self, turn: &mut Turn<'_>) {
-        turn.orders.application = Some(Hangup::Drop);
-        turn.close();
-    }
-
-    fn gate_moved(&mut self, turn: &mut Turn<'_>) {
-        if turn.gate() != Position::Open {
-            self.announce_goaway(turn.now);
-            self.flush(turn);
-        }
-    }
-
-    fn reads_client(&self, _waiting: bool) -> bool {
-        self.own.len() < MAX_HEAD
-    }
-
-    fn writes(&self) -> usize {
-        self.streams.writes()
-    }
-
-    fn cut(&mut self, turn: &mut Turn<'_>) {
-        // A gRPC client reports the streams of a lost connection as UNAVAILABLE.
-        self.final_goaway(Code::NoError);
-        self.flush(turn);
-    }
-
-    fn deadline(&self, port: &Port, active: Instant) -> Option<Instant> {
-        let limits = port.limits();
-        let head = self.requests.partial_since.map(|since| since + limits.header_timeout);
-        let other = match self.leaving {
-            Leaving::Announced(since) => Some(since + GOODBYE_LIMIT),
-            _ if self.requests.in_payload() => Some(active + limits.client_timeout),
-            Leaving::No => self.streams.is_empty().then(|| active + limits.idle_timeout),
-            Leaving::Final => self.streams.is_empty().then(|| active + GOODBYE_LIMIT),
+impl Client {
+    /// The application's settings come first, since the client is to be offered the same.
+    async fn accept(port: Rc<Port>, wire: &Wire, from_peer: bool) -> Option<Box<Self>> {
+        let has_room = || {
+            let overloaded = port.pressure() >= Pressure::High;
+            port.counters.overloaded.inc_by(overloaded.into());
+            (!overloaded).then_some(())
         };
-        head.into_iter().chain(other).min()
+        has_room()?;
+        let gate_moves = port.gate().moves();
+        let upstreams = Rc::new(Upstreams::new(Rc::clone(&port)));
+        let application = upstreams.sender(Route::Application).await.ok();
+        if application.is_none() && (from_peer || !port.forwards()) {
+            port.counters.upstream_errors.inc();
+            return None;
+        }
+        has_room()?;
+        let streams = application.as_ref().map_or(MAX_STREAMS, SendRequest::current_max_send_streams);
+        let mut builder = Builder::new();
+        builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
+        builder.max_header_list_size(MAX_HEADER_LIST).max_concurrent_streams(streams.min(MAX_STREAMS).try_into().ok()?);
+        // Clients with deadlines reset many streams at once, which is no attack.
+        builder.max_pending_accept_reset_streams(MAX_STREAMS);
+        if application.is_some_and(|sender| sender.is_extended_connect_protocol_enabled()) {
+            builder.enable_connect_protocol();
+        }
+        let (limit, mut handshake) = (port.limits().header_timeout, None);
+        let shaken =
+            wire.drive(limit, |cx| Pin::new(handshake.get_or_insert_with(|| builder.handshake(wire.clone()))).poll(cx));
+        let connection = timeout(limit, shaken).await.ok()??.ok()?;
+        let (opened, leaving) = (Instant::now(), Leaving::No);
+        let active = opened;
+        Some(Box::new(Self {
+            port,
+            connection,
+            upstreams,
+            from_peer,
+            opened,
+            active,
+            leaving,
+            gate_moves,
+            watch: None,
+        }))
     }
 
-    fn expired(&mut self, turn: &mut Turn<'_>) {
-        let slow_head =
-            self.requests.partial_since.is_some_and(|at| at + turn.port.limits().header_timeout <= turn.now);
-        match self.leaving {
-            Leaving::Announced(_) if !slow_head => self.final_goaway(Code::NoError),
-            _ if slow_head || self.requests.in_payload() => {
-                turn.port.counters.slow.inc();
-                return self.fail(Code::EnhanceYourCalm, turn);
-            }
-            Leaving::No => self.announce_goaway(turn.now),
-            Leaving::Announced(_) | Leaving::Final => return turn.close(),
+    fn poll(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Poll<()> {
+        let gate = self.port.gate();
+        if self.watch.is_none() {
+            self.watch = Some(gate.watch(cx.waker()));
+            self.upstreams.wake_when_application_leaves(cx.waker());
         }
-        self.flush(turn);
+        let moved = std::mem::replace(&mut self.gate_moves, gate.moves()) != gate.moves();
+        if (moved && gate.position() != Position::Open) || self.upstreams.application_has_left() {
+            self.send_away();
+        }
+        loop {
+            match self.connection.poll_accept(cx) {
+                Poll::Ready(Some(Ok((request, respond)))) => self.admit(Stream::new(request, respond)),
+                Poll::Ready(Some(Err(error))) => {
+                    self.port.counters.malformed.inc_by(error.is_library().into());
+                    return Poll::Ready(());
+                }
+                Poll::Ready(None) => return Poll::Ready(()),
+                Poll::Pending => {
+                    if self.leaving == Leaving::Soon {
+                        timer.as_mut().reset(self.opened + YOUNGEST_GOAWAY);
+                    }
+                    if timer.as_mut().poll(cx).is_pending() {
+                        return Poll::Pending;
+                    }
+                    self.look();
+                    timer.as_mut().reset(Instant::now() + LOOK_EVERY.min(self.port.limits().idle_timeout));
+                }
+            }
+        }
+    }
+
+    fn admit(&mut self, stream: Stream) {
+        let (port, now) = (&self.port, Instant::now());
+        self.active = now;
+        let write = stream.is_write(port);
+        let verdict = port.admit(write, self.from_peer);
+        // A client whose writes are forwarded may have nowhere else to go, so it is left alone.
+        let unwanted = verdict == Err(Refusal::CLOSED) || (write && port.gate().position() == Position::Shedding);
+        stream.spawn(verdict, Rc::clone(&self.upstreams), now);
+        if unwanted {
+            self.send_away();
+        }
+    }
+
+    /// Asks the client to open its next streams on a new connection.
+    fn send_away(&mut self) {
+        if self.leaving == Leaving::No {
+            self.leaving = Leaving::Soon;
+        }
+    }
+
+    /// Does what is due by the clock.
+    fn look(&mut self) {
+        let now = Instant::now();
+        if self.connection.has_streams() {
+            self.active = now;
+        }
+        let idle = now - self.active;
+        if idle >= LOOK_EVERY && self.port.pressure() >= Pressure::Rising {
+            self.upstreams.close();
+        }
+        match self.leaving {
+            Leaving::No if idle < self.port.limits().idle_timeout => {}
+            Leaving::No | Leaving::Soon => {
+                // Two steps with a ping between them, so that streams which cross the first GOAWAY are still served.
+                self.connection.graceful_shutdown();
+                (self.leaving, self.active) = (Leaving::Announced, now);
+            }
+            Leaving::Announced if idle >= GOODBYE_LIMIT => self.connection.abrupt_shutdown(Reason::NO_ERROR),
+            Leaving::Announced => {}
+        }
     }
 }

@@ -30,6 +30,7 @@ struct State {
     done: Vec<String>,
     headers: HeaderMap,
     bytes: usize,
+    connections: usize,
     answers: HashMap<String, (u16, String)>,
     held: HashSet<String>,
 }
@@ -40,7 +41,11 @@ impl App {
     }
 
     pub fn start_on(ip: &str) -> Self {
-        let listener = RUNTIME.block_on(TcpListener::bind((ip, 0))).unwrap();
+        Self::start_at(ip, 0)
+    }
+
+    pub fn start_at(ip: &str, port: u16) -> Self {
+        let listener = RUNTIME.block_on(TcpListener::bind((ip, port))).unwrap();
         let app = Self { port: listener.local_addr().unwrap().port(), state: Arc::default() };
         let server = app.clone();
         RUNTIME.spawn(async move {
@@ -63,6 +68,10 @@ impl App {
 
     pub fn bytes(&self) -> usize {
         self.state().bytes
+    }
+
+    pub fn connections(&self) -> usize {
+        self.state().connections
     }
 
     /// The headers of the latest request.
@@ -88,6 +97,7 @@ impl App {
     }
 
     async fn connection(self, stream: TcpStream) {
+        self.state().connections += 1;
         stream.set_nodelay(true).unwrap();
         let mut start = [0; 3];
         while matches!(stream.peek(&mut start).await, Ok(1 | 2)) {
@@ -96,7 +106,10 @@ impl App {
         // In a task of its own, so that the work goes on when the client hangs up, as in a Go server.
         let service = service_fn(move |request| tokio::spawn(self.clone().handle(request)));
         let _ = if start == *b"PRI" {
-            http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service).await
+            http2::Builder::new(TokioExecutor::new())
+                .enable_connect_protocol()
+                .serve_connection(TokioIo::new(stream), service)
+                .await
         } else {
             http1::Builder::new().serve_connection(TokioIo::new(stream), service).await
         };

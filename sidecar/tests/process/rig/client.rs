@@ -35,16 +35,20 @@ impl Client {
 
     /// The application's end of a connection, for a test that plays the application too.
     pub fn accepted(listener: &TcpListener) -> Self {
-        listener.set_nonblocking(true).unwrap();
         let mut accepted = None;
         super::wait("the sidecar connects", || {
-            accepted = listener.accept().ok();
+            accepted = Self::try_accept(listener);
             accepted.is_some()
         });
-        Self::over(accepted.unwrap().0)
+        accepted.unwrap()
     }
 
-    fn over(stream: TcpStream) -> Self {
+    pub fn try_accept(listener: &TcpListener) -> Option<Self> {
+        listener.set_nonblocking(true).unwrap();
+        listener.accept().ok().map(|(stream, _)| Self::over(stream))
+    }
+
+    pub fn over(stream: TcpStream) -> Self {
         stream.set_nonblocking(false).unwrap();
         stream.set_nodelay(true).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
@@ -64,6 +68,23 @@ impl Client {
 
     pub fn half_close(&mut self) {
         self.0.get_ref().shutdown(Shutdown::Write).unwrap();
+    }
+
+    /// Ends the connection with a reset.
+    pub fn reset(self) {
+        rustix::net::sockopt::set_socket_linger(self.0.get_ref(), Some(std::time::Duration::ZERO)).unwrap();
+    }
+
+    /// Whether nothing has arrived, not even the end.
+    pub fn is_silent(&self) -> bool {
+        let flags = rustix::net::RecvFlags::PEEK | rustix::net::RecvFlags::DONTWAIT;
+        self.0.buffer().is_empty()
+            && rustix::net::recv(self.0.get_ref(), &mut [0], flags) == Err(rustix::io::Errno::AGAIN)
+    }
+
+    /// Sends as much as the connection takes without waiting, and returns how much that was.
+    pub fn send_some(&mut self, bytes: &[u8]) -> usize {
+        rustix::net::send(self.0.get_ref(), bytes, rustix::net::SendFlags::DONTWAIT).unwrap_or(0)
     }
 
     /// Sends a request, such as `POST /push`, without waiting for the answer.
@@ -103,6 +124,16 @@ impl Client {
         Reply { code, head, body }
     }
 
+    /// Waits for bytes or for the end, and says which it was.
+    pub fn has_more(&mut self) -> bool {
+        self.0.fill_buf().is_ok_and(|bytes| !bytes.is_empty())
+    }
+
+    /// Up to this many of the bytes that have arrived, without taking them.
+    pub fn peek(&self, length: usize) -> &[u8] {
+        &self.0.buffer()[..length.min(self.0.buffer().len())]
+    }
+
     pub fn take(&mut self, length: usize) -> String {
         String::from_utf8(self.take_bytes(length)).unwrap()
     }
@@ -116,12 +147,25 @@ impl Client {
     /// Everything until the peer closes or resets. A peer that does neither fails the test.
     #[track_caller]
     pub fn rest(&mut self) -> String {
-        let mut bytes = Vec::new();
-        if let Err(error) = self.0.read_to_end(&mut bytes) {
-            assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset);
-        }
-        String::from_utf8_lossy(&bytes).into_owned()
+        self.rest_and_ending().0
     }
+
+    #[track_caller]
+    pub fn rest_and_ending(&mut self) -> (String, Ending) {
+        let mut bytes = Vec::new();
+        let ending = match self.0.read_to_end(&mut bytes) {
+            Ok(_) => Ending::Clean,
+            Err(error) if error.kind() == std::io::ErrorKind::ConnectionReset => Ending::Reset,
+            Err(error) => panic!("the connection did not end: {error}"),
+        };
+        (String::from_utf8_lossy(&bytes).into_owned(), ending)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ending {
+    Clean,
+    Reset,
 }
 
 impl Reply {

@@ -3,6 +3,7 @@
 mod app;
 mod chop;
 mod client;
+pub mod frames;
 mod sidecar;
 mod stream;
 
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 
 pub use app::App;
 pub use chop::chopped;
-pub use client::{Client, Reply};
+pub use client::{Client, Ending, Reply};
 pub use sidecar::{Sidecar, UID, command};
 pub use stream::H2;
 use tokio::runtime::{Builder, Handle};

@@ -1,6 +1,7 @@
 //! The sidecar's process, with its state directory and the coordinator's key.
 
 use std::io::{BufRead, BufReader};
+use std::net::{TcpListener, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
@@ -37,6 +38,19 @@ impl Sidecar {
     /// Gates an HTTP port. Without a flag that says otherwise, it does not shed.
     pub fn gating(target: u16, flags: &[&str]) -> Self {
         Self::start(&[&[&*format!("--proxy=127.0.0.1:0=:{target}")], flags].concat())
+    }
+
+    /// Gates an HTTP port, on whose other side the test plays the application.
+    pub fn scripted(flags: &[&str]) -> (Self, TcpListener) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        (Self::gating(listener.local_addr().unwrap().port(), flags), listener)
+    }
+
+    /// The same for a `/tcp` port.
+    pub fn scripted_tcp(flags: &[&str]) -> (Self, TcpListener) {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let proxy = format!("--proxy=127.0.0.1:0={}/tcp", listener.local_addr().unwrap());
+        (Self::start(&[&[&*proxy], flags].concat()), listener)
     }
 
     pub fn start(flags: &[&str]) -> Self {
@@ -117,6 +131,19 @@ impl Sidecar {
     pub fn peak_kib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.as_ref().unwrap().id())).unwrap();
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok()).unwrap()
+    }
+
+    /// Waits for a line of the log that holds this text, and returns it.
+    #[track_caller]
+    pub fn logged(&self, text: &str) -> String {
+        let find = || self.log.lock().unwrap().lines().find(|line| line.contains(text)).map(str::to_owned);
+        wait(&format!("it logs {text:?}"), || find().is_some());
+        find().unwrap()
+    }
+
+    /// Whether the gated port takes a connection. If it does, the application may see that.
+    pub fn listens(&self) -> bool {
+        TcpStream::connect(("127.0.0.1", self.port)).is_ok()
     }
 
     pub fn client(&self) -> Client {

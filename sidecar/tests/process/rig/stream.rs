@@ -114,6 +114,11 @@ impl Call {
         block(self.response()?.body_mut().frame())?.ok()
     }
 
+    /// Whether the response's next piece is a reset, rather than data or a clean end.
+    pub fn is_broken(&mut self) -> bool {
+        block(self.response().unwrap().body_mut().frame()).is_some_and(|frame| frame.is_err())
+    }
+
     pub fn data(&mut self) -> Option<Bytes> {
         self.frame()?.into_data().ok()
     }

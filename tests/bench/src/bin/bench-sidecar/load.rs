@@ -13,6 +13,8 @@ pub struct Load {
     pub body: usize,
     pub connections: u32,
     pub streams: u32,
+    /// Each request says `Connection: close`.
+    pub reconnects: bool,
 }
 
 impl Load {
@@ -44,6 +46,7 @@ impl Load {
         let mut command = rig.beside("h2load");
         command.args(flags).args((self.mode != Mode::Http2).then_some("--h1")).arg("--data").arg(body);
         command.args(["--connection-inactivity-timeout=20", "--header=content-type: application/x-protobuf"]);
+        command.args(self.reconnects.then_some("--header=connection: close"));
         let output =
             command.arg(format!("http://127.0.0.1:{port}/api/v1/push")).output().context("cannot run h2load")?;
         let report = String::from_utf8_lossy(&output.stdout);

@@ -30,13 +30,17 @@ struct Flags {
     only: String,
 }
 
-const CASES: [(&str, Load); 6] = [
-    ("HTTP/1.1, 1 KiB", Load { mode: Mode::Http1, body: 1 << 10, connections: 32, streams: 1 }),
-    ("HTTP/1.1, 1 MiB", Load { mode: Mode::Http1, body: 1 << 20, connections: 32, streams: 1 }),
-    ("HTTP/2, 1 KiB", Load { mode: Mode::Http2, body: 1 << 10, connections: 32, streams: 1 }),
-    ("HTTP/2, 1 KiB, 8 streams", Load { mode: Mode::Http2, body: 1 << 10, connections: 32, streams: 8 }),
-    ("TCP, 1 KiB", Load { mode: Mode::Tcp, body: 1 << 10, connections: 32, streams: 1 }),
-    ("TCP, 1 MiB", Load { mode: Mode::Tcp, body: 1 << 20, connections: 32, streams: 1 }),
+const SMALL: Load = Load { mode: Mode::Http1, body: 1 << 10, connections: 32, streams: 1, reconnects: false };
+const LARGE: Load = Load { body: 1 << 20, ..SMALL };
+const CASES: [(&str, Load); 8] = [
+    ("HTTP/1.1, 1 KiB", SMALL),
+    ("HTTP/1.1, 1 MiB", LARGE),
+    ("One request a connection", Load { reconnects: true, ..SMALL }),
+    ("HTTP/2, 1 KiB", Load { mode: Mode::Http2, ..SMALL }),
+    ("HTTP/2, 1 KiB, 8 streams", Load { mode: Mode::Http2, streams: 8, ..SMALL }),
+    ("HTTP/2, 1 MiB", Load { mode: Mode::Http2, ..LARGE }),
+    ("TCP, 1 KiB", Load { mode: Mode::Tcp, ..SMALL }),
+    ("TCP, 1 MiB", Load { mode: Mode::Tcp, ..LARGE }),
 ];
 
 /// What one proxy did in each round.

@@ -1,0 +1,140 @@
+//! The socket as `h2` sees it. `h2` flushes after each DATA frame, so all that it writes in one poll is sent together.
+
+use std::cell::RefCell;
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::{Sleep, sleep, timeout};
+
+use crate::proxy::pipe::Pipe;
+use crate::proxy::{Port, Proxy};
+
+/// Frames are sent once this many bytes of them have gathered.
+const BATCH: usize = 64 << 10;
+/// How long a closing connection is still read, so that a reset does not overtake its last frames.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// `h2` owns one handle, and the task that drives it another.
+#[derive(Clone)]
+pub struct Wire {
+    pipe: Rc<RefCell<Pipe>>,
+    proxy: Rc<Proxy>,
+}
+
+impl Wire {
+    pub fn new(pipe: Pipe, port: &Port) -> Self {
+        Self { pipe: Rc::new(RefCell::new(pipe)), proxy: Rc::clone(&port.proxy) }
+    }
+
+    /// Polls `h2` and sends what it wrote. Every call into `h2` that can write must go through here, since the frames
+    /// gather in a buffer that all connections share. `None` means that the other end took nothing for `stall_limit`.
+    pub async fn drive<T>(
+        &self,
+        stall_limit: Duration,
+        mut poll: impl FnMut(&mut Context<'_>) -> Poll<T>,
+    ) -> Option<T> {
+        let mut stall: Option<Pin<Box<Sleep>>> = None;
+        poll_fn(|cx| {
+            if self.pipe.borrow_mut().flush(cx) {
+                stall = None;
+            }
+            let result = poll(cx);
+            if self.send_frames(cx) || self.pipe.borrow().owed() == 0 {
+                stall = None;
+            }
+            match result {
+                Poll::Ready(value) => Poll::Ready(Some(value)),
+                Poll::Pending if self.pipe.borrow().owed() == 0 => Poll::Pending,
+                Poll::Pending => {
+                    stall.get_or_insert_with(|| Box::pin(sleep(stall_limit))).as_mut().poll(cx).map(|()| None)
+                }
+            }
+        })
+        .await
+    }
+
+    /// Sends what is left, and reads the other end until it closes too.
+    pub async fn close(&self) {
+        self.pipe.borrow_mut().end();
+        let closed = poll_fn(|cx| {
+            let (mut pipe, mut buffers) = (self.pipe.borrow_mut(), self.proxy.buffers.borrow_mut());
+            while pipe.flush(cx) | pipe.read(cx, &mut buffers.read).is_some() {}
+            if pipe.ended && pipe.owed() == 0 { Poll::Ready(()) } else { Poll::Pending }
+        });
+        let limit = if self.pipe.borrow().owed() > 0 { self.proxy.config.limits.client_timeout } else { LINGER };
+        let _ = timeout(limit, closed).await;
+    }
+
+    pub fn reset(&self) {
+        self.pipe.borrow().reset();
+    }
+
+    /// Says whether bytes that had been waiting have moved.
+    fn send_frames(&self, cx: &mut Context<'_>) -> bool {
+        let (mut pipe, mut buffers) = (self.pipe.borrow_mut(), self.proxy.buffers.borrow_mut());
+        pipe.send(cx, &buffers.frames);
+        buffers.frames.clear();
+        let mut moved = false;
+        while pipe.flush(cx) {
+            moved = true;
+        }
+        moved
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let mut pipe = self.pipe.borrow_mut();
+        if !pipe.unread.is_empty() {
+            let count = pipe.unread.len().min(buffer.remaining());
+            buffer.put_slice(&pipe.unread[..count]);
+            pipe.unread = pipe.unread[count..].to_vec();
+            return Poll::Ready(Ok(()));
+        }
+        match pipe.read_into(cx, buffer) {
+            None if !pipe.ended => Poll::Pending,
+            None | Some(0) if pipe.broken() => Poll::Ready(Err(io::ErrorKind::ConnectionReset.into())),
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    /// A failed write shows in the next read, after whatever the other end sent before it left.
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        if self.pipe.borrow().owed() > 0 || self.proxy.buffers.borrow().frames.len() >= BATCH {
+            self.send_frames(cx);
+            if self.pipe.borrow().owed() > 0 {
+                return Poll::Pending;
+            }
+        }
+        let frames = &mut self.proxy.buffers.borrow_mut().frames;
+        Poll::Ready(io::Write::write_vectored(frames, slices))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// [`Wire::close`] does this, after the last frames.
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,173 @@
+//! A TCP connection that is counted, and charged to the budget, for as long as it lives.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::net::{RecvFlags, sockopt};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::Instant;
+
+use super::Port;
+use super::upstream::Route;
+
+/// The most that the kernel holds of what a socket has received. Left alone, it would grow this to megabytes.
+const RECEIVE_BUFFER: usize = 256 << 10;
+/// With more clients than this, each further one gets the small buffer.
+const MANY_CLIENTS: usize = 128;
+const SMALL_RECEIVE_BUFFER: usize = 64 << 10;
+/// A write blocks once the kernel holds this much that it could not send, and it may be one segment over.
+const UNSENT: u32 = 32 << 10;
+const SEGMENT: usize = 64 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum End {
+    Client,
+    Upstream(Route),
+}
+
+pub struct Socket {
+    stream: TcpStream,
+    port: Rc<Port>,
+    end: End,
+    /// What the budget is charged while a write is blocked, or 0.
+    charged: usize,
+    /// Which end closed first, if either has.
+    closed_first: Option<Closer>,
+    pub opened: Instant,
+    /// How many clients have had this connection before the present one.
+    pub reuses: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Closer {
+    Sidecar,
+    OtherEnd,
+}
+
+/// Caps the kernel's buffers for a socket. Connections inherit the caps from their listener.
+pub fn limit_buffers(socket: &impl AsFd) -> io::Result<()> {
+    // The kernel doubles what it is asked for.
+    sockopt::set_socket_recv_buffer_size(socket, RECEIVE_BUFFER / 2)?;
+    limit_unsent(socket, UNSENT);
+    Ok(())
+}
+
+fn limit_unsent(socket: &impl AsFd, bytes: u32) {
+    // Sandboxed kernels lack the option, and keep socket buffers outside the container's limit.
+    #[cfg(target_os = "linux")]
+    let _ = socket2::SockRef::from(socket).set_tcp_notsent_lowat(bytes);
+}
+
+impl Socket {
+    pub fn client(stream: TcpStream, port: &Rc<Port>) -> Self {
+        port.proxy.connections.update(|n| n + 1);
+        port.counters.connections.inc();
+        if port.proxy.connections() > MANY_CLIENTS {
+            // If this fails the connection is gone.
+            let _ = sockopt::set_socket_recv_buffer_size(&stream, SMALL_RECEIVE_BUFFER / 2);
+        }
+        Self::new(stream, port, End::Client)
+    }
+
+    pub fn upstream(stream: TcpStream, port: &Rc<Port>, route: Route) -> Self {
+        Self::new(stream, port, End::Upstream(route))
+    }
+
+    fn new(stream: TcpStream, port: &Rc<Port>, end: End) -> Self {
+        port.proxy.budget.socket_opened();
+        Self { stream, port: Rc::clone(port), end, charged: 0, closed_first: None, opened: Instant::now(), reuses: 0 }
+    }
+
+    /// Reads into the buffer, and returns how many bytes; zero at the end.
+    pub fn poll_read(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<usize>> {
+        let before = buffer.filled().len();
+        let result = ready!(Pin::new(&mut self.stream).poll_read(cx, buffer));
+        let count = buffer.filled().len() - before;
+        if count == 0 {
+            self.closed_first.get_or_insert(Closer::OtherEnd);
+        } else if self.end == End::Client {
+            self.port.counters.received.inc_by(count as u64);
+        }
+        Poll::Ready(result.map(|()| count))
+    }
+
+    pub fn poll_write(&mut self, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let result = Pin::new(&mut self.stream).poll_write(cx, bytes);
+        let written = if let Poll::Ready(Ok(written)) = result { written } else { 0 };
+        if self.end == End::Client {
+            self.port.counters.sent.inc_by(written as u64);
+        }
+        self.set_blocked(written < bytes.len());
+        result
+    }
+
+    pub fn half_close(&mut self) {
+        self.closed_first.get_or_insert(Closer::Sidecar);
+        // If this fails the other end is gone, and the next read says so.
+        let _ = rustix::net::shutdown(&self.stream, rustix::net::Shutdown::Write);
+    }
+
+    /// Makes closing the socket reset the connection.
+    pub fn reset(&self) {
+        let _ = sockopt::set_socket_linger(&self.stream, Some(Duration::ZERO));
+    }
+
+    /// Whether the kernel has sent all that was written, which a reset would otherwise throw away.
+    pub fn has_sent_everything(&self) -> bool {
+        limit_unsent(&self.stream, 1);
+        let mut socket = [PollFd::new(&self.stream, PollFlags::OUT)];
+        rustix::event::poll(&mut socket, Some(&Timespec::default())) != Ok(0)
+    }
+
+    /// Waits for the other end's first bytes, or its end.
+    pub async fn readable(&self) {
+        let _ = self.stream.peek(&mut [0]).await;
+    }
+
+    /// Looks at what has arrived without taking it. `None` is nothing yet, and zero is the end.
+    pub fn peek(&self, buffer: &mut [u8]) -> Option<usize> {
+        match rustix::net::recv(&self.stream, buffer, RecvFlags::PEEK | RecvFlags::DONTWAIT) {
+            Ok((count, _)) => Some(count),
+            Err(rustix::io::Errno::AGAIN) => None,
+            Err(_) => Some(0),
+        }
+    }
+
+    /// While this socket is blocked, its own send buffer is full, and so will be the receive buffer of the socket that
+    /// feeds it.
+    fn set_blocked(&mut self, blocked: bool) {
+        let proxy = &self.port.proxy;
+        if blocked && self.charged == 0 {
+            let small = self.end != End::Client && proxy.budget.blocked_sockets() > MANY_CLIENTS;
+            self.charged = UNSENT as usize + SEGMENT + if small { SMALL_RECEIVE_BUFFER } else { RECEIVE_BUFFER };
+            proxy.budget.socket_blocked(self.charged);
+        } else if !blocked && self.charged > 0 {
+            proxy.budget.socket_unblocked(std::mem::take(&mut self.charged));
+        }
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        self.set_blocked(false);
+        self.port.proxy.budget.socket_closed();
+        match self.end {
+            End::Client => {
+                self.port.proxy.connections.update(|n| n - 1);
+                self.port.counters.connections.dec();
+            }
+            End::Upstream(route) if self.closed_first != Some(Closer::OtherEnd) => {
+                if let Ok(address) = self.stream.local_addr() {
+                    self.port.upstream(route).source_ports.give_back(address.port());
+                }
+            }
+            End::Upstream(_) => {}
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Connects a new client of a `/tcp` port to its upstream. That comes first, because either end may speak first.
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Tunnel;
+use crate::metrics::Kind;
+use crate::proxy::Port;
+use crate::proxy::gate::{Permit, Position};
+use crate::proxy::relay::Relay;
+use crate::proxy::socket::Socket;
+use crate::proxy::upstream::greeting;
+
+/// How long a closed pod waits for a client's first bytes, to see that it is not another closed pod's sidecar.
+const GREETING_WAIT: Duration = Duration::from_millis(100);
+const RETRY_EVERY: Duration = Duration::from_millis(100);
+
+/// With a permit the stream goes to the application, and without one to a peer.
+pub async fn open(port: Rc<Port>, client: Socket, mut permit: Option<Permit>) {
+    let gate = port.gate();
+    let give_up_at = Instant::now() + port.limits().client_timeout;
+    if permit.is_none() {
+        let _ = timeout(GREETING_WAIT, client.readable()).await;
+    }
+    loop {
+        if permit.is_none() && gate.position() != Position::Shut {
+            permit = Some(gate.admit(Instant::now()));
+        }
+        let kind = if permit.is_some() { Kind::Write } else { Kind::Forwarded };
+        if kind == Kind::Forwarded && is_peer(&client) {
+            return port.counters.closed.inc();
+        }
+        if let Ok(upstream) = port.connect(kind.into()).await {
+            port.counters.count_request(kind);
+            let tunnel = Box::new(Tunnel::new(kind, Instant::now()));
+            return Relay::new(Rc::clone(&port), client, tunnel).connected(upstream, kind.into(), permit).spawn();
+        }
+        // The port stops listening now, but this client has been accepted. One that expects answers finds out from a
+        // reset. Any other takes what it has sent for delivered, so it is kept until there is an upstream again.
+        let sent = client.peek(&mut [0]);
+        let needs_keeping = !port.replies.get() && sent != Some(0) && !is_peer(&client);
+        let out_of_time = Instant::now() >= give_up_at || gate.stopping() || (permit.is_some() && gate.overdue());
+        if needs_keeping && !out_of_time {
+            sleep(RETRY_EVERY).await;
+            continue;
+        }
+        if needs_keeping && sent.is_some() {
+            port.report_cut("its client had sent bytes, and nothing could be reached to take them");
+        }
+        port.unreachable(kind.into());
+        return client.reset();
+    }
+}
+
+fn is_peer(client: &Socket) -> bool {
+    let mut first = [0; greeting::QUESTION.len()];
+    client.peek(&mut first);
+    first == *greeting::QUESTION
+}
