@@ -24,7 +24,7 @@ pub struct Pod {
     pub ready: bool,
     /// The application has run in this pod at some time.
     pub started: bool,
-    /// How often the application's containers have restarted.
+    /// Rises with each restart of the application, and with no other container's.
     pub restarts: u32,
     pub endpoint: Endpoint,
     /// It has a sidecar and no `on-seal`, so a cancel undoes all that a seal does.

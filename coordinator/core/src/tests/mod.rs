@@ -1,5 +1,6 @@
 //! The decisions, case by case. The simulation package runs them under faults.
 
+mod application;
 mod argo;
 mod cancel;
 mod causes;

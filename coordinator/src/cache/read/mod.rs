@@ -2,6 +2,8 @@
 
 pub mod manifest;
 pub mod pod;
+mod pod_application;
+mod pod_object;
 pub mod related;
 pub mod selector;
 

@@ -4,81 +4,17 @@ use std::net::IpAddr;
 
 use drainwell_core::{Cause, DrainAnnotations, Endpoint, Ingest, Lifecycle, Pod, Release, Time};
 use drainwell_protocol::{CONTAINER, keys};
-use k8s_openapi::api::core::v1::PersistentVolumeClaimVolumeSource;
 use kube::ResourceExt;
-use serde::Deserialize;
-use serde::de::IgnoredAny;
 
+pub use super::pod_object::PodObject;
 use super::selector::Labels;
-use super::{controller, created, seen};
+use super::{controller, created, pod_application, seen};
 use crate::clock;
-use crate::k8s::{ApiObject, ObjectKind};
+use crate::k8s::ObjectKind;
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// The deletion cost of a draining pod. A released pod's is one lower, the lowest that there is.
 pub const LEAVING_COST: i32 = i32::MIN + 1;
-
-/// A pod with only the fields that are read below.
-pub type PodObject = ApiObject<PodSpec, PodStatus>;
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodSpec {
-    node_name: String,
-    init_containers: Vec<Container>,
-    volumes: Vec<Volume>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Container {
-    name: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Volume {
-    persistent_volume_claim: Option<PersistentVolumeClaimVolumeSource>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct PodStatus {
-    phase: String,
-    #[serde(rename = "podIP")]
-    pod_ip: String,
-    conditions: Vec<Condition>,
-    container_statuses: Vec<ContainerStatus>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    r#type: String,
-    status: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ContainerStatus {
-    restart_count: u32,
-    state: ContainerState,
-    last_state: ContainerState,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct ContainerState {
-    running: Option<IgnoredAny>,
-    terminated: Option<IgnoredAny>,
-}
-
-impl ContainerStatus {
-    fn has_run(&self) -> bool {
-        let ran = |state: &ContainerState| state.running.is_some() || state.terminated.is_some();
-        ran(&self.state) || ran(&self.last_state) || self.restart_count > 0
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodFacts {
@@ -104,7 +40,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
     let (spec, status) = (&object.spec, &object.status);
     let annotation = |key: &str| object.annotations().get(key);
     let set = controller(&object.metadata).filter(|owner| owner.class == Some(ObjectKind::ReplicaSet));
-    let containers = || status.container_statuses.iter();
+    let application = pod_application::read(object);
     let own_cost =
         annotation(DELETION_COST).filter(|cost| !is_leaving_cost(cost)).or(annotation(keys::SAVED_DELETION_COST));
     let eviction_note = annotation(keys::EVICTION_REQUESTED);
@@ -125,8 +61,8 @@ pub fn facts(object: &PodObject) -> PodFacts {
         created: created(&object.metadata),
         life: life(object),
         ready: status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True"),
-        started: status.phase == "Running" || containers().any(ContainerStatus::has_run),
-        restarts: containers().map(|container| container.restart_count).fold(0, u32::saturating_add),
+        started: application.started,
+        restarts: application.restarts,
         endpoint: if has_sidecar { Endpoint::Sidecar } else { Endpoint::Missing },
         seal_is_reversible: has_sidecar && annotation(keys::ON_SEAL).is_none(),
         claims: claims.map(|claim| claim.claim_name.clone()).collect(),

@@ -45,3 +45,32 @@ fn local_with_hooks_only_a_restart_of_the_application_prepares_again_and_restart
     wait("a later prepared-at", || pod.reread().annotation("prepared-at") > pod.annotation("prepared-at"));
     assert_eq!(pod.state()["calls"], json!(["POST /ingester/prepare-instance-ring-downscale"]));
 }
+
+#[test]
+fn local_only_the_applications_restarts_count_even_where_it_is_a_native_sidecar() {
+    let t = Test::new();
+    let workload = Workload::stateful_set("ingester", 1)
+        .policy("delay", "1h")
+        .without("ingest-ports")
+        .without("ingest-routes")
+        .template("on-prepare", "POST :8080/ingester/prepare-instance-ring-downscale");
+    let mut application = workload.manifest["spec"]["template"]["spec"]["containers"][0].clone();
+    application["restartPolicy"] = json!("Always");
+    let mut shipper = container("shipper", &image("testbed"), &["ingester"]);
+    shipper["env"] = json!([{"name": "PORT", "value": "8081"}]);
+    let app = t.start(
+        &workload
+            .set("/spec/template/spec/initContainers", json!([application]))
+            .set("/spec/template/spec/containers", json!([shipper])),
+    );
+    app.scale(0);
+    let pod = app.wait_draining(1).remove(0);
+    let first = timestamp(&pod);
+
+    pod.restart("shipper");
+    stays(secs(4), "the clock runs on", || timestamp(&pod) == first);
+
+    pod.restart("ingester");
+    wait("a later prepared-at", || pod.reread().annotation("prepared-at") > pod.annotation("prepared-at"));
+    assert_eq!(pod.state()["calls"], json!(["POST /ingester/prepare-instance-ring-downscale"]));
+}

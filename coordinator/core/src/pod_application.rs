@@ -1,0 +1,79 @@
+//! Which of a pod's containers are its application, and what their states say about it.
+
+use std::collections::BTreeMap;
+
+use drainwell_protocol::hooks::HookSettings;
+use drainwell_protocol::keys;
+use drainwell_protocol::settings::ContainerPort;
+
+const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
+
+/// A sidecar acts only on a restart count that is higher than the last it was told, and release 0.1.0 told it the sum
+/// over all containers. Where that sum can differ from the application's own count, this is added to stay above it.
+const ABOVE_ANY_SUM: u32 = 1_000_000;
+
+/// A container that stays running, native sidecars included, and is not one of Drainwell's.
+#[derive(Clone, Debug, Default)]
+pub struct Container<'a> {
+    pub name: &'a str,
+    pub ports: Vec<ContainerPort>,
+    pub restarts: u32,
+}
+
+/// The containers that take the pod's work. Nearly always there is one.
+pub struct Application<'a> {
+    containers: Vec<&'a Container<'a>>,
+    shares_its_pod: bool,
+}
+
+impl<'a> Application<'a> {
+    /// `containers` has the ordinary ones first, and `gated` the ports that the pod's sidecar forwards to.
+    pub fn find(containers: &'a [Container<'a>], gated: &[u16], annotations: &BTreeMap<String, String>) -> Self {
+        let shares_its_pod = containers.len() > 1;
+        let containers =
+            if shares_its_pod { choose(containers, gated, annotations) } else { containers.iter().collect() };
+        Self { containers, shares_its_pod }
+    }
+
+    /// For [`Pod::restarts`](crate::Pod::restarts).
+    pub fn restarts(&self) -> u32 {
+        let restarts = self.containers.iter().map(|container| container.restarts).fold(0, u32::saturating_add);
+        if restarts > 0 && self.shares_its_pod { restarts.saturating_add(ABOVE_ANY_SUM) } else { restarts }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'a str> {
+        self.containers.iter().map(|container| container.name)
+    }
+}
+
+fn choose<'a>(
+    containers: &'a [Container<'a>],
+    gated: &[u16],
+    annotations: &BTreeMap<String, String>,
+) -> Vec<&'a Container<'a>> {
+    let named_by = |key: &str| {
+        let name = annotations.get(key)?.trim();
+        containers.iter().find(|container| container.name.eq_ignore_ascii_case(name))
+    };
+    if let Some(named) = named_by(keys::CONTAINER) {
+        return vec![named];
+    }
+    let declared: Vec<_> = containers.iter().flat_map(|container| container.ports.iter().cloned()).collect();
+    let mut hooks = HookSettings::default();
+    for key in HookSettings::KEYS {
+        // The injector has accepted each key. One fails here only if it names a gated port, which is counted anyway.
+        let _ = annotations.get(key).map(|text| hooks.set(key, text, &declared));
+    }
+    let called_by =
+        |is_wanted: fn(&str) -> bool| hooks.ports().filter(move |(key, _)| is_wanted(key)).map(|(_, port)| port);
+    // A check may well ask a metrics exporter, so the ports at which ingest is stopped decide first.
+    let stopping_ingest: Vec<_> = gated.iter().copied().chain(called_by(|key| key == keys::ON_PREPARE)).collect();
+    for ports in [stopping_ingest, called_by(|_| true).collect()] {
+        let has_one = |container: &&Container| container.ports.iter().any(|own| ports.contains(&own.port));
+        let owners: Vec<_> = containers.iter().filter(has_one).collect();
+        if !owners.is_empty() {
+            return owners;
+        }
+    }
+    named_by(DEFAULT_CONTAINER).or(containers.first()).into_iter().collect()
+}
