@@ -55,13 +55,14 @@ impl Control {
     }
 
     pub fn status(&self) -> Status {
-        let gate = &self.proxy.gate;
+        let (gate, machine) = (&self.proxy.gate, self.machine.borrow());
         Status {
+            no_writes: machine.keeps_writes_out() && !gate.has_passed_a_write(),
             oldest_write_ms: u64::try_from(gate.oldest_write().as_millis()).unwrap_or(u64::MAX),
             writes_cut: gate.writes_cut(),
             attachment: self.attachment.get(),
             hooks: self.hook_status(),
-            ..self.machine.borrow().status(clock::now(), gate.in_flight())
+            ..machine.status(clock::now(), gate.in_flight())
         }
     }
 

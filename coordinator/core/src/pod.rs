@@ -24,6 +24,12 @@ pub struct Pod {
     pub ready: bool,
     /// The application has run in this pod at some time.
     pub started: bool,
+    /// The application is not running, and is not about to be: the kubelet is backing off, or cannot start it.
+    pub application_down: bool,
+    /// It is known never to have been Ready.
+    pub never_ready: bool,
+    /// Nothing in it can write to a volume, so its application's data ends with the process.
+    pub no_writable_volume: bool,
     /// Rises with each restart of the application, and with no other container's.
     pub restarts: u32,
     pub endpoint: Endpoint,
@@ -87,7 +93,16 @@ impl Pod {
 
     /// Its release, unless the pod itself shows that the reason no longer holds.
     pub fn release(&self) -> Option<Release> {
-        self.marks.released.filter(|release| !(*release == Release::NeverStarted && self.started))
+        self.marks.released.filter(|release| match release {
+            Release::NeverStarted => !self.started,
+            Release::Empty => self.application_down && (self.no_writable_volume || self.never_ready),
+            Release::NoWrites => self.application_down,
+            Release::Drained | Release::Exempt | Release::Forced => true,
+        })
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        self.started && !self.application_down
     }
 
     /// What its sidecar last said, if the last call got through.
@@ -190,6 +205,10 @@ words! {
         Exempt = "exempt",
         /// `force-remove` or `force-after`.
         Forced = "forced",
+        /// Its application is down, and it has no writable volume or was never Ready.
+        Empty = "empty",
+        /// Its application is down, and its gate was shut before any write had passed.
+        NoWrites = "no-writes",
     }
 }
 

@@ -18,6 +18,16 @@ pub struct Container<'a> {
     pub name: &'a str,
     pub ports: Vec<ContainerPort>,
     pub restarts: u32,
+    pub state: ContainerState,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum ContainerState {
+    /// Also where the pod's status does not say.
+    #[default]
+    Running,
+    Waiting,
+    Terminated,
 }
 
 /// The containers that take the pod's work. Nearly always there is one.
@@ -39,6 +49,17 @@ impl<'a> Application<'a> {
     pub fn restarts(&self) -> u32 {
         let restarts = self.containers.iter().map(|container| container.restarts).fold(0, u32::saturating_add);
         if restarts > 0 && self.shares_its_pod { restarts.saturating_add(ABOVE_ANY_SUM) } else { restarts }
+    }
+
+    /// For [`Pod::application_down`](crate::Pod::application_down).
+    pub fn is_down(&self) -> bool {
+        let is_down = |container: &&Container| match container.state {
+            ContainerState::Running => false,
+            ContainerState::Waiting => true,
+            // The first restart comes at once, so the application may be back at work before its status says so.
+            ContainerState::Terminated => container.restarts > 0,
+        };
+        !self.containers.is_empty() && self.containers.iter().all(is_down)
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'a str> {

@@ -38,6 +38,10 @@ pub enum Wait {
     Check {
         detail: String,
     },
+    /// A hook or the check fails, and the application is not running.
+    ApplicationDown {
+        detail: String,
+    },
     HigherOrdinal {
         pod: String,
     },
@@ -84,6 +88,7 @@ impl Wait {
             Self::Hook { .. } => "hook",
             Self::Delay { .. } => "delay",
             Self::Check { .. } => "drained-when",
+            Self::ApplicationDown { .. } => "application-down",
             Self::HigherOrdinal { .. } => "higher-ordinal",
             Self::PodNotReady { .. } => "pod-not-ready",
             Self::ZoneNotWhole { .. } => "zone-not-whole",
@@ -105,6 +110,7 @@ impl Wait {
             | Self::Unreachable { .. }
             | Self::Hook { .. }
             | Self::Check { .. }
+            | Self::ApplicationDown { .. }
             | Self::PodNotReady { .. }
             | Self::ZoneNotWhole { .. }
             | Self::ReopenUnreachable { .. }
@@ -156,6 +162,11 @@ impl fmt::Display for Wait {
             Self::Hook { problem } => write!(f, "is retrying: {problem}"),
             Self::Delay { delay } => write!(f, "waits out its {} delay", duration::format(*delay)),
             Self::Check { detail } => write!(f, "does not pass {} yet: {detail}", keys::DRAINED_WHEN),
+            Self::ApplicationDown { detail } => write!(
+                f,
+                "cannot drain while its application is down ({detail}), and its volume may hold data; \
+                 mend the application, or to go on without a drain, annotate the pod {force}=<reason>"
+            ),
             Self::HigherOrdinal { pod } => write!(f, "can only go after {pod}"),
             Self::PodNotReady { pod } => write!(f, "cannot go yet: its controller waits for {pod} to be Ready"),
             Self::ZoneNotWhole { zone, why } => write!(f, "waits for zone {zone} to be whole: {why}"),

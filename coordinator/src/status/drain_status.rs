@@ -66,7 +66,7 @@ fn leaving(pod: &PodReport) -> Leaving {
     let check = pod
         .check
         .as_ref()
-        .filter(|_| pod.wait.word() != "drained-when")
+        .filter(|_| !is_failing_check(pod.wait.word()))
         .map(|check| format!("; drained-when: {check}"));
     Leaving {
         pod: pod.name.clone(),
@@ -78,6 +78,10 @@ fn leaving(pod: &PodReport) -> Leaving {
         prepared_at: pod.prepared_at.map(|seconds| clock::format(Time::from_secs(seconds))),
         due_at: due_at(pod).map(clock::format),
     }
+}
+
+fn is_failing_check(waiting_for: &str) -> bool {
+    matches!(waiting_for, "drained-when" | "application-down")
 }
 
 fn due_at(pod: &PodReport) -> Option<Time> {
@@ -101,7 +105,7 @@ pub fn show_failure(report: &mut Report, step: &str, error: &str) {
 pub fn unfinished(status: &DrainStatus, now: Time) -> impl Iterator<Item = &Leaving> {
     status.leaving.iter().filter(move |entry| {
         let is_early = entry.due_at.as_deref().and_then(clock::parse).is_some_and(|due| now < due);
-        matches!(entry.state.as_str(), "closing" | "draining") && (is_early || entry.waiting_for == "drained-when")
+        matches!(entry.state.as_str(), "closing" | "draining") && (is_early || is_failing_check(&entry.waiting_for))
     })
 }
 

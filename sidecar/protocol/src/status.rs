@@ -78,6 +78,8 @@ pub struct Status {
     pub writes_cut: u64,
     /// The number of the newest [`crate::token::Attachment`] that the sidecar has taken.
     pub attachment: u64,
+    /// The pod has a gate, which is shut and has never passed a write. A sidecar from before this field says `false`.
+    pub no_writes: bool,
     /// Present while the clock runs, from the first result of `drained-when` on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,

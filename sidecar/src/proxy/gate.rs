@@ -150,7 +150,6 @@ impl Gate {
     }
 
     /// Whether this process, or an earlier one of the same pod, has let in any write.
-    #[expect(dead_code, reason = "the status does not carry it yet")]
     pub fn has_passed_a_write(&self) -> bool {
         self.record.get() != Writes::NoneEver
     }

@@ -103,3 +103,23 @@ fn sigterm_lets_requests_finish_and_starts_no_drain() {
     sidecar.restart();
     assert_eq!(sidecar.write(), 200);
 }
+
+#[test]
+fn only_a_shut_gate_that_no_process_of_the_pod_has_let_a_write_through_says_no_writes() {
+    let app = App::start();
+    let mut sidecar = Sidecar::gating(app.port, &[]);
+    assert!(!sidecar.status().no_writes, "an open gate may pass one at any moment");
+    sidecar.restart();
+    assert!(sidecar.signed(Action::Prepare, 1).status().no_writes);
+
+    sidecar.signed(Action::Cancel, 2);
+    assert_eq!(sidecar.write(), 200);
+    sidecar.kill();
+    sidecar.restart();
+    sidecar.signed(Action::Prepare, 3);
+    wait("the gate to shut", || sidecar.status().state != State::Open);
+    assert_eq!((sidecar.write(), sidecar.status().no_writes), (503, false));
+
+    let ungated = Sidecar::start(&[&format!("--on-prepare=POST :{}/prepare", app.port)]);
+    assert!(!ungated.drain().no_writes);
+}

@@ -74,7 +74,7 @@ fn pod_report(decision: &Decision) -> Option<PodReport> {
         uid: pod.uid().to_owned(),
         cause: None,
         stage: Stage::Reopening,
-        wait: wait.clone(),
+        wait: explained(pod, wait),
         prepared_at: None,
         delay: Duration::ZERO,
         due: None,
@@ -89,6 +89,16 @@ fn pod_report(decision: &Decision) -> Option<PodReport> {
         due: delay_ends(departure),
         ..reopening
     })
+}
+
+/// "Connection refused" says less than that the application is down.
+fn explained(pod: &Pod, wait: &Wait) -> Wait {
+    match wait {
+        Wait::Check { detail } | Wait::Hook { problem: detail } if !pod.is_running() => {
+            Wait::ApplicationDown { detail: detail.clone() }
+        }
+        other => other.clone(),
+    }
 }
 
 /// Of a departing pod.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::actions::Actions;
 use super::context::Context;
 use crate::departure::Departure;
+use crate::emptiness::Emptiness;
 use crate::workloads::{MISSING_LIMIT, MissingPod};
 use crate::{Cause, Pod, Step, VolumeClaim, VolumeClaims, Wait, Workload};
 
@@ -71,7 +72,8 @@ fn turns_on_claims(context: Context, departure: &Departure) -> bool {
     let pod = departure.pod;
     let is_active = context.desired.is_valid() && !context.group.is_cancelled();
     let may_go = is_active && departure.delay.is_some() && pod.marks.force.is_none();
-    may_go && !pod.started && has_older_claim(context.workload, pod) != Some(false)
+    let never_had_work = matches!(Emptiness::of(pod), Emptiness::EmptyIfClaimsAreNew(_));
+    may_go && never_had_work && has_older_claim(context.workload, pod) != Some(false)
 }
 
 /// A controller that makes a surplus pod its claims' owner does not always undo that when the size is raised again.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::ContainerPort;
 
-use crate::{Application, Container};
+use crate::{Application, Container, ContainerState};
 
 fn containers(restarts: [u32; 3]) -> Vec<Container<'static>> {
     let all = [("shipper", 7000), ("store", 8080), ("exporter", 9100)].into_iter().zip(restarts);
@@ -54,5 +54,17 @@ fn the_count_rises_with_each_restart_of_the_application_alone_even_past_what_an_
             assert_eq!(count(restarts) > told, index == 1, "seed {seed}");
             told = told.max(count(restarts));
         }
+    }
+}
+
+#[test]
+fn it_is_down_only_while_the_kubelet_backs_off_from_all_of_its_containers() {
+    use ContainerState::{Running, Terminated, Waiting};
+    let cases = [(Waiting, 0, true), (Terminated, 1, true), (Terminated, 0, false), (Running, 9, false)];
+    for (state, restarts, is_down) in cases {
+        let mut containers = containers([0, restarts, 0]);
+        containers[1].state = state;
+        let down = |gated| Application::find(&containers, gated, &BTreeMap::new()).is_down();
+        assert_eq!([down(&[8080]), down(&[7000]), down(&[7000, 8080])], [is_down, false, false], "{state:?}");
     }
 }

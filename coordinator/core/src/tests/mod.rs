@@ -5,6 +5,7 @@ mod argo;
 mod cancel;
 mod causes;
 mod configuration;
+mod crashing;
 mod deadlocks;
 mod declared;
 mod evictions;

@@ -65,6 +65,8 @@ pub struct Sidecar {
     pub check: Option<bool>,
     /// `on-seal` answers 500.
     pub seal_fails: bool,
+    /// Its gate has passed no write.
+    pub no_writes: bool,
     pub seals_asked: u32,
     /// `on-cancel` answers 405.
     pub irreversible: bool,
@@ -120,6 +122,7 @@ impl Sidecar {
             epoch: self.epoch,
             restarts: self.restarts,
             held: self.held,
+            no_writes: self.no_writes && self.closed_at.is_some(),
 
             permanent,
             ..Status::default()

@@ -3,6 +3,7 @@
 use drainwell_protocol::keys;
 
 use super::{invalid, is_free};
+use crate::emptiness::Emptiness;
 use crate::plan::departures::Departures;
 use crate::size::DesiredSize;
 use crate::{Cause, Lifecycle, Pod, Time, Workload};
@@ -19,7 +20,8 @@ pub struct Eviction {
 pub fn eviction(pod: &Pod, workload: &Workload, group: &[Workload], now: Time) -> Eviction {
     let policy = &workload.config.policy;
     let note = workload.config.managed && policy.drains(Cause::Eviction) && pod.life == Lifecycle::Scheduled;
-    let is_empty = !pod.started && pod.claims.is_empty();
+    // A pod that has run and is leaving waits for its release, or it would be reported as lost.
+    let is_empty = matches!(Emptiness::of(pod), Emptiness::Empty(_)) && !(pod.started && pod.marks.is_leaving());
     if !workload.config.managed || is_free(pod) || is_empty || pod.marks.force.is_some() && !note {
         // A budget may still refuse it, and the release must not lapse meanwhile.
         return Eviction { refusal: None, note: note && pod.marks.released.is_some() };

@@ -1,6 +1,7 @@
 //! A pod with only the fields that are read. The parser skips the rest, which matters for ten thousand of them.
 
 use k8s_openapi::api::core::v1::{ContainerPort, PersistentVolumeClaimVolumeSource};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -24,12 +25,25 @@ pub struct Container {
     pub restart_policy: Option<String>,
     pub args: Vec<String>,
     pub ports: Vec<ContainerPort>,
+    pub volume_mounts: Vec<Mount>,
+    pub volume_devices: Vec<Mount>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Mount {
+    pub name: String,
+    pub read_only: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Volume {
+    pub name: String,
     pub persistent_volume_claim: Option<PersistentVolumeClaimVolumeSource>,
+    /// Present for the sources that Kubernetes always mounts read-only.
+    #[serde(alias = "configMap", alias = "secret", alias = "downwardAPI", alias = "projected", alias = "image")]
+    pub read_only_source: Option<IgnoredAny>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -38,14 +52,16 @@ pub struct PodStatus {
     pub phase: String,
     #[serde(rename = "podIP")]
     pub pod_ip: String,
+    pub start_time: Option<Time>,
     pub conditions: Vec<Condition>,
     pub container_statuses: Vec<ContainerStatus>,
     pub init_container_statuses: Vec<ContainerStatus>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition {
+    pub last_transition_time: Option<Time>,
     pub r#type: String,
     pub status: String,
 }
@@ -62,6 +78,7 @@ pub struct ContainerStatus {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct ContainerState {
+    pub waiting: Option<IgnoredAny>,
     pub running: Option<IgnoredAny>,
     pub terminated: Option<IgnoredAny>,
 }

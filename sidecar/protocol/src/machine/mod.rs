@@ -165,6 +165,11 @@ impl Machine {
         }
     }
 
+    /// Whether a port is gated, and no write can pass it now.
+    pub fn keeps_writes_out(&self) -> bool {
+        self.config.gated && self.gate() == Gate::Shut
+    }
+
     /// Whether `/ready` succeeds.
     pub fn ready(&self) -> bool {
         !self.state.held

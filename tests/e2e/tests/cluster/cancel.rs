@@ -184,3 +184,21 @@ fn a_delete_on_the_coordinator_cancels_and_a_post_starts_a_new_clock() {
     call("POST");
     assert!(app.wait_draining(1)[0].annotation("prepared-at") > first[0].annotation("prepared-at"));
 }
+
+#[test]
+fn a_deleted_drain_comes_back_with_its_size_and_its_cancel() {
+    let t = Test::new();
+    let app = t.start(&Workload::stateful_set("ingester", 2).policy("delay", "0s").policy("replicas-from", "drain"));
+    let pods = app.pods();
+    app.wait_phase("Idle");
+    let spec = json!({"replicas": 1, "cancelled": true});
+    let deleted = t.patch("Drain", &app.drain_name, &json!({"spec": spec}));
+    app.wait_phase("Cancelled");
+
+    t.delete("Drain", &app.drain_name);
+
+    t.wait_event(&["Warning", "Restored"]);
+    wait_eq("the new Drain's spec", &spec, || app.drain()["spec"].take());
+    assert_ne!(app.drain()["metadata"]["uid"], deleted["metadata"]["uid"]);
+    expect::kept(&app, &pods);
+}

@@ -3,6 +3,7 @@
 mod autoscalers;
 mod cancel;
 mod claims;
+mod crashing;
 mod declared;
 mod evictions;
 mod expect;

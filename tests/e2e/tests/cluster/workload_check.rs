@@ -17,6 +17,7 @@ fn kubectl_apply_warns_of_each_mistake_and_still_succeeds() {
         (good().template("ingest-ports", "grpc"), "drainwell.dev/ingest-ports"),
         (good().set("/spec/template/metadata/labels/drainwell.dev~1enabled", Value::Null), "drainwell.dev/enabled"),
         (good().policy("delay", "1h"), "progressDeadlineSeconds"),
+        (good().unmanaged(), "no longer manages"),
     ] {
         let response = t.try_apply(&workload.manifest);
         assert!(response.is_ok() && response.warnings.concat().contains(named), "{named}: {response:?}");
@@ -41,6 +42,24 @@ fn a_direct_scale_of_a_declared_size_warns_and_is_taken_back_without_losing_a_po
     app.wait_replicas(2);
     expect::kept(&app, &pods);
     expect::serving(&app, &pods);
+}
+
+#[test]
+fn a_raise_that_will_not_stand_and_a_force_after_that_outruns_the_queue_are_warned_of() {
+    let t = Test::new();
+    let workload = Workload::stateful_set("ingester", 0).declared().policy("delay", "20s");
+    let app = t.create(&workload);
+    app.wait_phase("Idle");
+    let dry_run =
+        |path: &str, patch: Value| t.call("PATCH", "StatefulSet", &format!("{path}?dryRun=All"), &patch).warnings;
+
+    let raise = dry_run("ingester/scale", json!({"spec": {"replicas": 4}}));
+    assert!(raise.concat().contains("set drainwell.dev/replicas instead"), "{raise:?}");
+
+    let keys = |after| json!({key("replicas"): "4", key("max-draining"): "1", key("force-after"): after});
+    let grow = |after| dry_run("ingester", json!({"metadata": {"annotations": keys(after)}, "spec": {"replicas": 4}}));
+    assert!(grow("30s").concat().contains("removed undrained"));
+    assert_eq!(grow("5m"), [""; 0]);
 }
 
 #[test]

@@ -122,7 +122,7 @@ fn how_it_is_down(zone: &DesiredState, pod: &Pod) -> Option<&'static str> {
     // A forced pod is released out of turn, and may stand behind one that waits for the zone that is asking.
     let is_being_removed = zone.workload.is_removing(pod) && pod.marks.released != Some(Release::Forced);
     // It is on its way out, and the zone does not count on it.
-    let need_not_be_ready = departure.is_some_and(|it| it.readiness == Readiness::Withdrawn || !pod.started);
+    let need_not_be_ready = departure.is_some_and(|it| it.readiness == Readiness::Withdrawn || !pod.is_running());
     if pod.life == Lifecycle::Terminating {
         Some("terminating")
     } else if is_being_removed {

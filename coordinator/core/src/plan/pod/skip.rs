@@ -1,6 +1,7 @@
 //! The reasons for a pod to go without a drain.
 
 use crate::departure::Departure;
+use crate::emptiness::Emptiness;
 use crate::plan::context::Context;
 use crate::plan::volumes;
 use crate::{Pod, Release, Time};
@@ -27,13 +28,14 @@ pub(super) fn skip_drain_reason(context: Context, departure: &Departure) -> Skip
     if force_deadline(context, pod).is_some_and(|deadline| context.now >= deadline) {
         return SkipDrain::Yes(Release::Forced);
     }
-    if pod.started {
-        return SkipDrain::No;
-    }
-    match volumes::has_older_claim(context.workload, pod) {
-        Some(false) => SkipDrain::Yes(Release::NeverStarted),
-        Some(true) => SkipDrain::No,
-        None => SkipDrain::ClaimsUnread,
+    match Emptiness::of(pod) {
+        Emptiness::MayHoldData => SkipDrain::No,
+        Emptiness::Empty(release) => SkipDrain::Yes(release),
+        Emptiness::EmptyIfClaimsAreNew(release) => match volumes::has_older_claim(context.workload, pod) {
+            Some(false) => SkipDrain::Yes(release),
+            Some(true) => SkipDrain::No,
+            None => SkipDrain::ClaimsUnread,
+        },
     }
 }
 

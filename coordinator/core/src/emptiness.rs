@@ -1,0 +1,42 @@
+//! Whether a pod holds nothing. Such a pod is not waited for, or a crashing workload would block its own fix.
+//!
+//! Each answer needs evidence. A pod that merely cannot be read may hold anything.
+
+use crate::{Pod, Release};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Emptiness {
+    MayHoldData,
+    /// It holds nothing, and goes with this release.
+    Empty(Release),
+    /// It never had work. It holds nothing unless one of its claims is older than itself.
+    EmptyIfClaimsAreNew(Release),
+}
+
+impl Emptiness {
+    pub fn of(pod: &Pod) -> Self {
+        if pod.is_running() {
+            return Self::MayHoldData;
+        }
+        let release = if !pod.started {
+            Release::NeverStarted
+        } else if pod.no_writable_volume || pod.never_ready {
+            Release::Empty
+        } else if gate_passed_nothing(pod) {
+            Release::NoWrites
+        } else {
+            return Self::MayHoldData;
+        };
+        if pod.no_writable_volume || pod.claims.is_empty() {
+            Self::Empty(release)
+        } else {
+            Self::EmptyIfClaimsAreNew(release)
+        }
+    }
+}
+
+/// The sidecar's word counts only from this drain, and only if the application has not run again since.
+fn gate_passed_nothing(pod: &Pod) -> bool {
+    let says_so = pod.current_status().is_some_and(|status| status.no_writes && status.restarts >= pod.restarts);
+    says_so && pod.marks.is_leaving() && !pod.is_cancelled_by_hand()
+}
