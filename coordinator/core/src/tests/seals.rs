@@ -91,3 +91,14 @@ fn an_evicted_pod_is_not_sealed_once_its_budget_has_run_out() {
     world.pass(60);
     assert_eq!((world.wait_of(0), world.sidecar(0).seals_asked), (Wait::Budget { name }, 0));
 }
+
+#[test]
+fn a_released_pod_that_the_controller_leaves_for_an_unready_one_says_so() {
+    let mut world = World::stateful_set(3, &[("replicas", "1"), ("max-draining", "1")]);
+    world.pod(1).ready = false;
+    assert_eq!(world.pass(120).report.phase, Phase::Blocked);
+    assert_eq!((world.released(), world.wait_of(2)), (vec![2], not_ready("w-1")));
+    world.declare(1);
+    world.pass(60);
+    assert_eq!(world.workload.replicas, 1, "with a place of its own, the unready pod drains and goes too");
+}

@@ -117,25 +117,37 @@ impl<'a> StatefulSetController<'a> {
     fn surplus(&self, size: u32) -> Vec<Departure<'a>> {
         let mut pods: Vec<_> = self.workload.active().filter(|pod| self.is_condemned(pod, size)).collect();
         pods.sort_by_key(|pod| Reverse(pod.ordinal));
-        if pods.is_empty() {
-            return Vec::new();
+        let mut departures = Vec::new();
+        for (pod, awaited) in pods.iter().zip(self.awaited_ordinals(&pods, size)) {
+            departures.push(Departure {
+                order: Order::HighestFirst,
+                obstacle: awaited.map(|ordinal| Wait::PodNotReady { pod: self.pod_name(ordinal) }),
+                ..Departure::new(pod, Cause::ScaleDown, &self.workload.config.policy)
+            });
         }
-        // Under `OrderedReady` it waits for every pod that stays. Of the others, it deletes one that is not Ready only
-        // if no lower one is in the same state.
-        let unready_kept = self.first_unready(self.spec.range(size));
-        let unready_surplus = pods.iter().rfind(|pod| !pod.ready).and_then(|pod| pod.ordinal);
-        let awaited = |pod: &Pod| match unready_kept {
-            _ if !self.spec.ordered => None,
-            Some(kept) => Some(kept),
-            None if pod.ready || pod.ordinal == unready_surplus => None,
-            None => unready_surplus,
+        departures
+    }
+
+    /// For each surplus pod, the one that must be Ready before the controller deletes it.
+    fn awaited_ordinals(&self, surplus: &[&Pod], size: u32) -> Vec<Option<u32>> {
+        if !self.spec.ordered || surplus.is_empty() {
+            return vec![None; surplus.len()];
+        }
+        // Under `OrderedReady` it waits for every pod that stays.
+        if let Some(staying) = self.first_unready(self.spec.range(size)) {
+            return vec![Some(staying); surplus.len()];
+        }
+        let is_in_range = |pod: &Pod| self.spec.keeps(self.workload.replicas, pod);
+        let lowest_unready = surplus.iter().rfind(|pod| !pod.ready);
+        // Under a declared size that includes a surplus pod which is still in range, and has no place to drain in yet.
+        let still_kept = surplus.iter().rfind(|pod| !pod.ready && pod.is_open() && is_in_range(pod));
+        let awaited = |pod: &&Pod| match (still_kept, lowest_unready) {
+            (Some(kept), _) if !is_in_range(pod) => kept.ordinal,
+            // It deletes a pod that is not Ready only if no lower one is in the same state.
+            (_, Some(lowest)) if !pod.ready && lowest.ordinal != pod.ordinal => lowest.ordinal,
+            _ => None,
         };
-        let departure = |pod| Departure {
-            order: Order::HighestFirst,
-            obstacle: awaited(pod).map(|ordinal| Wait::PodNotReady { pod: self.pod_name(ordinal) }),
-            ..Departure::new(pod, Cause::ScaleDown, &self.workload.config.policy)
-        };
-        pods.into_iter().map(departure).collect()
+        surplus.iter().map(awaited).collect()
     }
 
     /// The controller replaces one pod at a time, from the top.

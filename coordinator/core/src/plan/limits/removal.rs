@@ -41,14 +41,7 @@ impl<'a> RemovalQueue<'a> {
         if matches!(state, State::Closed(Closed::ReadyToSeal)) {
             self.check_seal(departure)?;
         }
-        if departure.cause == Cause::ScaleDown {
-            turn.take(is_forced)?;
-        }
-        match &departure.obstacle {
-            // Nothing is left to withhold from a released pod, but the status should say why it is still there.
-            Some(wait) if matches!(state, State::Released(_)) => Err(wait.clone()),
-            _ => Ok(()),
-        }
+        if departure.cause == Cause::ScaleDown { turn.take(is_forced) } else { Ok(()) }
     }
 
     fn check_seal(&self, departure: &Departure) -> Result<(), Wait> {

@@ -56,7 +56,7 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
                 Deleter::Coordinator => Actions::step(Step::Delete { pod: pod.seen.clone() }),
                 Deleter::Requester => Actions::none(),
             };
-            (delete, Wait::Removal { cause: departure.cause })
+            (delete, departure.obstacle.clone().unwrap_or(Wait::Removal { cause: departure.cause }))
         }
     }
 }
