@@ -68,13 +68,15 @@ impl History {
 
     /// The history after seeing the workload at `replicas` with `declared` asked for.
     fn observe(self, declared: u32, replicas: u32, delay: Duration, now: Time) -> Self {
+        let forgotten = Self { overwrites: 0, overwritten_at: None, ..self };
         if replicas == declared {
-            let held = Self { applied: Some(declared), holds: true, ..self };
-            let forgotten = self.forgotten_at(delay).is_some_and(|at| now >= at);
-            if forgotten { Self { overwrites: 0, overwritten_at: None, ..held } } else { held }
+            let has_had_peace = self.forgotten_at(delay).is_some_and(|at| now >= at);
+            Self { applied: Some(declared), holds: true, ..if has_had_peace { forgotten } else { self } }
         } else if self.applied != Some(declared) {
-            Self { holds: false, overwrites: 0, overwritten_at: None, ..self }
+            // A new size is declared, and has not been reached yet.
+            Self { holds: false, ..forgotten }
         } else if self.holds {
+            // The workload had reached it, so someone has written another.
             Self { holds: false, overwrites: self.overwrites.saturating_add(1), overwritten_at: Some(now), ..self }
         } else {
             self

@@ -12,6 +12,7 @@ use crate::Cause;
 pub enum Wait {
     Invalid,
     Cancelled,
+    /// Every place under `max-draining` is taken.
     Slot {
         limit: u32,
     },
@@ -19,6 +20,7 @@ pub enum Wait {
     Budget {
         name: String,
     },
+    /// Its volume claims have not been read yet.
     Claims,
     NoSidecar,
     /// In the StatefulSet's range, with a used claim, but not there to be drained.

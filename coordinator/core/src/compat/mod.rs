@@ -79,7 +79,8 @@ pub(crate) fn translate(description: &Description, config: &mut Config) {
     }
     let slips = spelling::slips(workload);
     let meant_to_scale = slips.iter().any(|slip| SCALING.contains(&slip.meant));
-    if !workload.labels.contains_key(GROUP) && rival(workload).is_none() && !meant_to_scale {
+    let is_theirs = workload.labels.contains_key(GROUP) || rival(workload).is_some() || meant_to_scale;
+    if !is_theirs {
         return;
     }
     config.policy.grafana.direct = !config.managed;

@@ -60,7 +60,7 @@ impl Reader<'_> {
         // A delay of zero is how rollout-operator's users switch the endpoint off.
         let delayed = self.read(DELAY_URL, Url::parse).filter(|_| !delay.is_zero());
         let prepares = self.read(PREPARE, value::boolean) == Some(true);
-        let marker = prepares.then(|| self.marker()).flatten();
+        let marker = if prepares { self.marker() } else { None };
         if delayed.as_ref().is_some_and(|url| url.port != ADMIN_PORT) {
             self.require_hook(DELAY_URL, keys::ON_PREPARE);
         }
@@ -95,7 +95,8 @@ impl Reader<'_> {
             }
             return;
         };
-        let size = if self.config.policy.size != Size::Hold || key != LEADER && self.text(LEADER).is_some() {
+        let follows_and_mirrors = key != LEADER && self.text(LEADER).is_some();
+        let size = if self.config.policy.size != Size::Hold || follows_and_mirrors {
             self.flag(key, "is one of two keys that set this workload's size; remove one".to_owned());
             None
         } else if key == LEADER {
@@ -103,7 +104,8 @@ impl Reader<'_> {
             self.read(LEADER, value::name).map(|name| Size::Leader { name, when_ready })
         } else {
             let (source, write_back) = (self.mirror(), self.read(WRITE_BACK, value::boolean).unwrap_or(true));
-            self.config.policy.grafana.write_back = write_back && !source.as_ref().is_none_or(keeps_own_status);
+            self.config.policy.grafana.write_back =
+                write_back && source.as_ref().is_some_and(|source| !keeps_own_status(source));
             source.map(Size::From)
         };
         let forced = self.read(FORCE_REPLICAS, value::count);

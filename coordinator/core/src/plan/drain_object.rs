@@ -63,6 +63,7 @@ fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
     if is_the_source || !desired.is_valid() || drain.replicas == size {
         return None;
     }
+    // The earlier size is what marks the surplus as a scale-down's, until the pods' own annotations do.
     if *source == Size::Hold && size < drain.replicas && workload.controller().needs_earlier_size() {
         let is_unmarked =
             |departure: &Departure| departure.cause == Cause::ScaleDown && !departure.pod.marks.is_leaving();

@@ -6,7 +6,7 @@ use super::{invalid, is_free};
 use crate::emptiness::Emptiness;
 use crate::plan::departures::Departures;
 use crate::size::DesiredSize;
-use crate::{Cause, Lifecycle, Pod, Time, Workload};
+use crate::{Cause, DisruptionBudget, Lifecycle, Pod, Time, Workload};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Eviction {
@@ -18,30 +18,39 @@ pub struct Eviction {
 
 /// `pod` was read from the API server just now; `workload` is one of `group`.
 pub fn eviction(pod: &Pod, workload: &Workload, group: &[Workload], now: Time) -> Eviction {
-    let policy = &workload.config.policy;
-    let note = workload.config.managed && policy.drains(Cause::Eviction) && pod.life == Lifecycle::Scheduled;
+    let config = &workload.config;
+    let is_drained = config.managed && config.policy.drains(Cause::Eviction) && pod.life == Lifecycle::Scheduled;
     // A pod that has run and is leaving waits for its release, or it would be reported as lost.
     let is_empty = matches!(Emptiness::of(pod), Emptiness::Empty(_)) && !(pod.started && pod.marks.is_leaving());
-    if !workload.config.managed || is_free(pod) || is_empty || pod.marks.force.is_some() && !note {
+    // Where evictions are drained, the plan releases a forced pod, and raises the Warning.
+    let is_forced = pod.marks.force.is_some() && !is_drained;
+    if !config.managed || is_free(pod) || is_empty || is_forced {
         // A budget may still refuse it, and the release must not lapse meanwhile.
-        return Eviction { refusal: None, note: note && pod.marks.released.is_some() };
+        return Eviction { refusal: None, note: is_drained && pod.marks.released.is_some() };
     }
-    let departures = Departures::of(workload, group, DesiredSize::of(workload, group), now);
-    let departs = departures.find(pod).is_some_and(|departure| departure.delay.is_some());
-    let covers = |budget: &&crate::DisruptionBudget| pod.ready && budget.covers(pod.name());
-    let spent =
-        workload.budgets.iter().filter(covers).find(|budget| budget.closed > 0 && budget.allowed <= budget.closed);
     let why = if let Some(problem) = workload.all_problems().first() {
-        Some(format!("{}; or annotate the pod {}=<reason>", invalid(workload, problem), keys::FORCE_REMOVE))
-    } else if let Some(budget) = spent.filter(|_| pod.is_open()) {
-        Some(format!(
-            "PodDisruptionBudget {} has no room with {} closed pods counted as down",
-            budget.name, budget.closed
-        ))
-    } else if note || departs || pod.marks.is_leaving() {
-        Some("it is drained first; keep retrying, and see kubectl get drains".to_owned())
+        format!("{}; or annotate the pod {}=<reason>", invalid(workload, problem), keys::FORCE_REMOVE)
+    } else if let Some(DisruptionBudget { name, closed, .. }) = spent_budget(pod, workload) {
+        format!("PodDisruptionBudget {name} has no room with {closed} closed pods counted as down")
+    } else if is_drained || pod.marks.is_leaving() || is_due_a_drain(pod, workload, group, now) {
+        "it is drained first; keep retrying, and see kubectl get drains".to_owned()
     } else {
-        None
+        return Eviction { refusal: None, note: false };
     };
-    Eviction { refusal: why.map(|why| format!("pod {} cannot be evicted yet: {why}", pod.seen.name)), note }
+    Eviction { refusal: Some(format!("pod {} cannot be evicted yet: {why}", pod.name())), note: is_drained }
+}
+
+/// A budget over this serving pod that has room only because Kubernetes counts closed pods as healthy.
+fn spent_budget<'a>(pod: &Pod, workload: &'a Workload) -> Option<&'a DisruptionBudget> {
+    if !pod.ready || !pod.is_open() {
+        return None;
+    }
+    let is_spent = |budget: &DisruptionBudget| budget.closed > 0 && budget.allowed <= budget.closed;
+    workload.budgets.iter().find(|budget| budget.covers(pod.name()) && is_spent(budget))
+}
+
+/// It is wanted gone for a cause that is drained, although it has not been closed yet.
+fn is_due_a_drain(pod: &Pod, workload: &Workload, group: &[Workload], now: Time) -> bool {
+    let departures = Departures::of(workload, group, DesiredSize::of(workload, group), now);
+    departures.find(pod).is_some_and(|departure| departure.delay.is_some())
 }

@@ -23,12 +23,15 @@ pub enum Deletion {
     ReadLive,
 }
 
+/// `live` says that the owner was read from the API server just now.
 /// `pod` is the request's `oldObject`, which the API server holds still until the delete is done.
 pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Deletion {
     let (name, force) = (&pod.seen.name, keys::FORCE_REMOVE);
     let pass_if_live = if live { Deletion::Pass } else { Deletion::ReadLive };
+    if is_free(pod) {
+        return Deletion::Pass;
+    }
     let workload = match owner {
-        _ if is_free(pod) => return Deletion::Pass,
         Owner::Absent => return pass_if_live,
         Owner::Unsupported if pod.marks.force.is_some() => return Deletion::Pass,
         Owner::Unsupported => {

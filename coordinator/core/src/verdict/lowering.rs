@@ -17,24 +17,26 @@ pub enum Lowering {
     Refuse(String),
 }
 
-/// The pods that the write could remove. A ReplicaSet may take any, so there it is all of them.
+/// The pods that the write could remove: all of them, where the controller may take any.
 /// `start` is the first ordinal after the write.
 pub fn removed_by(workload: &Workload, replicas: u32, start: u32) -> Vec<&Pod> {
-    let Some(shape) = workload.ordinals() else {
-        return workload.active().filter(|_| replicas < workload.replicas).collect();
-    };
-    let stays =
-        |pod: &Pod| pod.ordinal.is_some_and(|ordinal| (start..start.saturating_add(replicas)).contains(&ordinal));
-    workload.active().filter(|pod| shape.keeps(workload.replicas, pod) && !stays(pod)).collect()
+    match workload.controller().condemned_by(replicas, start) {
+        Some(pods) => pods,
+        None if replicas < workload.replicas => workload.active().collect(),
+        None => Vec::new(),
+    }
 }
 
-/// `workload` has its size from before the write, and its pods have their sidecars' present word as their contact.
+/// `workload` has its size from before the write, and the pods that it could remove have just been called.
 pub fn lowering(workload: &Workload, replicas: u32, start: u32) -> Lowering {
     let policy = &workload.config.policy;
-    let pods = removed_by(workload, replicas, start);
-    let undrained = count(pods.iter().filter(|pod| !has_waited(pod, policy.delay)));
-    let undrained = if workload.ordinals().is_some() { undrained } else { undrained.saturating_sub(replicas) };
-    let name = format!("{} {}", workload.kind().as_str(), workload.seen.name);
+    let mut undrained =
+        count(removed_by(workload, replicas, start).iter().filter(|pod| !has_waited(pod, policy.delay)));
+    if workload.controller().condemned_by(replicas, start).is_none() {
+        // The drained pods are the ones that go, so this many of the others stay.
+        undrained = undrained.saturating_sub(replicas);
+    }
+    let name = workload.title();
     if undrained == 0 || !workload.config.managed {
         Lowering::Allow
     } else if policy.direct_scale == Some(DirectScale::Refuse) {
@@ -70,14 +72,15 @@ pub fn raising(workload: &Workload, before: u32, after: u32) -> Option<String> {
         Size::Leader { name, .. } => format!("scale {name}"),
         Size::Hold | Size::Fixed(_) | Size::Unreadable => format!("set {}", keys::REPLICAS),
     };
-    let name = format!("{} {}", workload.kind().as_str(), workload.name());
+    let name = workload.title();
     Some(format!("{name} has {declared}, and Drainwell will bring spec.replicas back to that; {source} instead"))
 }
 
 fn has_waited(pod: &Pod, delay: Duration) -> bool {
-    is_free(pod)
-        || pod.status().is_some_and(|status| {
-            matches!(status.state, State::Draining | State::Sealing | State::Sealed)
-                && Duration::from_millis(status.elapsed_ms) >= delay
-        })
+    if is_free(pod) {
+        return true;
+    }
+    let Some(status) = pod.status() else { return false };
+    let has_stopped_ingest = matches!(status.state, State::Draining | State::Sealing | State::Sealed);
+    has_stopped_ingest && Duration::from_millis(status.elapsed_ms) >= delay
 }

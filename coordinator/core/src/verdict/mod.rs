@@ -21,7 +21,7 @@ fn is_free(pod: &Pod) -> bool {
 }
 
 fn invalid(workload: &Workload, problem: &Problem) -> String {
-    format!("{} {} is invalid: {problem}", workload.kind().as_str(), workload.seen.name)
+    format!("{} is invalid: {problem}", workload.title())
 }
 
 /// How a pod that has just gone, or begun to, went.

@@ -116,6 +116,12 @@ pub(crate) trait Controller<'a> {
         false
     }
 
+    /// The very pods that a write of `replicas`, with `start` as the first ordinal, would remove.
+    /// `None` where the controller may take any.
+    fn condemned_by(&self, _replicas: u32, _start: u32) -> Option<Vec<&'a Pod>> {
+        None
+    }
+
     /// Whether an update replaces the pod with one of the same name, on the same claims.
     fn updates_in_place(&self, _pod: &Pod) -> bool {
         false

@@ -93,6 +93,11 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
         !self.spec.keeps(size, pod)
     }
 
+    fn condemned_by(&self, replicas: u32, start: u32) -> Option<Vec<&'a Pod>> {
+        let after = StatefulSet { start, ..StatefulSet::default() };
+        Some(self.in_range().filter(|pod| !after.keeps(replicas, pod)).collect())
+    }
+
     fn updates_in_place(&self, pod: &Pod) -> bool {
         self.spec.keeps(self.workload.replicas, pod) && self.spec.is_outdated(pod)
     }

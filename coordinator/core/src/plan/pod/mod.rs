@@ -48,15 +48,12 @@ pub(super) fn decide_departing<'a>(
     permit: Permit,
 ) -> Decision<'a> {
     let (pod, now) = (departure.pod, context.now);
-    let mut release = state.standing_release();
+    let release = if matches!(permit, Permit::StayOpen(_)) { None } else { state.standing_release() };
     let (actions, course) = match permit {
-        Permit::StayOpen(wait) => {
-            release = None;
-            match stay::reopen(pod, now) {
-                Some((actions, wait)) => (actions, Course::Reopening(wait)),
-                None => (stay::keep_open(context, pod, Some(&wait)), Course::Leaving(departure, wait)),
-            }
-        }
+        Permit::StayOpen(wait) => match stay::reopen(pod, now) {
+            Some((actions, wait)) => (actions, Course::Reopening(wait)),
+            None => (stay::keep_open(context, pod, Some(&wait)), Course::Leaving(departure, wait)),
+        },
         Permit::StayClosed(wait) => (leave::pause(departure, &state, now), Course::Leaving(departure, wait)),
         Permit::Proceed => {
             let (actions, wait) = leave::advance(context, departure, state);
