@@ -39,7 +39,7 @@ pub(super) fn concerned(
     let mut ids = Vec::new();
     for object in old.into_iter().chain(new) {
         let name = &object.seen.name;
-        let managed = objects.configs.iter();
+
         match &object.facts {
             Facts::Workload(facts) => {
                 ids.extend(id(object));
@@ -57,9 +57,7 @@ pub(super) fn concerned(
             Facts::Drain(_) => {
                 ids.extend(WorkloadKey::of_drain("", name).map(|key| (key.name, key.kind)));
                 ids.extend(objects.owner_of(object).and_then(id));
-                let follows = |source: &drainwell_core::Source| source.is_drain() && source.name == *name;
-                let followers = managed.filter(|(_, config)| config.policy.size.source().is_some_and(follows));
-                ids.extend(followers.map(|(id, _)| id.clone()));
+                ids.extend(objects.followers_of(name).cloned());
             }
             Facts::Service(_) | Facts::Budget(_) | Facts::Present if !differs => {}
             Facts::Service(service) => {

@@ -17,7 +17,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use tokio::sync::Notify;
 
-pub use self::changes::Changes;
 pub use self::key::WorkloadKey;
 pub use self::namespace::NamespaceCache;
 pub use self::store::Store;

@@ -43,6 +43,10 @@ pub struct NamespaceCache {
     /// Of the managed workloads only.
     pub(super) configs: BTreeMap<Id, Arc<Config>>,
     groups: HashMap<String, BTreeSet<Id>>,
+    /// The managed workloads that take their size from a Drain, by its name.
+    followers: HashMap<String, BTreeSet<Id>>,
+    /// The names of the Services, by one label that a pod must have to be selected.
+    services_by_label: HashMap<String, BTreeSet<String>>,
     /// By pod UID, the workload that a pod had before it or its ReplicaSet was deleted or let go.
     former_owners: HashMap<String, Id>,
 }
@@ -96,12 +100,14 @@ impl NamespaceCache {
             controller.map(|controller| controller.uid.clone())
         };
         let new_parent = entry.as_ref().and_then(parent);
+        let new_label = entry.as_ref().and_then(required_label);
         let old = match entry {
             Some(entry) => table.insert(name.to_owned(), entry),
             None => table.remove(name),
         };
         let old_parent = old.as_ref().and_then(parent);
         relink(&mut self.children, old_parent, new_parent, name.to_owned());
+        relink(&mut self.services_by_label, old.as_ref().and_then(required_label), new_label, name.to_owned());
     }
 
     /// The garbage collector removes an owner before its pods, and their ends must still count for their workload.
@@ -153,9 +159,14 @@ impl NamespaceCache {
             .and_then(|object| if let Facts::Drain(it) = &object.facts { Some(&**it) } else { None })
     }
 
-    pub fn services(&self) -> impl Iterator<Item = &Service> {
-        self.all(ObjectKind::Service)
-            .filter_map(|object| if let Facts::Service(it) = &object.facts { Some(it) } else { None })
+    /// The Services that may select a template with these labels, in order of name.
+    pub fn services_for(&self, labels: &BTreeMap<String, String>) -> impl Iterator<Item = &Service> {
+        let names = labels.iter().filter_map(|(key, value)| self.services_by_label.get(&format!("{key}={value}")));
+        let names: BTreeSet<_> = names.flatten().collect();
+        names.into_iter().filter_map(|name| match &self.get(ObjectKind::Service, name)?.facts {
+            Facts::Service(service) => Some(service),
+            _ => None,
+        })
     }
 
     /// The workload that a pod belongs to, through whatever stands between them.
@@ -204,11 +215,17 @@ impl NamespaceCache {
         let config = facts.map(|facts| Config::read(&self.describe(&id.0, facts), grafana));
         let config = config.filter(|config| config.managed);
         let new_group = config.as_ref().and_then(|config| config.policy.group.clone());
+        let new_drain = config.as_ref().and_then(followed_drain);
         let old = match config {
             Some(config) => self.configs.insert(id.clone(), Arc::new(config)),
             None => self.configs.remove(id),
         };
+        relink(&mut self.followers, old.as_deref().and_then(followed_drain), new_drain, id.clone());
         relink(&mut self.groups, old.and_then(|old| old.policy.group.clone()), new_group, id.clone());
+    }
+
+    pub(super) fn followers_of(&self, drain: &str) -> impl Iterator<Item = &Id> {
+        self.followers.get(drain).into_iter().flatten()
     }
 
     /// The zones of the workload's group in order; without a group, the workload alone.
@@ -216,6 +233,16 @@ impl NamespaceCache {
         let zones = self.configs.get(id).and_then(|config| self.groups.get(config.policy.group.as_ref()?));
         zones.map_or_else(|| vec![id.clone()], |zones| zones.iter().cloned().collect())
     }
+}
+
+fn followed_drain(config: &Config) -> Option<String> {
+    config.policy.size.source().filter(|source| source.is_drain()).map(|source| source.name.clone())
+}
+
+/// Of a Service, as `KEY=VALUE`.
+fn required_label(entry: &Entry) -> Option<String> {
+    let Facts::Service(service) = &entry.object.facts else { return None };
+    service.template_labels().next().map(|(key, value)| format!("{key}={value}"))
 }
 
 /// Moves `item` from one key of an index to another.

@@ -21,6 +21,10 @@ use crate::cache::read::{self, Facts, Object, selector};
 use crate::k8s::watch::{RetryingWatch, changes};
 use crate::k8s::{ApiObject, ApiServer, ObjectKind, PAGE};
 
+/// For each page, etcd counts all that follow it, so small pages make a long list slow. Pods are parsed slim enough
+/// for large ones.
+const POD_PAGE: u32 = 1000;
+
 /// The kinds that exist wherever Drainwell is installed.
 const BUILT_IN: [ObjectKind; 7] = [
     ObjectKind::Workload(Kind::StatefulSet),
@@ -139,12 +143,12 @@ impl Reflector {
     ) -> Self {
         let resource = class.resource();
         let number = unsynced(cache, format!("{} in {}", resource.plural, namespace.unwrap_or("all namespaces")));
-        let config = watcher::Config::default().labels(labels).page_size(PAGE);
+        let config = watcher::Config::default().labels(labels);
         let task = if class == ObjectKind::Pod {
-            let events = RetryingWatch::<PodObject>::new(api.api(&resource, namespace), config);
+            let events = RetryingWatch::<PodObject>::new(api.api(&resource, namespace), config.page_size(POD_PAGE));
             tokio::spawn(fill(cache.clone(), class, number, events, |_, pod| Ok(read::pod(pod)), key))
         } else {
-            let events = RetryingWatch::new(api.api(&resource, namespace), config);
+            let events = RetryingWatch::new(api.api(&resource, namespace), config.page_size(PAGE));
             tokio::spawn(fill(cache.clone(), class, number, events, read::object, key))
         };
         let task = task.abort_handle();

@@ -72,7 +72,8 @@ impl Store {
         let now = self.clock.now();
         let is_evicted = pods.iter().any(|facts| facts.pod.eviction_until(now).is_some());
         let (problems, mut warnings) = config.settings.as_ref().map_or_else(Default::default, |settings| {
-            services::bypasses(&template.unwrap_or(facts).description, settings, objects.services())
+            let description = &template.unwrap_or(facts).description;
+            services::bypasses(description, settings, objects.services_for(&description.template.labels))
         });
         warnings.extend(config.warnings.iter().cloned());
         warnings.extend(config.policy.forced_queue_warning(facts.replicas));

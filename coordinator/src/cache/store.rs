@@ -22,6 +22,8 @@ pub struct Store {
     pub(super) unsynced: BTreeMap<u64, String>,
     /// The `/scale` that each workload follows, where that is not a Drain's.
     pub(super) sources: HashMap<WorkloadKey, SourceReading>,
+    /// Only a leader reads the changes, and it begins by planning everything.
+    tracks_changes: bool,
     pub changes: Changes,
 }
 
@@ -34,6 +36,7 @@ impl Store {
             namespaces: BTreeMap::new(),
             unsynced: BTreeMap::new(),
             sources: HashMap::new(),
+            tracks_changes: false,
             changes: Changes::default(),
         }
     }
@@ -50,6 +53,12 @@ impl Store {
     pub fn group(&self, key: &WorkloadKey) -> Vec<WorkloadKey> {
         let zones = self.namespace(&key.namespace).group(&(key.name.clone(), key.kind));
         zones.into_iter().map(|(name, kind)| WorkloadKey { namespace: key.namespace.clone(), name, kind }).collect()
+    }
+
+    /// Drops the changes so far, and says whether to note further ones.
+    pub fn restart_changes(&mut self, tracks_changes: bool) {
+        self.changes = Changes::default();
+        self.tracks_changes = tracks_changes;
     }
 
     pub fn has_managed_workloads(&self) -> bool {
@@ -70,8 +79,13 @@ impl Store {
 
     /// An object from a watch. An event may be older than what a write has told us; a new list is the truth.
     pub fn apply(&mut self, namespace: &str, class: ObjectKind, object: Object, origin: Origin, listed: bool) {
-        let known = self.namespace(namespace).get(class, &object.seen.name);
-        let object = known.filter(|known| !listed && is_newer(&known.seen, &object.seen)).cloned().unwrap_or(object);
+        let known = self.namespace(namespace).entry(class, &object.seen.name);
+        // Most of what a watch reports during a drain are the echoes of our own writes.
+        if known.is_some_and(|known| known.origin == origin && known.object == object) {
+            return;
+        }
+        let newer = known.map(|known| &known.object).filter(|known| !listed && is_newer(&known.seen, &object.seen));
+        let object = newer.cloned().unwrap_or(object);
         self.replace(namespace, class, &object.seen.name.clone(), Some(Entry { object, origin }));
     }
 
@@ -139,14 +153,20 @@ impl Store {
             keep_expected_close(old, &mut entry.object);
         }
         let new = entry.as_ref().map(|entry| &entry.object);
-        if let Some((owner, pod)) = old.and_then(|old| exit(objects, old, new)) {
+        let is_workload = matches!(class, ObjectKind::Workload(_));
+        if self.tracks_changes
+            && let Some((owner, pod)) = old.and_then(|old| exit(objects, old, new))
+        {
             self.changes.exits.push((WorkloadKey::new(namespace, owner.1, &owner.0), pod));
         }
-        let mut touched: BTreeSet<Id> = concerned(objects, class, old, new).collect();
+        let mut touched: BTreeSet<Id> = BTreeSet::new();
+        if self.tracks_changes || is_workload {
+            touched.extend(concerned(objects, class, old, new));
+        }
         // The zones that it had before count too.
         touched.extend(touched.clone().iter().flat_map(|id| objects.group(id)));
         objects.replace(class, name, entry);
-        if matches!(class, ObjectKind::Workload(_)) {
+        if is_workload {
             for id in &touched {
                 objects.configure(id, self.grafana);
             }

@@ -23,6 +23,7 @@ fn owned_by(kind: &str, name: &str) -> Value {
 
 fn deployment_with_a_pod() -> Store {
     let mut store = Store::new(false, Clock::starting_at(Time(0)));
+    store.restart_changes(true);
     put(&mut store, ObjectKind::Pod, "pod", 1, &owned_by("ReplicaSet", "set"));
     put(&mut store, ObjectKind::ReplicaSet, "set", 1, &owned_by("Deployment", "app"));
     put(&mut store, DEPLOYMENT, "app", 1, &json!({}));

@@ -11,7 +11,7 @@ use crate::clock::Clock;
 const WRITERS: usize = 32;
 /// The workloads' controllers need the API server for a while after the last step of a burst.
 const AFTERMATH: Duration = Duration::from_millis(1500);
-const GIVE_WAY_LIMIT: Duration = Duration::from_secs(3);
+const GIVE_WAY_LIMIT: Duration = Duration::from_secs(5);
 
 pub struct WriteLimiter {
     permits: Semaphore,
@@ -33,14 +33,14 @@ impl WriteLimiter {
         permit
     }
 
-    /// Holds back a report that has waited since `since`, until the burst is over.
+    /// When a report that has waited since `since` may be written, if no further steps come.
+    pub fn burst_end(&self, since: Time) -> Time {
+        (Time(self.busy_at.load(Ordering::Relaxed)) + AFTERMATH).min(since + GIVE_WAY_LIMIT)
+    }
+
     pub async fn wait_out_burst(&self, since: Time) {
-        loop {
-            let until = (Time(self.busy_at.load(Ordering::Relaxed)) + AFTERMATH).min(since + GIVE_WAY_LIMIT);
-            match until.since(self.clock.now()) {
-                Duration::ZERO => return,
-                left => tokio::time::sleep(left).await,
-            }
+        while self.clock.now() < self.burst_end(since) {
+            tokio::time::sleep(self.burst_end(since).since(self.clock.now())).await;
         }
     }
 }

@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 pub use self::executor::Executor;
 use self::leader::Leader;
-use crate::cache::Changes;
+
 use crate::status::Reporter;
 
 /// Reconciles whenever `leading` says so, until its sender is dropped. The cache must have synced.
@@ -25,8 +25,9 @@ pub async fn run(
 ) {
     let cache = &executor.cache;
     loop {
-        cache.lock().changes = Changes::default();
-        let is_open = if *leading.borrow_and_update() {
+        let is_leading = *leading.borrow_and_update();
+        cache.lock().restart_changes(is_leading);
+        let is_open = if is_leading {
             // Dropping the leader aborts its steps and forgets all that it remembered.
             let mut leader = Leader::new(executor.clone(), reporter.clone());
             tokio::select! {

@@ -24,7 +24,8 @@ pub(super) struct WorkloadState {
     pub claims: Option<(u64, VolumeClaims)>,
     /// The UIDs of the pods that the last plan had waiting for a drain.
     pub undrained: Vec<String>,
-    pub status_written: Time,
+    /// Since when the Drain's status has differed from the plan.
+    pub status_outdated_since: Option<Time>,
     pub wake: Option<Time>,
     source_watch: Option<SourceWatch>,
     unlabelled: Option<Reflector>,

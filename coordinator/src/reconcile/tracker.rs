@@ -61,10 +61,6 @@ struct State {
 pub(super) struct StepTracker(HashMap<StepTarget, State>);
 
 impl StepTracker {
-    pub fn is_busy(&self, target: &StepTarget) -> bool {
-        self.0.get(target).is_some_and(|state| state.busy)
-    }
-
     /// Whether a step could start on this target now. If the target only backs off, the end of that is added to `wakes`.
     pub fn is_free(
         &self,

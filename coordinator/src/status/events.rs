@@ -18,18 +18,24 @@ const NOTE_LIMIT: usize = 1024;
 const INSTANCE_LIMIT: usize = 128;
 
 pub(super) struct Note {
-    is_warning: bool,
+    /// `None` is for the log alone.
+    event_type: Option<EventType>,
     reason: &'static str,
     text: String,
 }
 
 impl Note {
+    /// A step that every drain takes. The status shows it, and an Event for each would be a third of all API calls.
+    pub fn routine(reason: &'static str, text: String) -> Self {
+        Self { event_type: None, reason, text }
+    }
+
     pub fn normal(reason: &'static str, text: String) -> Self {
-        Self { is_warning: false, reason, text }
+        Self { event_type: Some(EventType::Normal), reason, text }
     }
 
     pub fn warning(reason: &'static str, text: String) -> Self {
-        Self { is_warning: true, reason, text }
+        Self { event_type: Some(EventType::Warning), reason, text }
     }
 }
 
@@ -67,12 +73,12 @@ impl Events {
 
     pub fn send(&self, subject: &Subject, note: Note) {
         let (workload, reason, text) = (&subject.key, note.reason, &note.text);
-        if note.is_warning {
+        if note.event_type == Some(EventType::Warning) {
             tracing::warn!(%workload, reason, "{text}");
         } else {
             tracing::info!(%workload, reason, "{text}");
         }
-        if self.sender.try_send((subject.clone(), note, self.clock.now())).is_err() {
+        if note.event_type.is_some() && self.sender.try_send((subject.clone(), note, self.clock.now())).is_err() {
             tracing::warn!(%workload, reason, "too many Events are waiting; this one is only in the log");
         }
     }
@@ -92,7 +98,7 @@ fn regarding(subject: &Subject) -> ObjectReference {
 
 fn event(note: &Note) -> Event {
     Event {
-        type_: if note.is_warning { EventType::Warning } else { EventType::Normal },
+        type_: note.event_type.unwrap_or(EventType::Normal),
         reason: note.reason.to_owned(),
         note: Some(note.text[..note.text.floor_char_boundary(NOTE_LIMIT)].to_owned()),
         action: "Drain".to_owned(),

@@ -7,7 +7,7 @@ mod metrics;
 
 use std::sync::Arc;
 
-use drainwell_core::{Change, DrainEdit, ObjectVersion, Phase, Release, Step, Workload};
+use drainwell_core::{Change, DrainEdit, ObjectVersion, Phase, Release, Step, Time, Workload};
 use prometheus::Registry;
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -130,9 +130,8 @@ impl Reporter {
         old: &DrainStatus,
         new: &DrainStatus,
     ) -> Result<(), Error> {
-        let since = self.clock.now();
         let _permit = self.writers.acquire().await;
-        self.limiter.wait_out_burst(since).await;
+
         live::patch(
             &self.api,
             &self.cache,
@@ -147,8 +146,9 @@ impl Reporter {
         let is_news = new.phase != old.phase || new.phase == Phase::Invalid.as_str() && new.reason != old.reason;
         let phase = Phase::parse(&new.phase).filter(|_| is_news).and_then(|phase| match phase {
             Phase::Idle if old.phase.is_empty() => None,
-            Phase::Idle => Some(Note::normal("Idle", format!("no pod is leaving; the wanted size is {}", new.wanted))),
-            Phase::Draining | Phase::Cancelled => Some(Note::normal(phase.as_str(), reason)),
+            Phase::Idle => Some(Note::routine("Idle", format!("no pod is leaving; the wanted size is {}", new.wanted))),
+            Phase::Draining => Some(Note::routine(phase.as_str(), reason)),
+            Phase::Cancelled => Some(Note::normal(phase.as_str(), reason)),
             Phase::Blocked | Phase::Invalid => Some(Note::warning(phase.as_str(), reason)),
         });
         let raised = drain_status::ALARMS.into_iter().filter_map(|kind| {
@@ -167,7 +167,7 @@ fn announce(step: &Step) -> Option<Note> {
     let (pod, change, marks) = match step {
         Step::Mark { pod, change, marks } => (&pod.name, change, marks),
         Step::Scale { replicas, .. } => {
-            return Some(Note::normal("Scaled", format!("set spec.replicas to {replicas}")));
+            return Some(Note::routine("Scaled", format!("set spec.replicas to {replicas}")));
         }
         Step::Delete { pod } => return Some(Note::normal("Deleted", format!("deleted the released pod {}", pod.name))),
         Step::Disown { claim, .. } => {
@@ -184,10 +184,10 @@ fn announce(step: &Step) -> Option<Note> {
         _ => return None,
     };
     Some(match (change, marks.released) {
-        (Change::Close, _) => Note::normal("Closing", format!("closing {pod} for {}", marks.cause?.as_str())),
+        (Change::Close, _) => Note::routine("Closing", format!("closing {pod} for {}", marks.cause?.as_str())),
         (Change::Stamp, _) => {
-            let at = clock::format(drainwell_core::Time::from_secs(marks.prepared_at?));
-            Note::normal("Prepared", format!("{pod} stopped its ingest at {at}"))
+            let at = clock::format(Time::from_secs(marks.prepared_at?));
+            Note::routine("Prepared", format!("{pod} stopped its ingest at {at}"))
         }
         (Change::Release, Some(Release::Forced)) => {
             let why = marks
@@ -196,7 +196,13 @@ fn announce(step: &Step) -> Option<Note> {
                 .map_or("force-after has passed".to_owned(), |why| format!("force-remove: {why:?}"));
             Note::warning("Forced", format!("released {pod} undrained: {why}"))
         }
-        (Change::Release, release) => Note::normal("Released", format!("released {pod}: {}", release?.as_str())),
+        (Change::Release, release) => {
+            let mut text = format!("released {pod}: {}; it leaves for {}", release?.as_str(), marks.cause?.as_str());
+            if let Some(seconds) = marks.prepared_at {
+                text = format!("{text}, and its ingest stopped at {}", clock::format(Time::from_secs(seconds)));
+            }
+            Note::normal("Released", text)
+        }
         (Change::Revoke, _) => Note::normal("Revoked", format!("took back the release of {pod}")),
         (Change::Cancel, _) => Note::normal("Reopening", format!("cancelled the drain of {pod}")),
         (Change::Open, _) => Note::normal("Reopened", format!("{pod} takes writes again")),

@@ -26,9 +26,14 @@ pub enum Target {
 impl Service {
     /// Whether it selects pods with these labels, once they are open. Labels that a controller adds to each pod match.
     pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
-        let added = |key: &str| key == keys::INGEST || key.ends_with("pod-template-hash");
-        let mut chosen = self.selector.iter().filter(|(key, _)| !added(key)).peekable();
+        let mut chosen = self.template_labels().peekable();
         chosen.peek().is_some() && chosen.all(|(key, value)| labels.get(key) == Some(value))
+    }
+
+    /// The part of its selector that a pod template must have.
+    pub fn template_labels(&self) -> impl Iterator<Item = (&String, &String)> {
+        let added = |key: &str| key == keys::INGEST || key.ends_with("pod-template-hash");
+        self.selector.iter().filter(move |(key, _)| !added(key))
     }
 }
 
