@@ -77,6 +77,23 @@ fn a_forced_pod_that_cannot_go_yet_neither_holds_its_zones_turn_nor_counts_as_a_
 }
 
 #[test]
+fn a_zone_is_blocked_and_not_merely_waiting_behind_one_whose_turn_cannot_end() {
+    for (seal_fails, is_ready, named) in
+        [(false, true, "after the removals"), (true, true, "on-seal"), (false, false, "a-0")]
+    {
+        let mut first = World::stateful_set(2, &[]);
+        first.sidecar(1).seal_fails = seal_fails;
+        first.scale(1);
+        first.pass(60);
+        first.pod(0).ready = is_ready;
+        first.drain().turn_until = Some(first.now + Duration::from_secs(4));
+        let report = plan_together([first, ripe()]).remove(1).report;
+        assert_eq!(report.phase == Phase::Blocked, seal_fails || !is_ready, "{report:?}");
+        assert!(report.reason.contains(named), "{report:?}");
+    }
+}
+
+#[test]
 fn a_zones_gap_outlasts_the_deletion_of_its_drain() {
     for is_remembered in [true, false] {
         let mut first = World::stateful_set(2, &[]);

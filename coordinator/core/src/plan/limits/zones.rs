@@ -5,12 +5,14 @@
 
 use std::time::Duration;
 
+use drainwell_protocol::status::State;
+
 use crate::departure::{Order, Readiness};
 use crate::plan::actions::Actions;
 use crate::plan::context::Context;
 use crate::plan::desired::DesiredState;
 use crate::size::count;
-use crate::{DrainEdit, Lifecycle, Pod, Release, Step, Time, Wait, Workload, compat};
+use crate::{Cause, DrainEdit, Lifecycle, Pod, Release, Step, Time, Wait, Workload, compat};
 
 const TURN: Duration = Duration::from_secs(4);
 /// A turn is renewed once this much of it is left.
@@ -75,7 +77,10 @@ impl<'a> ZoneTurn<'a> {
             let gap = if skips_gap { Duration::ZERO } else { gap_between(workload, other.workload) };
             if let Some(ends) = last_removal(other).map(|last| last + gap).filter(|ends| now < *ends) {
                 self.gap_ends = Some(ends);
-                return Err(Wait::ZoneTurn { zone, gap });
+                return Err(match why_turn_does_not_end(other) {
+                    Some(why) => Wait::ZoneNotWhole { zone, why },
+                    None => Wait::ZoneTurn { zone, gap },
+                });
             }
             if let Some(why) = why_not_whole(other) {
                 return Err(Wait::ZoneNotWhole { zone, why });
@@ -96,6 +101,21 @@ fn last_removal(zone: &DesiredState) -> Option<Time> {
     let in_drain = zone.workload.drain.as_ref().and_then(|drain| drain.turn_until);
     let in_deleted_drain = zone.history.drain.and_then(|saved| saved.turn_until);
     in_drain.max(in_deleted_drain).max(zone.workload.last_downscale)
+}
+
+/// A zone renews its turn until the pods that it has begun to remove are gone. Time alone may not bring that about.
+fn why_turn_does_not_end(zone: &DesiredState) -> Option<String> {
+    for departure in zone.departures.iter().filter(|departure| departure.cause == Cause::ScaleDown) {
+        let pod = departure.pod;
+        let past_prepare = pod.current_status().filter(|status| status.state != State::Closing);
+        if let Some(problem) = past_prepare.and_then(|status| status.problem.as_ref()) {
+            return Some(format!("{} cannot be sealed: {problem}", pod.name()));
+        }
+        if let Some(obstacle) = departure.obstacle.as_ref().filter(|_| pod.release().is_some()) {
+            return Some(format!("{} {obstacle}", pod.name()));
+        }
+    }
+    None
 }
 
 /// What the zone lacks, if anything.
