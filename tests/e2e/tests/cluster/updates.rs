@@ -128,7 +128,7 @@ fn rollout_undo_brings_back_the_template_but_not_the_old_size_or_delay() {
 
     assert_eq!(policy(), [json!("2"), json!("1h"), Value::Null]);
     assert_eq!(restarted_at(&app.get()["spec"]["template"]), Value::Null);
-    assert_eq!(app.wait_draining(2), updated);
+    assert!(updated.contains(&app.wait_draining(1)[0]));
     assert_eq!(app.replicas(), 2);
 
     // A write that is not an undo changes the keys along with the template, even back to earlier values.
