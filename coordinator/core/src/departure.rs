@@ -15,6 +15,8 @@ pub(crate) struct Departure<'a> {
     pub deleted_by: Deleter,
     /// What would keep it from being deleted, if it were released now.
     pub obstacle: Option<Wait>,
+    /// It leaves only because its drain cannot be undone, so a cancel does not stop it.
+    pub is_replacement: bool,
 }
 
 /// How a pod's removal depends on that of others.
@@ -49,6 +51,6 @@ impl<'a> Departure<'a> {
     pub fn new(pod: &'a Pod, cause: Cause, policy: &Policy) -> Self {
         let delay = policy.drains(cause).then_some(policy.delay);
         let (order, readiness, deleted_by) = (Order::Any, Readiness::Kept, Deleter::Requester);
-        Self { pod, cause, delay, order, readiness, deleted_by, obstacle: None }
+        Self { pod, cause, delay, order, readiness, deleted_by, obstacle: None, is_replacement: false }
     }
 }

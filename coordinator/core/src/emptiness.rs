@@ -15,7 +15,8 @@ pub(crate) enum Emptiness {
 
 impl Emptiness {
     pub fn of(pod: &Pod) -> Self {
-        if pod.is_running() {
+        // An application that exits as its drain asks is drained, not broken, and still gets its delay and `on-seal`.
+        if pod.is_running() || pod.exited_in_its_drain() {
             return Self::MayHoldData;
         }
         let release = if !pod.started {

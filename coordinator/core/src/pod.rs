@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use drainwell_protocol::hooks::Orders;
 use drainwell_protocol::status::{State, Status};
 use drainwell_protocol::token::Action;
 
 use crate::words::words;
-use crate::{ObjectVersion, Time};
+use crate::{ObjectVersion, PodHooks, Time};
 
 /// An eviction that is not asked for again within this time counts as abandoned.
 pub const EVICTION_LAPSE: Duration = Duration::from_secs(120);
@@ -43,6 +44,7 @@ pub struct Pod {
     pub stale_key: bool,
     /// When this coordinator last saw an eviction asked for. Its own clock, whoever noted the request.
     pub eviction_seen: Option<Time>,
+    pub hooks: PodHooks,
     pub marks: DrainAnnotations,
     /// A write that closes it has been sent and may have taken effect, although `marks` does not show it yet.
     pub close_in_flight: bool,
@@ -172,6 +174,8 @@ pub struct DrainAnnotations {
     /// Unix seconds on the pod's own clock.
     pub prepared_at: Option<u64>,
     pub released: Option<Release>,
+    /// How much its application threw away during the drain. Written with the release.
+    pub lost: u64,
     pub cause: Option<Cause>,
     /// Since when it has been wanted gone.
     pub since: Option<Time>,
@@ -219,6 +223,8 @@ pub struct LastCall {
     pub at: Time,
     pub action: Action,
     pub epoch: u64,
+    /// What it was told beside the action.
+    pub orders: Orders,
     /// The pod did as asked.
     pub accepted: bool,
     /// The pod's state, or why there is none.
@@ -239,6 +245,14 @@ impl LastCall {
         let accepted = matches!(answer, Ok((true, _)));
         let before = last.filter(|last| last.epoch == epoch).map_or(0, |last| last.failures);
         let failures = if accepted { 0 } else { before.saturating_add(1) };
-        Self { at, action, epoch, accepted, answer: answer.map(|(_, status)| status), failures }
+        Self {
+            at,
+            action,
+            epoch,
+            orders: Orders::default(),
+            accepted,
+            answer: answer.map(|(_, status)| status),
+            failures,
+        }
     }
 }

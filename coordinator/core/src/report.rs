@@ -30,6 +30,8 @@ pub struct Report {
     pub current: u32,
     pub pods: Vec<PodReport>,
     pub problems: Vec<Problem>,
+    /// What the pods have shown to be wrong with their hooks or their check.
+    pub warnings: Vec<String>,
     /// Something keeps overwriting the declared size.
     pub conflict: Option<String>,
     /// The workload's own controller is stuck on a known fault, as Argo is when it leaves its stable ReplicaSet short.

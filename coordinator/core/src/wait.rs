@@ -22,6 +22,8 @@ pub enum Wait {
     },
     /// Its volume claims have not been read yet.
     Claims,
+    /// The pods that could go in its place are being asked whether they are idle.
+    Choice,
     NoSidecar,
     /// In the StatefulSet's range, with a used claim, but not there to be drained.
     Missing,
@@ -83,6 +85,7 @@ impl Wait {
             Self::LastOpen => "last-open-pod",
             Self::Budget { .. } => "disruption-budget",
             Self::Claims => "claims",
+            Self::Choice => "choice",
             Self::NoSidecar => "no-sidecar",
             Self::Missing => "missing",
             Self::Unreachable { .. } | Self::ReopenUnreachable { .. } => "unreachable",
@@ -121,6 +124,7 @@ impl Wait {
             | Self::Cancelled
             | Self::Slot { .. }
             | Self::Claims
+            | Self::Choice
             | Self::Closing { .. }
             | Self::Delay { .. }
             | Self::HigherOrdinal { .. }
@@ -145,6 +149,7 @@ impl fmt::Display for Wait {
                 write!(f, "waits for PodDisruptionBudget {name}, with closed pods counted as down")
             }
             Self::Claims => write!(f, "waits for its volume claims to be read"),
+            Self::Choice => write!(f, "is closed next, unless another pod says that it is idle"),
             Self::NoSidecar => {
                 write!(f, "has no sidecar and cannot be drained; to remove it anyway, annotate it {force}=<reason>")
             }

@@ -52,7 +52,9 @@ impl Store {
     /// The snapshot of a workload that was read live or is being admitted, among the cached rest.
     pub fn snapshot_of(&self, key: &WorkloadKey, object: &Object) -> Option<Snapshot> {
         let description = self.namespace(&key.namespace).describe(&key.name, object.workload()?);
-        self.assemble(key, object, Arc::new(Config::read(&description, self.grafana)))
+        let mut snapshot = self.assemble(key, object, Arc::new(Config::read(&description, self.grafana)))?;
+        snapshot.warnings.extend(snapshot.workload.config.cautions(&description));
+        Some(snapshot)
     }
 
     fn assemble(&self, key: &WorkloadKey, object: &Object, config: Arc<Config>) -> Option<Snapshot> {

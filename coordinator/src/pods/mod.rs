@@ -5,22 +5,25 @@ mod transport;
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use drainwell_core::{Endpoint, ObjectVersion};
 use drainwell_protocol::status::Status;
-use drainwell_protocol::token::{Action, Claims, Signer};
+use drainwell_protocol::token::{Action, Attachment, Claims, Signer};
 use drainwell_protocol::{ADMIN_PORT, PREPARE_PATH, SEAL_PATH};
 use http::{Method, StatusCode, header};
 use tokio::sync::{Semaphore, watch};
 
 use self::application::Application;
 pub use self::transport::{Network, PodTransport};
-use self::transport::{excerpt, request, send};
+use self::transport::{TIME_LIMIT, excerpt, one_line, request, send_within};
 use crate::cache::{Cache, WorkloadKey};
 use crate::clock::Clock;
 
 /// The most calls at once.
 const CALLS: usize = 900;
+/// The most characters of a check's result, which lists each failing condition.
+const CHECK_LIMIT: usize = 900;
 
 /// Whether the pod did as asked, and its state; or why there is no answer.
 pub type Answer = Result<(bool, Status), String>;
@@ -41,42 +44,56 @@ impl PodClient {
         self.signer.borrow().public_key()
     }
 
-    pub async fn call(&self, cache: &Cache, key: &WorkloadKey, pod: &ObjectVersion, claims: &Claims) -> Answer {
+    pub async fn call(
+        &self,
+        cache: &Cache,
+        key: &WorkloadKey,
+        pod: &ObjectVersion,
+        claims: &Claims,
+        attachment: Option<&Attachment>,
+    ) -> Answer {
         let _permit = self.calls.acquire().await;
-        let (ip, endpoints) = {
+        let (ip, endpoints, limit) = {
             let store = cache.lock();
             let objects = store.namespace(&key.namespace);
             let facts = objects.pod(&pod.name).filter(|facts| facts.pod.seen.uid == pod.uid).ok_or("it is gone")?;
             let config = objects.config(key).filter(|_| facts.pod.endpoint != Endpoint::Sidecar);
-            (facts.ip.ok_or("it has no IP address yet")?, config.map(|config| config.policy.grafana.clone()))
+            let asks_idle = attachment.is_some_and(|attachment| attachment.hooks.ask_idle);
+            let limit = if asks_idle { facts.pod.idle_patience() } else { TIME_LIMIT };
+            (facts.ip.ok_or("it has no IP address yet")?, config.map(|config| config.policy.grafana.clone()), limit)
         };
         match endpoints {
             Some(endpoints) => {
                 let (transport, namespace) = (&*self.transport, &key.namespace);
                 Application { transport, clock: self.clock, ip, namespace, endpoints: &endpoints, claims }.call().await
             }
-            None => self.sidecar(ip, claims).await,
+            None => self.sidecar(ip, claims, attachment, limit).await,
         }
     }
 
-    async fn sidecar(&self, ip: IpAddr, claims: &Claims) -> Answer {
+    async fn sidecar(&self, ip: IpAddr, claims: &Claims, attachment: Option<&Attachment>, limit: Duration) -> Answer {
         let (method, path) = match claims.action {
             Action::Status => (Method::GET, PREPARE_PATH),
             Action::Prepare => (Method::POST, PREPARE_PATH),
             Action::Seal => (Method::POST, SEAL_PATH),
             Action::Cancel => (Method::DELETE, PREPARE_PATH),
         };
-        let token = self.signer.borrow().sign(claims);
+        let token = self.signer.borrow().sign_with(claims, attachment);
         let request = request(method, ip, ADMIN_PORT, path).header(header::AUTHORIZATION, format!("Bearer {token}"));
-        let (code, body) = send(&*self.transport, request).await?;
+        let (code, body) = send_within(&*self.transport, request, limit).await?;
         // Every field has a default, so any JSON would pass for an open sidecar unless it has to say so.
         let said = serde_json::from_slice::<serde_json::Value>(&body).ok().filter(|body| body["state"].is_string());
         let mut status = said
             .filter(|_| matches!(code.as_u16(), 200 | 409 | 503))
             .and_then(|body| serde_json::from_value::<Status>(body).ok())
             .ok_or_else(|| format!("its sidecar answered {code}: {}", excerpt(&String::from_utf8_lossy(&body))))?;
-        for text in status.problem.iter_mut().chain(status.check.iter_mut().map(|check| &mut check.detail)) {
+        let trial =
+            status.hooks.trial.iter_mut().flat_map(|trial| trial.refusal.iter_mut().chain([&mut trial.missing]));
+        for text in status.problem.iter_mut().chain(&mut status.hooks.start_problem).chain(trial) {
             *text = excerpt(text);
+        }
+        if let Some(check) = &mut status.check {
+            check.detail = one_line(&check.detail, CHECK_LIMIT);
         }
         Ok((code == StatusCode::OK, status))
     }

@@ -9,7 +9,7 @@ use http::{Request, Response, request};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
 /// A sidecar answers within 4 s even if it is not done.
-const TIME_LIMIT: Duration = Duration::from_secs(6);
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(6);
 const BODY_LIMIT: usize = 64 * 1024;
 /// The most characters of a pod's text that reach a status, an Event or the log.
 const TEXT_LIMIT: usize = 300;
@@ -77,14 +77,26 @@ pub(super) async fn send(
     transport: &dyn PodTransport,
     request: request::Builder,
 ) -> Result<(http::StatusCode, Bytes), String> {
+    send_within(transport, request, TIME_LIMIT).await
+}
+
+pub(super) async fn send_within(
+    transport: &dyn PodTransport,
+    request: request::Builder,
+    limit: Duration,
+) -> Result<(http::StatusCode, Bytes), String> {
     let request = request.body(Bytes::new()).map_err(|error| format!("cannot build the request: {error}"))?;
-    let response = tokio::time::timeout(TIME_LIMIT, transport.send(request)).await.map_err(|_| TOO_SLOW)??;
+    let response = tokio::time::timeout(limit, transport.send(request)).await.map_err(|_| TOO_SLOW)??;
     Ok((response.status(), response.into_body()))
 }
 
 /// The start of a pod's text, on one line.
 pub(super) fn excerpt(text: &str) -> String {
-    text.trim().chars().take(TEXT_LIMIT).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    one_line(text, TEXT_LIMIT)
+}
+
+pub(super) fn one_line(text: &str, most: usize) -> String {
+    text.trim().chars().take(most).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
 #[cfg(test)]

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use drainwell_core::compat::LAST_DOWNSCALE;
 use drainwell_core::{DrainEdit, ObjectVersion, Step, VolumeClaims};
+use drainwell_protocol::hooks::Orders;
 use drainwell_protocol::keys;
+use drainwell_protocol::token::Attachment;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -27,7 +29,8 @@ pub enum Outcome {
     Done,
     /// It worked, but the cache will know only once a watch says so.
     Unseen,
-    Answer(Answer),
+    /// With the orders that it answers.
+    Answer(Answer, Orders),
     Claims(VolumeClaims),
 }
 
@@ -37,12 +40,21 @@ impl Executor {
         live::read_group(&self.api, &self.cache, group).await
     }
 
-    /// `owner` is the workload's UID.
-    pub async fn take(&self, key: &WorkloadKey, owner: &str, step: &Step) -> Result<Outcome, Error> {
+    /// `owner` is the workload's UID. `attachment` goes with a call.
+    pub async fn take(
+        &self,
+        key: &WorkloadKey,
+        owner: &str,
+        step: &Step,
+        attachment: &Attachment,
+    ) -> Result<Outcome, Error> {
         let namespace = &key.namespace;
         let _permit = if matches!(step, Step::Call { .. }) { None } else { Some(self.limiter.acquire().await) };
         match step {
-            Step::Call { pod, claims } => Ok(Outcome::Answer(self.pods.call(&self.cache, key, pod, claims).await)),
+            Step::Call { pod, claims } => {
+                let answer = self.pods.call(&self.cache, key, pod, claims, Some(attachment)).await;
+                Ok(Outcome::Answer(answer, attachment.hooks.clone()))
+            }
             Step::Mark { pod, marks, .. } => {
                 let cached = self.cache.lock().namespace(namespace).pod(&pod.name).cloned();
                 let facts = cached.ok_or_else(|| Error::Behind(pod.name.clone()))?;

@@ -24,7 +24,7 @@ pub fn of(
     let (report, record) = (&plan.report, plan.record);
     let problems: Vec<_> = report.problems.iter().map(ToString::to_string).collect();
     let joined = |texts: &[String]| (!texts.is_empty()).then(|| texts.join("; "));
-    let alarms = [report.conflict.clone(), report.stable_short.clone(), joined(warnings)];
+    let alarms = [report.conflict.clone(), report.stable_short.clone(), joined(&[warnings, &report.warnings].concat())];
     let valid =
         ("Valid", problems.is_empty(), if problems.is_empty() { "Valid" } else { "Invalid" }, joined(&problems));
     let alarms = ALARMS

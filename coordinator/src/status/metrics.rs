@@ -36,6 +36,7 @@ struct Shown {
 pub(super) struct Counts {
     pub cancelled: u64,
     vanished: u64,
+    lossy: u64,
     other: u64,
     /// In the order of `Release::ALL`.
     released: [u64; Release::ALL.len()],
@@ -92,6 +93,7 @@ impl Metrics {
         shown.kept_until = self.clock.now() + KEPT;
         match exit {
             Exit::Released(release) => shown.counts.released[release as usize] += 1,
+            Exit::Lossy => shown.counts.lossy += 1,
             Exit::Vanished => shown.counts.vanished += 1,
             Exit::Ordinary => shown.counts.other += 1,
         }
@@ -158,7 +160,7 @@ impl Scrape {
             )?,
             removed: counter(
                 "drainwell_pods_removed_total",
-                "Managed pods that ended: drained, never-started, exempt, other, or undrained as forced or vanished.",
+                "Managed pods that ended: drained, never-started, exempt, other, lossy, or undrained as forced or vanished.",
                 &["outcome"],
             )?,
             cancelled: counter("drainwell_pods_cancelled_total", "Pods whose drain was cancelled.", &[])?,
@@ -171,7 +173,9 @@ impl Scrape {
             gauge.with_label_values(&[&workload, more].concat()).set(value);
         };
         let released = Release::ALL.iter().map(|why| why.as_str()).zip(counts.released);
-        for (outcome, count) in released.chain([("vanished", counts.vanished), ("other", counts.other)]) {
+        for (outcome, count) in
+            released.chain([("lossy", counts.lossy), ("vanished", counts.vanished), ("other", counts.other)])
+        {
             self.removed.with_label_values(&[&workload[..], &[outcome]].concat()).inc_by(count);
         }
         let Some(report) = report else { return };

@@ -7,7 +7,7 @@ mod metrics;
 
 use std::sync::Arc;
 
-use drainwell_core::{Change, DrainEdit, ObjectVersion, Phase, Release, Step, Time, Workload};
+use drainwell_core::{Change, DrainEdit, LastCall, ObjectVersion, Phase, Release, Step, Time, Workload};
 use prometheus::Registry;
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -115,6 +115,17 @@ impl Reporter {
         }
     }
 
+    /// Announces a correction that a sidecar has just taken.
+    pub fn correction(&self, subject: &Subject, pod: &str, call: &LastCall) {
+        let trial = call.answer.as_ref().ok().and_then(|status| status.hooks.trial.as_ref());
+        let Some(trial) = trial.filter(|trial| call.orders.correction.as_ref() == Some(&trial.check)) else { return };
+        let note = match &trial.refusal {
+            None => Note::normal("CheckCorrected", format!("{pod} is now judged by the template's drained-when")),
+            Some(why) => Note::warning("CheckKept", format!("{pod} cannot use the template's drained-when: {why}")),
+        };
+        self.events.send(subject, note);
+    }
+
     /// Forgets the pods and workloads that went long ago.
     pub fn tidy(&self) {
         self.counted.tidy(self.clock.now());
@@ -195,6 +206,10 @@ fn announce(step: &Step) -> Option<Note> {
                 .as_ref()
                 .map_or("force-after has passed".to_owned(), |why| format!("force-remove: {why:?}"));
             Note::warning("Forced", format!("released {pod} undrained: {why}"))
+        }
+        (Change::Release, _) if marks.lost > 0 => {
+            let text = format!("released {pod}, but its losses counter rose by {} during the drain", marks.lost);
+            Note::warning("Lossy", text)
         }
         (Change::Release, release) => {
             let mut text = format!("released {pod}: {}; it leaves for {}", release?.as_str(), marks.cause?.as_str());

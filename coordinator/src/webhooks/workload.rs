@@ -133,7 +133,7 @@ async fn ask_sidecars(context: &Context, key: &WorkloadKey, workload: &mut Workl
             restarts: 0,
             held: false,
         };
-        let call = context.pods.call(&context.cache, key, &pod.seen, &claims);
+        let call = context.pods.call(&context.cache, key, &pod.seen, &claims, None);
         let answer = tokio::time::timeout(ASK_LIMIT, call).await.ok();
         pod.contact = answer.map(|answer| LastCall::after(None, Action::Status, 0, answer, context.clock.now()));
     }))

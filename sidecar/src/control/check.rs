@@ -51,7 +51,7 @@ impl Control {
     pub async fn is_idle(&self) -> Option<bool> {
         let check = self.present_check();
         let early: Vec<_> = check.iter().filter(|entry| entry.is_early()).cloned().collect();
-        let patience = idle_patience(&check).saturating_sub(WAY_BACK);
+        let patience = idle_patience(check.needs_runner()).saturating_sub(WAY_BACK);
         let readings = tokio::time::timeout(patience, self.read(&early)).await.ok()?;
         (!early.is_empty()).then(|| readings.iter().all(|reading| reading.verdict == Verdict::Holds))
     }

@@ -23,6 +23,7 @@ fn describe(labels: Pairs, annotations: &[Pairs]) -> Description {
         template: Meta::default(),
         selector_keys: Vec::new(),
         ports: Vec::new(),
+        containers: Vec::new(),
         has_claims: true,
         strategy: Strategy::OnDelete,
         progress_deadline: None,

@@ -1,6 +1,7 @@
 //! Turns what a user wrote on a workload into one policy, and says what is wrong with it.
 
 mod advice;
+mod hooks;
 mod policy;
 pub mod services;
 pub(crate) mod value;
@@ -8,7 +9,7 @@ pub(crate) mod value;
 use std::time::Duration;
 
 use drainwell_protocol::keys;
-use drainwell_protocol::settings::{ContainerPort, Settings};
+use drainwell_protocol::settings::{Container, ContainerPort, Settings};
 
 pub use policy::{DirectScale, Policy, Size, Source};
 
@@ -29,6 +30,8 @@ pub struct Description {
     pub selector_keys: Vec<String>,
     /// The application's TCP ports.
     pub ports: Vec<ContainerPort>,
+    /// The containers that stay running, with the default one first.
+    pub containers: Vec<Container>,
     /// A StatefulSet with volume claim templates.
     pub has_claims: bool,
     pub strategy: Strategy,
@@ -101,7 +104,7 @@ impl Config {
             );
         }
         let settings = Settings::from_annotations(&template.annotations, &description.ports);
-        for problem in settings.as_ref().err().into_iter().flatten() {
+        for problem in settings.as_ref().map_or_else(Clone::clone, |settings| hooks::problems(description, settings)) {
             flag(&problem.key, &problem.message);
         }
         Self { managed: true, policy, settings: settings.ok(), problems, warnings: Vec::new() }

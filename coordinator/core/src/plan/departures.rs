@@ -52,6 +52,7 @@ impl<'a> Departures<'a> {
             let evicted = workload.active().filter(|pod| pod.eviction_until(now).is_some());
             found.extend(evicted.map(|pod| eviction(workload, pod)));
         }
+        super::hooks::replace::add(workload, group, &mut found, now);
         found.sort_by_key(Priority::of);
         Self::merge(found)
     }

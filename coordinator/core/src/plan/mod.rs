@@ -4,7 +4,7 @@
 //!
 //! 1. [`desired`]: the size, and who should leave.
 //! 2. [`limits`]: which of them may be closed, and which may be removed.
-//! 3. [`pod`]: where each pod stands, and its next step.
+//! 3. [`pod`]: where each pod stands, and its next step. [`hooks`] adds what its hooks and its check need.
 //! 4. [`scale`], [`drain_object`] and [`volumes`]: the steps that are not about one pod.
 //! 5. [`status`]: what to tell people.
 //!
@@ -15,11 +15,16 @@ mod context;
 pub(crate) mod departures;
 mod desired;
 mod drain_object;
+mod hooks;
 mod limits;
 mod pod;
 mod scale;
 mod status;
 mod volumes;
+
+use std::collections::BTreeMap;
+
+use drainwell_protocol::hooks::Orders;
 
 use self::actions::Actions;
 use self::context::{Context, Group};
@@ -34,6 +39,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// Steps that may not be taken from a snapshot that is not live. Read the group from the API server and plan again.
     pub withheld: Vec<Step>,
+    /// What goes with the calls among the steps, by the pod's UID.
+    pub orders: BTreeMap<String, Orders>,
     /// Pods without Drainwell's label matter here, and belong in the snapshot.
     pub needs_all_pods: bool,
     /// When to plan again, if nothing changes before.
@@ -75,6 +82,7 @@ fn plan_workload<'a>(context: Context<'a>, turn: &mut ZoneTurn<'a>, live: bool) 
         let permit = limits.permit(departure, &state, turn);
         decisions.push(pod::decide_departing(context, departure, state, permit));
     }
+    let asked = hooks::idle::ask_before_closing(context, &mut decisions);
     let scale = scale::decide(context, &decisions, blocking, turn);
     let report = status::report(context, &decisions, &missing, scale.wait.as_ref());
 
@@ -91,7 +99,8 @@ fn plan_workload<'a>(context: Context<'a>, turn: &mut ZoneTurn<'a>, live: bool) 
     let needs_all_pods = workload.config.policy.calls_application()
         || !desired.missing.is_empty()
         || workload.pods.iter().any(|pod| pod.endpoint == Endpoint::Missing);
-    Plan { steps, withheld, needs_all_pods, wake, report, record: desired.history }
+    let orders = hooks::orders(context, &steps, &asked);
+    Plan { steps, withheld, orders, needs_all_pods, wake, report, record: desired.history }
 }
 
 /// Writes that no drain needs, but that others rely on.

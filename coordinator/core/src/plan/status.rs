@@ -27,6 +27,7 @@ pub(super) fn report(
         current: count(workload.active()),
         pods,
         problems: desired.problems.clone(),
+        warnings: super::hooks::warnings(context),
         conflict: conflict(desired.history),
         stable_short: workload.controller().stall(),
     }

@@ -10,6 +10,7 @@ mod deadlocks;
 mod declared;
 mod evictions;
 mod hold;
+mod hooks;
 mod layout;
 mod properties;
 mod seals;

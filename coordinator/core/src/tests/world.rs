@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use drainwell_protocol::hooks::{HookStatus, Orders};
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::ContainerPort;
 use drainwell_protocol::status::{Check, State, Status};
@@ -35,6 +36,7 @@ pub fn description(kind: Kind, policy: &[(&str, &str)]) -> Description {
         },
         selector_keys: vec!["app".to_owned()],
         ports: vec![ContainerPort { name: Some("http".to_owned()), port: 8080 }],
+        containers: Vec::new(),
         has_claims: false,
         strategy: Strategy::Rolling,
         progress_deadline: None,
@@ -74,13 +76,32 @@ pub struct Sidecar {
     pub cannot_save: bool,
     pub restarts: u32,
     pub held: bool,
+    pub in_flight: u64,
+    /// What it says of its hooks. `idle` is told only when it is asked for.
+    pub hooks: HookStatus,
+    /// The orders of each call that it got.
+    pub orders: Vec<Orders>,
 }
 
 impl Sidecar {
-    fn call(&mut self, claims: &Claims, now: Time) -> Result<(bool, Status), String> {
+    /// Takes the orders, and says how its hooks stand.
+    fn obey(&mut self, orders: &Orders) -> HookStatus {
+        self.orders.push(orders.clone());
+        self.hooks.starting &= !orders.start || self.hooks.start_problem.is_some();
+        if let Some((trial, check)) = self.hooks.trial.as_mut().zip(orders.correction.clone()) {
+            (trial.check, trial.corrected) = (check, trial.refusal.is_none());
+            self.check = Some(trial.corrected);
+        }
+        let mut hooks = self.hooks.clone();
+        hooks.idle.take_if(|_| !orders.ask_idle);
+        hooks
+    }
+
+    fn call(&mut self, claims: &Claims, orders: &Orders, now: Time) -> Result<(bool, Status), String> {
         if self.down {
             return Err("connection refused".to_owned());
         }
+        let hooks = self.obey(orders);
         let mut accepted = claims.epoch >= self.epoch;
         if accepted && std::mem::replace(&mut self.restarts, claims.restarts) < claims.restarts {
             (self.closed_at, self.sealed) = (self.closed_at.map(|_| now), false);
@@ -125,6 +146,8 @@ impl Sidecar {
             no_writes: self.no_writes && self.closed_at.is_some(),
 
             permanent,
+            hooks,
+            in_flight: self.in_flight,
             ..Status::default()
         };
         Ok((accepted && !self.cannot_save, status))
@@ -283,7 +306,7 @@ impl World {
             if plan.steps.is_empty() {
                 return plan;
             }
-            plan.steps.into_iter().for_each(|step| self.take(step));
+            plan.steps.into_iter().for_each(|step| self.take(step, &plan.orders));
         }
         panic!("the plans do not settle: {:#?}", &self.log[self.log.len() - 4..]);
     }
@@ -293,15 +316,17 @@ impl World {
         self.workload.drain = Some(Drain { seen: seen("drain"), owner, replicas, cancelled, turn_until: None });
     }
 
-    fn take(&mut self, step: Step) {
+    fn take(&mut self, step: Step, orders: &BTreeMap<String, Orders>) {
         let index = step.pod().map(|pod| pod.name[2..].parse().unwrap());
         match (step.clone(), index) {
             (Step::Mark { marks, .. }, Some(index)) => self.pod(index).marks = marks,
             (Step::Call { claims, .. }, Some(index)) => {
                 let now = self.now;
-                let answer = self.sidecar(index).call(&claims, now);
+                let orders = orders.get(&claims.uid).cloned().unwrap_or_default();
+                let answer = self.sidecar(index).call(&claims, &orders, now);
                 let pod = self.pod(index);
-                pod.contact = Some(LastCall::after(pod.contact.as_ref(), claims.action, claims.epoch, answer, now));
+                let call = LastCall::after(pod.contact.as_ref(), claims.action, claims.epoch, answer, now);
+                pod.contact = Some(LastCall { orders, ..call });
             }
             (Step::Rekey { .. }, Some(index)) => self.pod(index).stale_key = false,
             (Step::Delete { .. }, Some(index)) => self.remove(index),

@@ -28,6 +28,8 @@ fn invalid(workload: &Workload, problem: &Problem) -> String {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
     Released(Release),
+    /// It was drained, but its application threw something away meanwhile.
+    Lossy,
     /// It was leaving, and something outside the promise took it before its drain was over.
     Vanished,
     Ordinary,
@@ -45,6 +47,7 @@ pub fn exit(pod: &Pod, workload: &Workload, was_leaving: bool) -> Exit {
 /// The same for a pod whose workload went first, so that nothing will bring it back.
 pub fn exit_without_workload(pod: &Pod, was_leaving: bool) -> Exit {
     match pod.release() {
+        Some(Release::Drained) if pod.marks.lost > 0 => Exit::Lossy,
         Some(release) => Exit::Released(release),
         None if (was_leaving || pod.marks.is_leaving()) && pod.started => Exit::Vanished,
         None => Exit::Ordinary,

@@ -29,6 +29,10 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
         replica_set::drains_only_scale_downs(self.workload)
     }
 
+    fn pool_of<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
+        Some(&pod.revision)
+    }
+
     fn scale_down_obstacle(&self) -> Option<String> {
         replica_set::scale_down_obstacle(self.settled())
     }

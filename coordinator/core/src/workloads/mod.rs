@@ -101,6 +101,11 @@ pub(crate) trait Controller<'a> {
         false
     }
 
+    /// Names the pods among which Drainwell chooses, if any of them could be the surplus one in this pod's place.
+    fn pool_of<'p>(&self, _pod: &'p Pod) -> Option<&'p str> {
+        None
+    }
+
     /// Why a declared scale-down cannot even begin.
     fn scale_down_obstacle(&self) -> Option<String> {
         None

@@ -146,6 +146,9 @@ struct Rank<'a> {
     started: bool,
     ready: bool,
     deletion_cost: i32,
+    not_idle: bool,
+    /// As many as can be, in a pod that did not say.
+    writes_in_flight: u64,
     newest_first: Reverse<Time>,
     name: &'a str,
 }
@@ -153,6 +156,7 @@ struct Rank<'a> {
 impl<'a> Rank<'a> {
     fn of(pod: &'a Pod, now: Time) -> Self {
         let is_chosen = pod.marks.is_leaving() && pod.marks.cause != Some(Cause::Eviction);
+        let answer = pod.status().filter(|_| pod.contact.as_ref().is_some_and(|call| call.orders.ask_idle));
         Self {
             scheduled: pod.life != Lifecycle::Unscheduled,
             not_chosen_yet: !is_chosen,
@@ -165,6 +169,8 @@ impl<'a> Rank<'a> {
             started: pod.started,
             ready: pod.ready,
             deletion_cost: pod.cost,
+            not_idle: answer.is_none_or(|status| status.hooks.idle != Some(true)),
+            writes_in_flight: answer.map_or(u64::MAX, |status| status.in_flight),
             newest_first: Reverse(pod.created),
             name: pod.name(),
         }

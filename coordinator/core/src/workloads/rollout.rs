@@ -50,6 +50,10 @@ impl<'a> Controller<'a> for RolloutController<'a> {
         replica_set::drains_only_scale_downs(self.workload)
     }
 
+    fn pool_of<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
+        Some(&pod.revision)
+    }
+
     fn scale_down_obstacle(&self) -> Option<String> {
         replica_set::scale_down_obstacle(self.settled())
     }
@@ -130,7 +134,8 @@ impl<'a> RolloutController<'a> {
 
 /// A Rollout, with the pod template of the Deployment that its `workloadRef` names as its own.
 pub fn with_template(rollout: &Description, deployment: &Description) -> Description {
-    Description { template: deployment.template.clone(), ports: deployment.ports.clone(), ..rollout.clone() }
+    let Description { template, ports, containers, .. } = deployment.clone();
+    Description { template, ports, containers, ..rollout.clone() }
 }
 
 /// That Deployment, whose own pods Argo scales away. They drain by the Rollout's policy where the Deployment has none,

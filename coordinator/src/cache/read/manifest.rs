@@ -95,6 +95,12 @@ impl<'a> Manifest<'a> {
             template: self.template.clone(),
             selector_keys: selector::keys(&self.selector),
             ports: ports.collect(),
+            // Most workloads in the cache are not ours.
+            containers: if self.template.annotations.is_empty() {
+                Vec::new()
+            } else {
+                super::containers::running(&self.spec["template"])
+            },
             has_claims: !self.claim_templates().is_empty(),
             strategy: self.strategy(),
             progress_deadline: self.spec["progressDeadlineSeconds"].as_u64().map(Duration::from_secs),

@@ -1,8 +1,10 @@
 //! Boils Kubernetes objects down to the few facts that decisions need. Nothing else of them is kept.
 
+pub mod containers;
 pub mod manifest;
 pub mod pod;
 mod pod_application;
+mod pod_hooks;
 mod pod_object;
 pub mod related;
 pub mod selector;

@@ -8,7 +8,7 @@ use kube::ResourceExt;
 
 pub use super::pod_object::PodObject;
 use super::selector::Labels;
-use super::{controller, created, pod_application, seen};
+use super::{controller, created, pod_application, pod_hooks, seen};
 use crate::clock;
 use crate::k8s::ObjectKind;
 
@@ -72,6 +72,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         cost: own_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
         stale_key: false,
         eviction_seen: eviction_note.and_then(|note| clock::parse(note)),
+        hooks: pod_hooks::read(object),
         marks: marks(object),
         close_in_flight: false,
         contact: None,
@@ -112,6 +113,7 @@ fn marks(object: &PodObject) -> DrainAnnotations {
         prepared_at: annotation(keys::PREPARED_AT).and_then(clock::parse).map(|time| time.0 / 1000),
         // A word from a later release still means that the pod was let go.
         released: annotation(keys::RELEASED).map(|text| Release::parse(text).unwrap_or(Release::Drained)),
+        lost: annotation(keys::LOST).and_then(|text| text.parse().ok()).unwrap_or(0),
         cause: annotation(keys::LEAVING).and_then(Cause::parse),
         since: annotation(keys::LEAVING_SINCE).and_then(clock::parse),
         force: annotation(keys::FORCE_REMOVE).map(str::to_owned),

@@ -53,11 +53,11 @@ fn is_injected(name: &str) -> bool {
     name.starts_with(CONTAINER)
 }
 
-fn sidecar(pod: &PodObject) -> Option<&pod_object::Container> {
+pub(super) fn sidecar(pod: &PodObject) -> Option<&pod_object::Container> {
     pod.spec.init_containers.iter().find(|init| init.name == CONTAINER)
 }
 
-fn status_of<'a>(pod: &'a PodObject, name: &str) -> Option<&'a ContainerStatus> {
+pub(super) fn status_of<'a>(pod: &'a PodObject, name: &str) -> Option<&'a ContainerStatus> {
     pod.status.container_statuses.iter().chain(&pod.status.init_container_statuses).find(|status| status.name == name)
 }
 

@@ -80,7 +80,13 @@ pub struct ContainerStatus {
 pub struct ContainerState {
     pub waiting: Option<IgnoredAny>,
     pub running: Option<IgnoredAny>,
-    pub terminated: Option<IgnoredAny>,
+    pub terminated: Option<Terminated>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Terminated {
+    pub exit_code: i32,
 }
 
 impl ContainerStatus {

@@ -110,10 +110,14 @@ impl Input<'_> {
         finding.errors.extend(config.problems.iter().map(ToString::to_string));
         finding.warnings.extend(config.warnings.iter().cloned());
         finding.warnings.extend(config.policy.forced_queue_warning(facts.replicas));
+        finding.warnings.extend(config.cautions(&description));
         if config.settings.is_some() {
             match inject::rehearse(template.value["spec"]["template"].clone()) {
                 Ok(warnings) => finding.warnings.extend(warnings.iter().map(ToString::to_string)),
-                Err(problems) => finding.errors.extend(problems.iter().map(ToString::to_string)),
+                Err(problems) => {
+                    let further = problems.iter().filter(|problem| !config.problems.contains(problem));
+                    finding.errors.extend(further.map(ToString::to_string));
+                }
             }
         }
         let drain = drain::name(description.kind, document.name());

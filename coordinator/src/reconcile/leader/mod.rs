@@ -1,5 +1,6 @@
 //! The leader's loop: plan each group that changed, start its steps, take in what they bring back.
 
+mod attachment;
 mod exits;
 mod publish;
 
@@ -130,7 +131,7 @@ impl Leader {
         // Every step of the group starts before any status write, with which Drain edits share a target.
         for ((zone, workload), plan) in zones.iter().zip(&workloads).zip(&plans) {
             for step in &plan.steps {
-                self.start(&zone.subject, &group[0], workload, step, &mut wakes);
+                self.start(&zone.subject, &group[0], workload, plan, step, &mut wakes);
             }
         }
         for ((zone, workload), plan) in zones.iter().zip(&workloads).zip(plans) {
@@ -185,6 +186,7 @@ impl Leader {
         subject: &Subject,
         first: &WorkloadKey,
         workload: &Workload,
+        plan: &Plan,
         step: &Step,
         wakes: &mut Vec<Time>,
     ) {
@@ -193,11 +195,12 @@ impl Leader {
             return;
         }
         self.count_if_closing(&subject.key, step);
+        let attachment = self.attachment(&subject.key, plan, step);
         let (executor, subject, step, owner) =
             (self.executor.clone(), subject.clone(), step.clone(), workload.seen.uid.clone());
         let claims_basis = if matches!(step, Step::ReadClaims { .. }) { claims_basis(workload) } else { 0 };
         self.tasks.spawn(async move {
-            let result = executor.take(&subject.key, &owner, &step).await;
+            let result = executor.take(&subject.key, &owner, &step, &attachment).await;
             Done { subject, target, step: Some(step), claims_basis, result }
         });
     }
@@ -239,10 +242,11 @@ impl Leader {
         }
         if let Some(state) = self.states.get_mut(&subject.key) {
             match (step, result) {
-                (Some(Step::Call { pod, claims }), Ok(Outcome::Answer(answer))) => {
-                    let contact =
-                        LastCall::after(state.contacts.get(&pod.uid), claims.action, claims.epoch, answer, now);
-                    state.contacts.insert(pod.uid, contact);
+                (Some(Step::Call { pod, claims }), Ok(Outcome::Answer(answer, orders))) => {
+                    let call = LastCall::after(state.contacts.get(&pod.uid), claims.action, claims.epoch, answer, now);
+                    let call = LastCall { orders, ..call };
+                    self.reporter.correction(&subject, &pod.name, &call);
+                    state.contacts.insert(pod.uid, call);
                 }
                 (_, Ok(Outcome::Claims(claims))) => state.claims = Some((claims_basis, claims)),
                 (Some(Step::Disown { .. }), result) if result.as_ref().err().is_none_or(Error::is_stale) => {
@@ -263,8 +267,8 @@ impl Leader {
 fn summarize(result: &Result<Outcome, Error>) -> StepResult<'_> {
     match result {
         Err(error) => StepResult::Failed(error),
-        Ok(Outcome::Answer(Err(why))) => StepResult::Unreachable(why),
-        Ok(Outcome::Answer(Ok((false, _)))) => StepResult::Refused,
+        Ok(Outcome::Answer(Err(why), _)) => StepResult::Unreachable(why),
+        Ok(Outcome::Answer(Ok((false, _)), _)) => StepResult::Refused,
         Ok(_) => StepResult::Done,
     }
 }

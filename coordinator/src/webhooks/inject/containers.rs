@@ -9,7 +9,7 @@ use crate::cache::read::items;
 use crate::cache::read::related::ARGO_HASH;
 
 pub const REDIRECT: &str = "drainwell-redirect";
-const STATE: &str = "drainwell-state";
+pub const STATE: &str = "drainwell-state";
 const IDENTITY: &str = "drainwell-identity";
 pub const VOLUMES: [&str; 2] = [STATE, IDENTITY];
 /// Holds the image that was asked for, since a later webhook may point `image` at a mirror.

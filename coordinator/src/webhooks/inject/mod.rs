@@ -1,6 +1,7 @@
 //! The injector webhook: gives every labelled pod its sidecar, or refuses the pod and says which key is wrong.
 
 mod containers;
+mod hooks;
 mod pod;
 mod ports;
 #[cfg(test)]

@@ -10,6 +10,7 @@ use drainwell_protocol::{CONTAINER, keys};
 use serde_json::{Value, json};
 
 use super::containers::{self, REDIRECT, SidecarTemplate, VOLUMES};
+use super::hooks::{self, Needs};
 use super::ports;
 use crate::cache::read::pod::{DELETION_COST, is_leaving_cost};
 
@@ -29,9 +30,11 @@ pub fn inject(mut pod: Value, template: &SidecarTemplate, public_key: &str) -> R
         let message = format!("a container is named {CONTAINER}, as the sidecar is; rename it");
         return Err(vec![problem(keys::ENABLED, &message)]);
     }
+    let earlier_installer = hooks::take_earlier(&mut pod["spec"]);
     let earlier = Earlier::take(&mut pod["spec"]);
     let mut annotations = strings(&pod["metadata"]["annotations"]);
     let settings = Settings::from_annotations(&annotations, &ports::declared(&mut pod["spec"]))?;
+    let needs = Needs::of(&pod, &settings)?;
     if settings.redirect && pod["spec"]["hostNetwork"] == true {
         let message = "with hostNetwork it would redirect the node's own ports; gate a named port instead";
         return Err(vec![problem(keys::INTERCEPT, message)]);
@@ -57,30 +60,33 @@ pub fn inject(mut pod: Value, template: &SidecarTemplate, public_key: &str) -> R
     json_patch::merge(&mut pod["metadata"], &json!({"labels": {keys::INGEST: "open"}}));
     pod["metadata"]["annotations"] = json!(annotations);
 
-    let sidecar = template.sidecar(&pod, &settings);
+    let mut sidecar = template.sidecar(&pod, &settings);
+    needs.equip(&mut sidecar);
     let spec = &mut pod["spec"];
     for port in &settings.ports {
         if let Some(name) = &port.name {
             ports::take_name(spec, name, port.target);
         }
     }
-    let (position, redirect, sidecar) = match earlier {
+    let (position, redirect, installer, sidecar) = match earlier {
         // What later webhooks did to it stays.
         Some(earlier) if template.made(&earlier.sidecar, &sidecar) => {
-            (earlier.position, earlier.redirect, earlier.sidecar)
+            (earlier.position, earlier.redirect, earlier_installer, earlier.sidecar)
         }
         _ => {
             list(spec, "volumes").retain(|volume| VOLUMES.iter().all(|name| volume["name"] != *name));
-            (0, None, sidecar)
+            (0, None, None, sidecar)
         }
     };
     let redirect = settings.redirect.then(|| redirect.unwrap_or_else(|| template.redirect(&settings)));
+    let installer = installer.or_else(|| needs.installer(&sidecar));
     // First among those that stay running, so that it starts before all that take writes and stops after them.
     let init = list(spec, "initContainers");
     let position = position.min(init.iter().position(ports::stays_running).unwrap_or(init.len()));
-    init.splice(position..position, redirect.into_iter().chain([sidecar]));
+    init.splice(position..position, redirect.into_iter().chain(installer).chain([sidecar]));
     add_missing(spec, "volumes", containers::volumes());
     add_missing(spec, "imagePullSecrets", template.pull_secrets.iter().map(|name| json!({"name": name})));
+    needs.add_to(&mut pod);
     Ok(Injected { pod, warnings })
 }
 
@@ -116,7 +122,7 @@ pub fn strings(map: &Value) -> BTreeMap<String, String> {
     entries.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
 }
 
-fn list<'a>(spec: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
+pub(super) fn list<'a>(spec: &'a mut Value, key: &str) -> &'a mut Vec<Value> {
     if !spec[key].is_array() {
         spec[key] = json!([]);
     }

@@ -212,3 +212,69 @@ fn any_field_of_the_wrong_type_is_survived() {
         }
     }
 }
+
+/// A pod whose second container takes the calls, and has variables of every kind.
+fn worker(annotations: &Value) -> Value {
+    let mut pod = pod(annotations);
+    pod["spec"]["containers"].as_array_mut().unwrap().reverse();
+    json_patch::merge(
+        &mut pod["spec"]["containers"][1],
+        &json!({
+            "image": "app:1",
+            "securityContext": {"runAsUser": 1000},
+            "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+            "env": [
+                {"name": "PASSWORD", "valueFrom": {"secretKeyRef": {"name": "s", "key": "password"}}},
+                {"name": "UNUSED", "valueFrom": {"secretKeyRef": {"name": "s", "key": "other"}}},
+                {"name": "LOGIN", "value": "admin:$(PASSWORD)"},
+            ],
+        }),
+    );
+    pod
+}
+
+#[test]
+fn the_sidecar_gets_only_the_variables_that_it_fills_in_and_no_further_container() {
+    let hook = "- http: PUT :admin/$(POD_NAME)\n  headers: {Authorization: Basic $(LOGIN)}";
+    let pod = injected(worker(&json!({keys::ON_PREPARE: hook})));
+    assert_eq!(init_names(&pod), ["drainwell"]);
+    let env = pod["spec"]["initContainers"][0]["env"].as_array().unwrap();
+    assert_eq!(
+        env.iter().map(|it| &it["name"]).take(4).collect::<Vec<_>>(),
+        ["PASSWORD", "LOGIN", "POD_NAME", "INJECTED_IMAGE"]
+    );
+    assert_eq!(pod["spec"]["volumes"].as_array().unwrap().len(), 2);
+    assert_eq!(pod["spec"]["shareProcessNamespace"], Value::Null);
+}
+
+#[test]
+fn a_variable_or_container_that_the_pod_lacks_is_denied_unless_it_may_come_from_a_secret() {
+    let mut pod = worker(&json!({keys::ON_PREPARE: "- http: PUT :admin/\n  body: $(PASSWROD)"}));
+    assert!(
+        denial(pod.clone())
+            .ends_with("line 2: PASSWROD is not in the env of the container app; did you mean $(PASSWORD)?")
+    );
+    let source = json!([{"secretRef": {"name": "s"}}]);
+    pod["spec"]["containers"][1]["envFrom"] = source.clone();
+    assert_eq!(injected(pod)["spec"]["initContainers"][0]["envFrom"], source);
+    assert!(denial(worker(&json!({keys::INGEST_PORTS: "http", keys::CONTAINER: "ap"}))).ends_with("did you mean app?"));
+}
+
+#[test]
+fn commands_run_in_a_twin_of_the_application_that_a_second_invocation_leaves_as_it_is() {
+    let annotations =
+        json!({keys::CONTAINER: "app", keys::ON_PREPARE: "- signal: TSTP app", keys::DRAINED_WHEN: "exit"});
+    let mut pod = worker(&annotations);
+    pod["spec"]["initContainers"] = json!([{"name": "setup"}]);
+    let pod = injected(pod);
+    assert_eq!(init_names(&pod), ["drainwell-install", "drainwell", "setup", "drainwell-runner"]);
+    let (app, runner) = (&pod["spec"]["containers"][1], &pod["spec"]["initContainers"][3]);
+    for field in ["/image", "/env", "/securityContext", "/volumeMounts/0"] {
+        assert_eq!(runner.pointer(field).unwrap(), app.pointer(field).unwrap());
+    }
+    assert_eq!((&runner["ports"], &pod["spec"]["shareProcessNamespace"]), (&Value::Null, &json!(true)));
+    assert_eq!(app["volumeMounts"][1]["subPath"], "restart-lock/open");
+    let evictable = &pod["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"];
+    assert_eq!(evictable, "drainwell-shared,drainwell-state");
+    assert_eq!(injected(pod.clone()), pod);
+}

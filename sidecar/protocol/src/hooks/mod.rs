@@ -153,10 +153,9 @@ impl std::ops::Deref for Entries {
     }
 }
 
-/// How long the choice of pods waits to hear whether one with this check is idle. A command has to start first, which
-/// alone takes many of them a second.
-pub fn idle_patience(check: &Entries) -> Duration {
-    Duration::from_secs(if check.iter().any(|entry| entry.is_early() && entry.handler.needs_runner()) { 10 } else { 1 })
+/// How long the choice of pods waits to hear whether one is idle. Many commands need a second just to start.
+pub fn idle_patience(runs_commands: bool) -> Duration {
+    Duration::from_secs(if runs_commands { 10 } else { 1 })
 }
 
 /// The known word that `written` is most likely a slip for.

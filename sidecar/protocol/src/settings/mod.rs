@@ -1,5 +1,6 @@
 //! The sidecar's settings: read from a pod's annotations, and handed on as flags.
 
+mod application;
 mod drained;
 mod hooks;
 mod in_flight;
@@ -13,6 +14,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+pub use application::Container;
 pub use drained::DrainedWhen;
 pub use hooks::{Endpoint, Hook, Hooks};
 pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};

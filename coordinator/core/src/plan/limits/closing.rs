@@ -88,7 +88,7 @@ impl<'a> DrainLimiter<'a> {
         let (workload, controller) = (self.context.workload, self.context.workload.controller());
         let stand_ins = workload
             .active()
-            .filter(|pod| pod.ready && !pod.counts_as_closed() && !self.closing.contains(pod.name()))
+            .filter(|pod| pod.is_serving() && !pod.counts_as_closed() && !self.closing.contains(pod.name()))
             .filter(|pod| pod.name() != departure.pod.name() && controller.can_stand_in(departure, pod));
         if stand_ins.take(MIN_OPEN).count() < MIN_OPEN { Err(Wait::LastOpen) } else { Ok(()) }
     }
@@ -106,5 +106,8 @@ impl<'a> DrainLimiter<'a> {
 }
 
 fn may_never_reopen(pod: &Pod) -> bool {
-    pod.marks.released.is_some() || pod.seal_has_begun() || pod.status().is_some_and(|status| status.permanent)
+    pod.marks.released.is_some()
+        || pod.seal_has_begun()
+        || pod.must_be_replaced()
+        || pod.status().is_some_and(|status| status.permanent)
 }

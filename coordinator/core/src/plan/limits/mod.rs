@@ -54,7 +54,7 @@ impl<'a> Limits<'a> {
     }
 
     fn may_be_closed(&mut self, departure: &'a Departure<'a>, state: &State) -> Result<(), Wait> {
-        if self.context.group.is_cancelled() {
+        if self.context.group.is_cancelled() && !departure.pod.must_be_replaced() {
             return Err(Wait::Cancelled);
         }
         match state {

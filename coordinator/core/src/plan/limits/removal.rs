@@ -30,6 +30,7 @@ impl<'a> RemovalQueue<'a> {
         match self.context.halt() {
             // `force-remove` is the way out when the configuration cannot be mended.
             Some(Wait::Invalid) if is_forced => {}
+            Some(Wait::Cancelled) if departure.is_replacement => {}
             Some(wait) => return Err(wait),
             None => {}
         }

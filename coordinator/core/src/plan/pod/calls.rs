@@ -15,7 +15,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(200);
 
 /// How long after the last call the next one is made.
 #[derive(Clone, Copy)]
-pub(super) struct Pace {
+pub(in crate::plan) struct Pace {
     after_success: Duration,
     longest_retry: Duration,
 }
@@ -29,6 +29,10 @@ impl Pace {
     pub const POLL: Self = Self::millis(2000, 2000);
     /// Once only the drained check is left.
     pub const POLL_CHECK: Self = Self::millis(500, 2000);
+    /// For an open pod that is running `on-start`.
+    pub const STARTING: Self = Self::millis(1000, 2000);
+    /// For an open pod whose check has never worked.
+    pub const SELDOM: Self = Self::millis(20_000, 20_000);
     pub const CANCEL: Self = Self::millis(200, 3000);
     /// For an application that refuses for good, in case it was restarted or mended.
     pub const RARELY: Self = Self::millis(200, 60_000);
@@ -59,11 +63,13 @@ pub(super) fn to_departing(departure: &Departure, action: Action, pace: Pace, no
     })
 }
 
-pub(super) fn to_staying(pod: &Pod, action: Action, pace: Pace, now: Time) -> Actions {
-    Actions::step_at(pace.next_call(pod, now), now, || Step::Call {
-        pod: pod.seen.clone(),
-        claims: claims(pod, action),
-    })
+pub(in crate::plan) fn to_staying(pod: &Pod, action: Action, pace: Pace, now: Time) -> Actions {
+    Actions::step_at(pace.next_call(pod, now), now, || step(pod, action))
+}
+
+/// A call to a pod that is not draining.
+pub(in crate::plan) fn step(pod: &Pod, action: Action) -> Step {
+    Step::Call { pod: pod.seen.clone(), claims: claims(pod, action) }
 }
 
 /// Whether the next token would tell the sidecar something that it must act on.

@@ -16,7 +16,8 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
     let call = |action, pace| calls::to_departing(departure, action, pace, now);
     let close = |change| annotate(pod, change, closed_annotations(departure, now));
     let release = |reason| {
-        let marks = DrainAnnotations { released: Some(reason), ..closed_annotations(departure, now) };
+        let lost = pod.current_status().map_or(0, |status| status.hooks.lost);
+        let marks = DrainAnnotations { released: Some(reason), lost, ..closed_annotations(departure, now) };
         annotate(pod, Change::Release, marks)
     };
     let closing = Wait::Closing { in_flight: 0 };
@@ -48,7 +49,8 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
         State::Released(Released::Unconfirmed) => (call(Action::Status, Pace::SOON), Wait::Seal),
         State::Released(Released::ClaimsUnread) => (Actions::none(), Wait::Claims),
         State::Released(Released::Lapsed) => {
-            let revoke = annotate(pod, Change::Revoke, DrainAnnotations { released: None, ..pod.marks.clone() });
+            let revoke =
+                annotate(pod, Change::Revoke, DrainAnnotations { released: None, lost: 0, ..pod.marks.clone() });
             (revoke, context.halt().unwrap_or(Wait::Seal))
         }
         State::Released(Released::Standing(_)) => {
@@ -80,6 +82,7 @@ pub(super) fn closed_annotations(departure: &Departure, now: Time) -> DrainAnnot
         epoch,
         prepared_at,
         released: None,
+        lost: 0,
         cause: Some(departure.cause),
         since: Some(marks.since.unwrap_or(now)),
         force: marks.force.clone(),

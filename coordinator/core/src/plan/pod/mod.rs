@@ -1,7 +1,7 @@
 //! One pod's next step. [`state`] says where a departing pod stands, [`leave`] is the table of its transitions, and
 //! [`stay`] brings a pod back.
 
-mod calls;
+pub(super) mod calls;
 mod leave;
 mod skip;
 mod state;

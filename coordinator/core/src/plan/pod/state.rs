@@ -9,6 +9,7 @@ use super::calls;
 use super::skip::{SkipDrain, skip_drain_reason};
 use crate::departure::Departure;
 use crate::plan::context::Context;
+use crate::plan::hooks;
 use crate::{Endpoint, Pod, Release, Time, Wait};
 
 /// How long a seal vouches for the drained check.
@@ -36,7 +37,7 @@ pub(in crate::plan) enum Closed {
         prepared_at: Option<u64>,
         wait: Wait,
     },
-    /// Its sidecar has not heard of a restart of the application, or of a change in readiness.
+    /// Its sidecar has not heard of a restart of the application, a change in readiness, or a corrected check.
     SidecarUninformed(Wait),
     /// Its sidecar is moving clients away, finishing writes or running `on-prepare`.
     StoppingIngest(Wait),
@@ -72,7 +73,7 @@ impl State {
             SkipDrain::Yes(release) => Self::NeedsNoDrain(release),
             SkipDrain::ClaimsUnread if !is_leaving => Self::CannotDrain(Wait::Claims),
             _ if pod.endpoint == Endpoint::Missing => Self::CannotDrain(Wait::NoSidecar),
-            _ if is_leaving => Self::Closed(Closed::of(departure, context.now)),
+            _ if is_leaving => Self::Closed(Closed::of(context, departure)),
             _ => Self::Open,
         }
     }
@@ -92,8 +93,8 @@ impl State {
 }
 
 impl Closed {
-    fn of(departure: &Departure, now: Time) -> Self {
-        let pod = departure.pod;
+    fn of(context: Context, departure: &Departure) -> Self {
+        let (pod, now) = (departure.pod, context.now);
         if super::leave::closed_annotations(departure, now) != pod.marks {
             return Self::AnnotationsOutdated;
         }
@@ -107,7 +108,7 @@ impl Closed {
         let prepared_at = (status.timestamp > 0).then_some(status.timestamp);
         if prepared_at != pod.marks.prepared_at {
             Self::Unstamped { prepared_at, wait: progress.into_wait() }
-        } else if calls::is_uninformed(departure, status) {
+        } else if calls::is_uninformed(departure, status) || hooks::awaits_correction(context, pod) {
             Self::SidecarUninformed(progress.into_wait())
         } else {
             progress

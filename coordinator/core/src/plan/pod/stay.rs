@@ -7,6 +7,7 @@ use super::annotate;
 use super::calls::{self, Pace};
 use crate::plan::actions::Actions;
 use crate::plan::context::Context;
+use crate::plan::hooks;
 use crate::{Cause, Change, DrainAnnotations, Endpoint, Ingest, Pod, Time, Wait};
 
 /// The next step towards taking writes again, and what the pod waits for. `None` if it is open.
@@ -47,6 +48,9 @@ fn confirm_cancel(pod: &Pod, now: Time) -> (Actions, Wait) {
             let pace = if *permanent { Pace::RARELY } else { Pace::CANCEL };
             (cancel(pace), Wait::ReopenRefused { problem: problem.clone(), permanent: *permanent })
         }
+        Ok(status) if pod.hooks.replace_on_cancel && status.timestamp > 0 => {
+            (cancel(Pace::RARELY), Wait::ReopenRefused { problem: "on-cancel is replace".to_owned(), permanent: true })
+        }
         Ok(_) => (cancel(Pace::CANCEL), Wait::Reopen),
         Err(why) => (cancel(Pace::CANCEL), Wait::ReopenUnreachable { why: why.clone() }),
     }
@@ -64,7 +68,7 @@ pub(super) fn keep_open(context: Context, pod: &Pod, waiting: Option<&Wait>) -> 
     } else if pod.endpoint == Endpoint::Application {
         adopt(context, pod, waiting.is_some())
     } else {
-        Actions::none()
+        hooks::follow_open_pod(context, pod)
     }
 }
 

@@ -1,0 +1,68 @@
+//! The part of a plan that serves hooks and checks: `on-start`, `on-cancel: replace`, checks that have never
+//! worked, and idle pods.
+//!
+//! A sidecar cannot see its workload, so each call carries [`Orders`] that say what the plan knows.
+
+pub(super) mod idle;
+pub(super) mod replace;
+mod start;
+mod trial;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drainwell_protocol::hooks::Orders;
+use drainwell_protocol::token::Action;
+
+use super::actions::Actions;
+use super::context::Context;
+use super::pod::calls::{self, Pace};
+use crate::{Endpoint, Pod, Step};
+
+/// Asks an open pod until its `on-start` has succeeded and its check has worked. Most pods have neither.
+pub(super) fn follow_open_pod(context: Context, pod: &Pod) -> Actions {
+    let is_untried = pod.hooks.has_check && pod.ready && (pod.status().is_none() || pod.trial().is_some());
+    let pace = if pod.endpoint != Endpoint::Sidecar || !pod.started {
+        return Actions::none();
+    } else if pod.is_starting() && start::may_start(context, pod) {
+        Pace::STARTING
+    } else if pod.is_starting() && pod.contact.as_ref().is_none_or(|call| call.orders.start) {
+        // It may have been allowed to start, and must stop trying.
+        Pace::SOON
+    } else if is_untried || pod.is_starting() {
+        Pace::SELDOM
+    } else {
+        return Actions::none();
+    };
+    calls::to_staying(pod, Action::Status, pace, context.now)
+}
+
+/// The orders that go with the calls among these steps, by the pod's UID. `asked` holds the UIDs of the pods that are
+/// asked whether they are idle.
+pub(super) fn orders(context: Context, steps: &[Step], asked: &BTreeSet<&str>) -> BTreeMap<String, Orders> {
+    let calls = steps.iter().filter(|step| matches!(step, Step::Call { .. }));
+    let called: BTreeSet<_> = calls.filter_map(Step::pod).map(|pod| pod.uid.as_str()).collect();
+    let orders_for = |pod: &Pod| {
+        let mut orders = Orders::default();
+        orders.start = pod.is_starting() && start::may_start(context, pod);
+        orders.ask_idle = asked.contains(pod.uid());
+        orders.exit = pod.hooks.exit;
+        orders.correction = trial::correction(context, pod);
+        (pod.uid().to_owned(), orders)
+    };
+    let pods = context.workload.pods.iter().filter(|pod| called.contains(pod.uid()));
+    pods.map(orders_for).filter(|(_, orders)| !orders.is_empty()).collect()
+}
+
+/// Whether a leaving pod's check is about to be replaced, so that its present result means nothing.
+pub(super) fn awaits_correction(context: Context, pod: &Pod) -> bool {
+    trial::correction(context, pod).is_some()
+}
+
+pub(super) fn warnings(context: Context) -> Vec<String> {
+    start::warning(context).into_iter().chain(trial::warning(context)).collect()
+}
+
+/// "a", or "a and 2 more".
+fn naming(first: &Pod, others: usize) -> String {
+    if others == 0 { first.name().to_owned() } else { format!("{} and {others} more", first.name()) }
+}

@@ -1,0 +1,56 @@
+//! What a pod's own hooks and check mean for the coordinator, and what its sidecar has said of them.
+
+use std::time::Duration;
+
+use drainwell_protocol::hooks::{Exit, Trial};
+
+use crate::{Pod, Release, Time};
+
+/// Read from the pod, whose sidecar keeps the settings that it was made with.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
+pub struct PodHooks {
+    pub has_on_start: bool,
+    pub has_check: bool,
+    /// Its check may run a command.
+    pub has_runner: bool,
+    /// `on-cancel: replace`.
+    pub replace_on_cancel: bool,
+    /// How its application ended, if that is not running and the pod has `drained-when: exit`.
+    pub exit: Option<Exit>,
+    /// Since when it has been Ready, if it has a check.
+    pub ready_since: Option<Time>,
+}
+
+impl Pod {
+    /// Ready, and past its `on-start`. Whether it is closed is a separate question.
+    pub(crate) fn is_serving(&self) -> bool {
+        self.ready && !self.is_starting()
+    }
+
+    /// It has an `on-start` that is not known to have succeeded.
+    pub(crate) fn is_starting(&self) -> bool {
+        self.hooks.has_on_start && self.status().is_none_or(|status| status.hooks.starting)
+    }
+
+    /// It was told to drain, and cannot be brought back. A cancel by hand works only before `on-prepare`.
+    pub(crate) fn must_be_replaced(&self) -> bool {
+        let skipped_its_drain = self.marks.released.is_some() && self.marks.prepared_at.is_none();
+        self.hooks.replace_on_cancel && self.marks.is_leaving() && !skipped_its_drain && !self.is_cancelled_by_hand()
+    }
+
+    pub(crate) fn exited_in_its_drain(&self) -> bool {
+        let is_draining = self.marks.is_leaving() && self.marks.released.is_none_or(|why| why == Release::Drained);
+        is_draining && self.hooks.exit == Some(Exit::Clean)
+    }
+
+    /// Present while its own check has never given a known result.
+    pub(crate) fn trial(&self) -> Option<&Trial> {
+        self.status()?.hooks.trial.as_ref()
+    }
+
+    /// How long its answer to "are you idle?" is waited for.
+    pub fn idle_patience(&self) -> Duration {
+        drainwell_protocol::hooks::idle_patience(self.hooks.has_check && self.hooks.has_runner)
+    }
+}

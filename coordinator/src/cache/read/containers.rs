@@ -1,0 +1,26 @@
+//! Reads the containers of a pod or a pod template that could be the application.
+
+use drainwell_protocol::settings::Container;
+use serde_json::Value;
+
+use super::{is_tcp, items, text};
+
+const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
+
+/// Those that stay running, with the pod's default container first.
+pub fn running(pod: &Value) -> Vec<Container> {
+    let native_sidecars = items(&pod["spec"]["initContainers"]).filter(|init| init["restartPolicy"] == "Always");
+    let mut containers: Vec<_> = items(&pod["spec"]["containers"]).chain(native_sidecars).map(container).collect();
+    containers.sort_by_key(|container| pod["metadata"]["annotations"][DEFAULT_CONTAINER] != container.name);
+    containers
+}
+
+fn container(container: &Value) -> Container {
+    let ports = items(&container["ports"]).filter(|port| is_tcp(port));
+    Container {
+        name: text(&container["name"]),
+        ports: ports.filter_map(|port| port["containerPort"].as_u64()?.try_into().ok()).collect(),
+        variables: items(&container["env"]).map(|variable| text(&variable["name"])).collect(),
+        has_further_variables: items(&container["envFrom"]).next().is_some(),
+    }
+}

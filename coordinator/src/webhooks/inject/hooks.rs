@@ -1,0 +1,206 @@
+//! What hooks and checks need in a pod: the application's variables, a runner for commands, and a restart lock.
+//! A pod gets only those that it uses.
+
+use std::collections::BTreeSet;
+
+use drainwell_protocol::hooks::HookSettings;
+use drainwell_protocol::keys;
+use drainwell_protocol::settings::{Problem, Settings};
+use serde_json::{Value, json};
+
+use super::containers::STATE;
+use super::pod::{list, strings};
+use crate::cache::read::{containers, items, text};
+
+/// Copies the sidecar's program into the shared volume.
+pub const INSTALLER: &str = "drainwell-install";
+const RUNNER: &str = "drainwell-runner";
+const SHARED: &str = "drainwell-shared";
+const SHARED_PATH: &str = "/.drainwell";
+const PROGRAM: &str = "/.drainwell/runner";
+const SOCKET: &str = "/.drainwell/socket";
+const RESTART_LOCK: &str = "restart-lock";
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
+/// What a command inherits from the application's container.
+const INHERITED: [&str; 7] =
+    ["image", "imagePullPolicy", "workingDir", "envFrom", "securityContext", "volumeMounts", "volumeDevices"];
+const BUILT_IN: [(&str, &str); 3] =
+    [("POD_NAME", "metadata.name"), ("POD_NAMESPACE", "metadata.namespace"), ("POD_IP", "status.podIP")];
+
+pub struct Needs<'a> {
+    hooks: &'a HookSettings,
+    /// The application's container.
+    application: Value,
+}
+
+/// Takes out what an earlier injection added for hooks, and returns its installer.
+pub fn take_earlier(spec: &mut Value) -> Option<Value> {
+    let init = list(spec, "initContainers");
+    init.retain(|container| container["name"] != RUNNER);
+    let installer = init.iter().position(|container| container["name"] == INSTALLER).map(|index| init.remove(index));
+    for key in ["containers", "initContainers"] {
+        let others = list(spec, key).iter_mut().filter(|container| container["name"] != drainwell_protocol::CONTAINER);
+        for mounts in others.filter_map(|container| container.get_mut("volumeMounts")?.as_array_mut()) {
+            mounts.retain(|mount| mount["name"] != SHARED);
+        }
+    }
+    list(spec, "volumes").retain(|volume| volume["name"] != SHARED);
+    installer
+}
+
+impl<'a> Needs<'a> {
+    pub fn of(pod: &Value, settings: &'a Settings) -> Result<Self, Vec<Problem>> {
+        let (spec, candidates) = (&pod["spec"], containers::running(pod));
+        let application = settings.application(&candidates).map_err(|problem| vec![problem])?;
+        let mut problems = settings.unknown_variables(&strings(&pod["metadata"]["annotations"]), application);
+        if settings.hooks.sends_signals() && (spec["hostPID"] == true || spec["shareProcessNamespace"] == false) {
+            let message = "a signal needs shareProcessNamespace; remove that field and hostPID from the pod's spec";
+            problems.push(Problem { key: keys::ENABLED.to_owned(), message: message.to_owned() });
+        }
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        let mut all = items(&spec["containers"]).chain(items(&spec["initContainers"]));
+        let application = all.find(|container| text(&container["name"]) == application.name);
+        Ok(Self { hooks: &settings.hooks, application: application.cloned().unwrap_or_default() })
+    }
+
+    /// Gives the sidecar the variables that it fills in, and the shared volume.
+    pub fn equip(&self, sidecar: &mut Value) {
+        let (variables, further) = self.variables();
+        list(sidecar, "env").splice(0..0, variables);
+        if let Some(further) = further {
+            sidecar["envFrom"] = further;
+        }
+        if self.hooks.needs_runner() {
+            list(sidecar, "args").push(format!("--runner={SOCKET}").into());
+        }
+        if self.hooks.drained_when.waits_for_exit() {
+            list(sidecar, "args").push(format!("--restart-lock={SHARED_PATH}/{RESTART_LOCK}").into());
+        }
+        if self.shares_a_volume() {
+            list(sidecar, "volumeMounts").push(shared_mount());
+        }
+    }
+
+    /// The sidecar's own container, made over to copy its program and end.
+    pub fn installer(&self, sidecar: &Value) -> Option<Value> {
+        self.hooks.needs_runner().then(|| {
+            let mut installer = json!({
+                "name": INSTALLER, "args": ["install", PROGRAM], "volumeMounts": [shared_mount()],
+            });
+            for key in ["image", "imagePullPolicy", "resources", "securityContext", "terminationMessagePolicy"] {
+                installer[key] = sidecar[key].clone();
+            }
+            installer
+        })
+    }
+
+    /// Changes the rest of the pod.
+    pub fn add_to(&self, pod: &mut Value) {
+        if !self.shares_a_volume() {
+            return;
+        }
+        let listed = text(&pod["metadata"]["annotations"][SAFE_TO_EVICT]);
+        let listed = listed.split(',').map(str::trim).filter(|name| !name.is_empty()).chain([STATE, SHARED]);
+        let listed: Vec<_> = listed.collect::<BTreeSet<_>>().into_iter().collect();
+        pod["metadata"]["annotations"][SAFE_TO_EVICT] = listed.join(",").into();
+        // The coordinator watches this very container for its exit.
+        pod["metadata"]["annotations"][keys::CONTAINER] = self.application["name"].clone();
+        let spec = &mut pod["spec"];
+        list(spec, "volumes").push(json!({"name": SHARED, "emptyDir": {}}));
+        if self.hooks.sends_signals() {
+            spec["shareProcessNamespace"] = true.into();
+        }
+        if self.hooks.needs_runner() {
+            // Last, since it mounts what the pod's own init containers may have to make first.
+            list(spec, "initContainers").push(self.runner());
+        }
+        if self.hooks.drained_when.waits_for_exit() {
+            self.add_restart_lock(spec);
+        }
+    }
+
+    fn shares_a_volume(&self) -> bool {
+        self.hooks.needs_runner() || self.hooks.drained_when.waits_for_exit()
+    }
+
+    /// The sidecar's `env`, and its `envFrom` if a variable may come from there. The kubelet reads the Secrets.
+    fn variables(&self) -> (Vec<Value>, Option<Value>) {
+        let mut wanted: BTreeSet<String> = self.hooks.variables().into_iter().map(str::to_owned).collect();
+        let mut taken = Vec::new();
+        // From the end, since a value may refer to the variables before it, and the last of two names wins.
+        for variable in self.environment().into_iter().rev() {
+            if wanted.remove(&text(&variable["name"])) {
+                let value = text(&variable["value"]);
+                wanted.extend(value.split("$(").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0.to_owned())));
+                taken.insert(0, variable);
+            }
+        }
+        // A correction may use these, so any pod with a check has them.
+        for (name, path) in BUILT_IN {
+            let is_wanted = wanted.remove(name) || self.hooks.drained_when.has_early();
+            if is_wanted && taken.iter().all(|variable| variable["name"] != name) {
+                taken.push(json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}));
+            }
+        }
+        (taken, self.application.get("envFrom").filter(|_| !wanted.is_empty()).cloned())
+    }
+
+    /// The application's `env`, fit for another container.
+    fn environment(&self) -> Vec<Value> {
+        let mut environment: Vec<_> = items(&self.application["env"]).cloned().collect();
+        for reference in
+            environment.iter_mut().filter_map(|variable| variable.pointer_mut("/valueFrom/resourceFieldRef"))
+        {
+            if reference.is_object() && text(&reference["containerName"]).is_empty() {
+                reference["containerName"] = self.application["name"].clone();
+            }
+        }
+        environment
+    }
+
+    fn runner(&self) -> Value {
+        // A command may need as much as the application, and mostly there is none running.
+        let mut resources = json!({"requests": {"cpu": "10m", "memory": "8Mi"}});
+        for resource in ["cpu", "memory"] {
+            if let Some(limit) = self.application["resources"]["limits"].get(resource) {
+                resources["limits"][resource] = limit.clone();
+            }
+        }
+        let mut runner = json!({
+            "name": RUNNER,
+            "restartPolicy": "Always",
+            "command": [PROGRAM, "runner", SOCKET],
+            "env": self.environment(),
+            "resources": resources,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        });
+        for key in INHERITED {
+            if let Some(value) = self.application.get(key) {
+                runner[key] = value.clone();
+            }
+        }
+        list(&mut runner, "volumeMounts").push(shared_mount());
+        runner
+    }
+
+    /// The container can be created only while the sidecar leaves this path a directory.
+    fn add_restart_lock(&self, spec: &mut Value) {
+        let mount = json!({
+            "name": SHARED, "mountPath": SHARED_PATH, "subPath": format!("{RESTART_LOCK}/open"), "readOnly": true,
+        });
+        for key in ["containers", "initContainers"] {
+            for container in list(spec, key)
+                .iter_mut()
+                .filter(|other| other.is_object() && other["name"] == self.application["name"])
+            {
+                list(container, "volumeMounts").push(mount.clone());
+            }
+        }
+    }
+}
+
+fn shared_mount() -> Value {
+    json!({"name": SHARED, "mountPath": SHARED_PATH})
+}
