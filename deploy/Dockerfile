@@ -12,7 +12,8 @@ FROM source AS build-coordinator
 RUN cargo build --locked --release --package drainwell-coordinator
 
 FROM source AS build-sidecar
-RUN cargo build --locked --release --package drainwell-sidecar
+# Static, since it also runs inside applications' images, as their command runner.
+RUN cargo rustc --locked --release --package drainwell-sidecar --bin drainwell-sidecar -- -C target-feature=+crt-static
 
 FROM source AS build-testbed
 RUN cargo build --locked --release --package drainwell-testbed

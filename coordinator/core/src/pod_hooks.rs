@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use drainwell_protocol::hooks::{Exit, Trial};
+use drainwell_protocol::token::Action;
 
-use crate::{Pod, Release, Time};
+use crate::{LastCall, Pod, Release, Time};
 
 /// Read from the pod, whose sidecar keeps the settings that it was made with.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,6 +48,12 @@ impl Pod {
     /// Present while its own check has never given a known result.
     pub(crate) fn trial(&self) -> Option<&Trial> {
         self.status()?.hooks.trial.as_ref()
+    }
+
+    /// Its last call, if that tells whether it is idle. Without a check, any status does.
+    pub(crate) fn idle_question(&self) -> Option<&LastCall> {
+        let tells = |call: &&LastCall| call.orders.ask_idle || call.action == Action::Status && !self.hooks.has_check;
+        self.contact.as_ref().filter(tells)
     }
 
     /// How long its answer to "are you idle?" is waited for.

@@ -30,7 +30,7 @@ pub enum Outcome {
     /// It worked, but the cache will know only once a watch says so.
     Unseen,
     /// With the orders that it answers.
-    Answer(Answer, Orders),
+    Answer(Box<Answer>, Orders),
     Claims(VolumeClaims),
 }
 
@@ -53,7 +53,7 @@ impl Executor {
         match step {
             Step::Call { pod, claims } => {
                 let answer = self.pods.call(&self.cache, key, pod, claims, Some(attachment)).await;
-                Ok(Outcome::Answer(answer, attachment.hooks.clone()))
+                Ok(Outcome::Answer(Box::new(answer), attachment.hooks.clone()))
             }
             Step::Mark { pod, marks, .. } => {
                 let cached = self.cache.lock().namespace(namespace).pod(&pod.name).cloned();

@@ -1,9 +1,10 @@
 //! Every key, flag, chart value, metric and alert is in the manual.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use drainwell_protocol::keys;
+use drainwell_protocol::settings::{ContainerPort, Settings};
 use serde_json::Value;
 
 use crate::repository::{COORDINATOR, documents, files, items, read, run};
@@ -83,5 +84,19 @@ fn every_alert_passes_its_unit_test_and_has_a_runbook_entry() {
         assert!(runbook.contains(&format!("\n## {name}\n")), "the runbook lacks {name}");
         assert!(words(&tests).contains(name), "{name} has no test");
         assert_eq!(alert["annotations"]["runbook"], format!("docs/runbook.md#{}", name.to_lowercase()));
+    }
+}
+
+#[test]
+fn every_description_of_an_application_is_accepted() {
+    let page = read("docs/application.md");
+    let examples: Vec<_> = page.split("```yaml").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(examples.len() >= 4);
+    let ports = [("otlp", 4317), ("game", 7777)].map(|(name, port)| ContainerPort { name: Some(name.into()), port });
+    for example in examples {
+        let annotations: BTreeMap<String, String> = serde_saphyr::from_str(example).unwrap();
+        let known = [keys::POLICY, keys::SIDECAR].concat();
+        assert!(annotations.keys().all(|key| known.contains(&key.as_str())), "{example}");
+        assert_eq!(Settings::from_annotations(&annotations, &ports).err(), None, "{example}");
     }
 }

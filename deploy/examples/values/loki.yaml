@@ -4,9 +4,7 @@ ingester:
   podLabels:
     drainwell.dev/enabled: "true"
   podAnnotations:
-    # Keep this. A drained update would run on-prepare in every pod, and nothing undoes that in the replacement.
-    # Caution: after a scale-down, a pod that you add again may find its partition inactive,
-    # and take no writes. Send it DELETE /ingester/prepare_partition_downscale.
+    # A drained update would take the whole delay for each pod.
     drainwell.dev/drain-on: scale-down
     # Longer than query_ingesters_within.
     drainwell.dev/delay: 4h
@@ -15,3 +13,5 @@ ingester:
     # Answers 500 unless -ingester.shutdown-marker-path is set.
     drainwell.dev/on-seal: POST :http-metrics/ingester/prepare_shutdown
     drainwell.dev/on-cancel: DELETE :http-metrics/ingester/prepare_shutdown, DELETE :http-metrics/ingester/prepare_partition_downscale
+    # Reopens the partition that an earlier scale-down left inactive.
+    drainwell.dev/on-start: DELETE :http-metrics/ingester/prepare_partition_downscale

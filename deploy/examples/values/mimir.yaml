@@ -4,9 +4,7 @@ ingester:
   podLabels:
     drainwell.dev/enabled: "true"
   podAnnotations:
-    # Keep this. A drained update would run on-prepare in every pod, and nothing undoes that in the replacement.
-    # Caution: after a scale-down, a pod that you add again may find its predecessor's entry read-only, if the ring still has it,
-    # and take no writes. Send it DELETE on the on-prepare path.
+    # A drained update would take the whole delay for each pod.
     drainwell.dev/drain-on: scale-down
     # Longer than -querier.query-store-after, so that queriers have turned to the store for what this pod holds.
     drainwell.dev/delay: 13h
@@ -15,3 +13,5 @@ ingester:
     # Makes it flush and leave the ring when it is stopped.
     drainwell.dev/on-seal: POST :http-metrics/ingester/prepare-shutdown
     drainwell.dev/on-cancel: DELETE :http-metrics/ingester/prepare-shutdown, DELETE :http-metrics/ingester/prepare-instance-ring-downscale
+    # Reopens a ring entry that an earlier scale-down left read-only.
+    drainwell.dev/on-start: DELETE :http-metrics/ingester/prepare-instance-ring-downscale

@@ -10,4 +10,8 @@ podAnnotations:
   drainwell.dev/ingest-ports: 4317, 4318
   drainwell.dev/intercept: redirect
   # The Collector's own metrics must be on, and an exporter must have a sending_queue.
-  drainwell.dev/drained-when: metric :8888/metrics otelcol_exporter_queue_size <= 0
+  # An exporter that gives up empties its queue too. Add the counters of the other signals that you send.
+  drainwell.dev/drained-when: |
+    - http: GET :8888/metrics
+      expect: metric('otelcol_exporter_queue_size') == 0
+      losses: metric('otelcol_exporter_send_failed_spans', 0)

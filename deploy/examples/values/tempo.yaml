@@ -4,9 +4,7 @@ liveStore:
   podLabels:
     drainwell.dev/enabled: "true"
   podAnnotations:
-    # Keep this. A drained update would run on-prepare in every pod, and nothing undoes that in the replacement.
-    # Caution: after a scale-down, a pod that you add again may find its partition inactive,
-    # and take no writes. Send it DELETE /live-store/prepare-partition-downscale.
+    # A drained update would take the whole delay for each pod.
     drainwell.dev/drain-on: scale-down
     # Longer than queriers ask live-stores for recent traces.
     drainwell.dev/delay: 1h
@@ -15,3 +13,5 @@ liveStore:
     # Despite its name, this only sets a marker for the shutdown. It is refused while the partition is active.
     drainwell.dev/on-seal: POST :http-metrics/live-store/prepare-downscale
     drainwell.dev/on-cancel: DELETE :http-metrics/live-store/prepare-downscale, DELETE :http-metrics/live-store/prepare-partition-downscale
+    # Reopens the partition that an earlier scale-down left inactive.
+    drainwell.dev/on-start: DELETE :http-metrics/live-store/prepare-partition-downscale

@@ -156,7 +156,7 @@ struct Rank<'a> {
 impl<'a> Rank<'a> {
     fn of(pod: &'a Pod, now: Time) -> Self {
         let is_chosen = pod.marks.is_leaving() && pod.marks.cause != Some(Cause::Eviction);
-        let answer = pod.status().filter(|_| pod.contact.as_ref().is_some_and(|call| call.orders.ask_idle));
+        let answer = pod.idle_question().and_then(|call| call.answer.as_ref().ok());
         Self {
             scheduled: pod.life != Lifecycle::Unscheduled,
             not_chosen_yet: !is_chosen,

@@ -20,7 +20,7 @@ pub(super) fn read(object: &PodObject) -> PodHooks {
         has_runner: has("--runner="),
         replace_on_cancel: has("--on-cancel=replace"),
         exit: if has("--restart-lock=") { exit(object) } else { None },
-        ready_since: ready.and_then(|ready| Some(clock::time(ready.last_transition_time.as_ref()?.0))),
+        ready_since: ready.and_then(|ready| Some(clock::from_timestamp(ready.last_transition_time.as_ref()?.0))),
     }
 }
 

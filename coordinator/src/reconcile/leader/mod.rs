@@ -243,7 +243,7 @@ impl Leader {
         if let Some(state) = self.states.get_mut(&subject.key) {
             match (step, result) {
                 (Some(Step::Call { pod, claims }), Ok(Outcome::Answer(answer, orders))) => {
-                    let call = LastCall::after(state.contacts.get(&pod.uid), claims.action, claims.epoch, answer, now);
+                    let call = LastCall::after(state.contacts.get(&pod.uid), claims.action, claims.epoch, *answer, now);
                     let call = LastCall { orders, ..call };
                     self.reporter.correction(&subject, &pod.name, &call);
                     state.contacts.insert(pod.uid, call);
@@ -267,8 +267,11 @@ impl Leader {
 fn summarize(result: &Result<Outcome, Error>) -> StepResult<'_> {
     match result {
         Err(error) => StepResult::Failed(error),
-        Ok(Outcome::Answer(Err(why), _)) => StepResult::Unreachable(why),
-        Ok(Outcome::Answer(Ok((false, _)), _)) => StepResult::Refused,
+        Ok(Outcome::Answer(answer, _)) => match &**answer {
+            Err(why) => StepResult::Unreachable(why),
+            Ok((false, _)) => StepResult::Refused,
+            Ok((true, _)) => StepResult::Done,
+        },
         Ok(_) => StepResult::Done,
     }
 }

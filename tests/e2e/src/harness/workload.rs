@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{image, key, text};
+use super::{Test, image, key, text};
 
 /// A container that passes the `restricted` Pod Security level.
 pub fn container(name: &str, image: &str, args: &[&str]) -> Value {
@@ -113,6 +113,21 @@ impl Workload {
 
     pub fn ordered(self) -> Self {
         self.set("/spec/podManagementPolicy", json!("OrderedReady"))
+    }
+
+    /// Gives each pod of a StatefulSet the claim `data`, and makes so many volumes for them.
+    pub fn with_claims(self, t: &Test, count: usize) -> Self {
+        let (size, modes) = (json!({"storage": "1Mi"}), json!(["ReadWriteOnce"]));
+        for index in 0..count {
+            let name = format!("{}-{index}", t.namespace);
+            let folder = json!({"path": format!("/run/test-volumes/{name}"), "type": "DirectoryOrCreate"});
+            let spec =
+                json!({"storageClassName": t.namespace, "capacity": size, "accessModes": modes, "hostPath": folder});
+            t.apply_owned(json!({"kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}));
+        }
+        let claim = json!({"storageClassName": t.namespace, "accessModes": modes, "resources": {"requests": size}});
+        self.set("/spec/volumeClaimTemplates", json!([{"metadata": {"name": "data"}, "spec": claim}]))
+            .set("/spec/template/spec/containers/0/volumeMounts", json!([{"name": "data", "mountPath": "/data"}]))
     }
 
     /// Removes all trace of Drainwell.

@@ -6,20 +6,11 @@ use crate::expect::{self, A_WHILE, DELAY};
 
 /// Two ordered pods, each with a claim that is deleted when the pod is scaled away.
 fn start(t: &Test, delay: &str) -> App {
-    let (size, modes) = (json!({"storage": "1Mi"}), json!(["ReadWriteOnce"]));
-    for index in 0..2 {
-        let name = format!("{}-{index}", t.namespace);
-        let folder = json!({"path": format!("/run/test-volumes/{name}"), "type": "DirectoryOrCreate"});
-        let spec = json!({"storageClassName": t.namespace, "capacity": size, "accessModes": modes, "hostPath": folder});
-        t.apply_owned(json!({"kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec}));
-    }
-    let claim = json!({"storageClassName": t.namespace, "accessModes": modes, "resources": {"requests": size}});
     t.start(
         &Workload::stateful_set("ingester", 2)
             .ordered()
             .policy("delay", delay)
-            .set("/spec/volumeClaimTemplates", json!([{"metadata": {"name": "data"}, "spec": claim}]))
-            .set("/spec/template/spec/containers/0/volumeMounts", json!([{"name": "data", "mountPath": "/data"}]))
+            .with_claims(t, 2)
             .set("/spec/persistentVolumeClaimRetentionPolicy/whenScaled", json!("Delete")),
     )
 }

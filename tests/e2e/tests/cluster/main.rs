@@ -3,6 +3,7 @@
 mod autoscalers;
 mod cancel;
 mod claims;
+mod corrections;
 mod crashing;
 mod declared;
 mod evictions;

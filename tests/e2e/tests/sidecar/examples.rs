@@ -28,16 +28,18 @@ pub fn start(t: &Test, file: &str, image: &str) -> App {
 fn with_annotations_of(file: &str) -> Workload {
     let bare = ["delay", "ingest-ports", "ingest-routes", "shed-period", "drained-when"];
     let bare = bare.into_iter().fold(Workload::stateful_set("ingester", 1), Workload::without);
-    let ports = json!([{"name": "http-metrics", "containerPort": 8080}, {"name": "beats", "containerPort": 5044}]);
+    let ports = json!([{"name": "http-metrics", "containerPort": 8080}, {"name": "beats", "containerPort": 5044}, {"containerPort": 8888}, {"containerPort": 9090}]);
     let container = "/spec/template/spec/containers/0";
     let bare = bare
         .set(&format!("{container}/ports"), ports)
         .set(&format!("{container}/readinessProbe/httpGet/port"), json!(8080));
-    let values = read(file);
-    let settings = values.lines().filter_map(|line| line.trim().strip_prefix("drainwell.dev/")?.split_once(": "));
-    settings
-        .filter(|(name, _)| !["enabled", "ingest"].contains(name))
-        .fold(bare, |workload, (name, value)| workload.template(name, value))
+    let values: Value = serde_saphyr::from_str(&read(file)).expect("the values are YAML");
+    // Some charts keep them under the component's name.
+    let mut places = values.as_object().into_iter().flat_map(|values| values.values()).chain([&values]);
+    let annotations = places.find_map(|place| place["podAnnotations"].as_object()).expect("there are podAnnotations");
+    let settings =
+        annotations.iter().filter_map(|(key, value)| Some((key.strip_prefix("drainwell.dev/")?, text(value))));
+    settings.fold(bare, |workload, (name, value)| workload.template(name, value))
 }
 
 #[test]
@@ -71,6 +73,7 @@ fn local_the_mimir_example_drives_endpoints_like_mimir_s_in_order() {
     let ledger = crate::hooks::reachable_ledger(&t);
     let app = t.create(&with_annotations_of("values/mimir.yaml"));
     app.wait_open(1);
+    wait("on-start", || !ledger.calls().is_empty());
     app.scale(0);
     app.wait_draining(1);
     app.scale(1);
@@ -80,6 +83,7 @@ fn local_the_mimir_example_drives_endpoints_like_mimir_s_in_order() {
     app.wait_open(0);
 
     let (ring, marker) = ("prepare-instance-ring-downscale", "prepare-shutdown");
-    let calls = [("POST", ring), ("DELETE", marker), ("DELETE", ring), ("POST", ring), ("POST", marker)];
+    let calls =
+        [("DELETE", ring), ("POST", ring), ("DELETE", marker), ("DELETE", ring), ("POST", ring), ("POST", marker)];
     assert_eq!(ledger.calls(), calls.map(|(method, path)| format!("ingester-0 {method} /ingester/{path}")));
 }

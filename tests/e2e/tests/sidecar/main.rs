@@ -1,5 +1,6 @@
 //! The sidecar in real pods, with real clients. Run these with `tests/cluster test sidecar`.
 
+mod applications;
 mod checks;
 mod examples;
 mod hooks;
@@ -7,3 +8,4 @@ mod otlp;
 mod paths;
 mod prometheus;
 mod restarts;
+mod workers;

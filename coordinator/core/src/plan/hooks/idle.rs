@@ -11,7 +11,7 @@ use crate::plan::actions::Actions;
 use crate::plan::context::Context;
 use crate::plan::pod::calls;
 use crate::plan::pod::{Course, Decision};
-use crate::{Cause, Change, Endpoint, Pod, Step, Time, Wait};
+use crate::{Cause, Change, Endpoint, Pod, Step, Wait};
 
 /// How long an answer is good for, once the slowest pod has had its time.
 const FRESH: Duration = Duration::from_secs(5);
@@ -31,12 +31,19 @@ pub(in crate::plan) fn ask_before_closing<'a>(
         }
     }
     for (pool, chosen) in closing {
-        let candidates: Vec<_> = context.workload.active().filter(|pod| controller.pool_of(pod) == Some(pool) && is_candidate(pod)).collect();
+        let candidates: Vec<_> = context
+            .workload
+            .active()
+            .filter(|pod| controller.pool_of(pod) == Some(pool) && is_candidate(pod))
+            .collect();
         let has_a_choice = candidates.iter().any(|pod| chosen.contains(pod.uid()))
             && candidates.iter().any(|pod| !chosen.contains(pod.uid()));
         let patience = candidates.iter().map(|pod| pod.idle_patience()).max().unwrap_or_default();
-        let answered_at =
-            |pod: &Pod| answered_at(pod).filter(|at| *at <= context.now && context.now < *at + patience + FRESH);
+        let answered_at = |pod: &Pod| {
+            pod.idle_question()
+                .map(|call| call.at)
+                .filter(|at| *at <= context.now && context.now < *at + patience + FRESH)
+        };
         // A pod that cannot even be asked must not hold the choice up either.
         let deadline = candidates.iter().filter_map(|pod| answered_at(pod)).min().map(|first| first + patience);
         let unasked: Vec<_> = candidates.into_iter().filter(|pod| answered_at(pod).is_none()).collect();
@@ -79,8 +86,4 @@ fn closes_by_choice(decision: &Decision) -> bool {
 fn is_candidate(pod: &Pod) -> bool {
     let can_be_asked = pod.endpoint == Endpoint::Sidecar && !pod.stale_key;
     pod.ready && !pod.counts_as_closed() && can_be_asked
-}
-
-fn answered_at(pod: &Pod) -> Option<Time> {
-    pod.contact.as_ref().filter(|call| call.orders.ask_idle).map(|call| call.at)
 }
