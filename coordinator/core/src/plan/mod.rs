@@ -28,7 +28,7 @@ use drainwell_protocol::hooks::Orders;
 
 use self::actions::Actions;
 use self::context::{Context, Group};
-use self::limits::{Limits, ZoneTurn};
+use self::limits::{BudgetUse, Limits, ZoneTurn};
 use self::pod::Decision;
 use crate::{Endpoint, History, Report, Step, Time, Workload, compat};
 
@@ -57,12 +57,13 @@ pub struct Plan {
 pub fn plan(group: &[Workload], live: bool, now: Time) -> Vec<Plan> {
     let group = Group::new(group, now);
     let mut plans = Vec::new();
+    let mut budgets = BudgetUse::default();
     // Two zones that began a turn together would each wait for the other, again and again.
     let mut turn_taken_by = None;
     for desired in &group.zones {
         let context = Context { workload: desired.workload, desired, group: &group, now };
         let mut turn = ZoneTurn::new(context, turn_taken_by);
-        plans.push(plan_workload(context, &mut turn, live));
+        plans.push(plan_workload(context, &mut budgets, &mut turn, live));
         if turn.is_taken() {
             turn_taken_by = Some(desired.workload);
         }
@@ -70,16 +71,16 @@ pub fn plan(group: &[Workload], live: bool, now: Time) -> Vec<Plan> {
     plans
 }
 
-fn plan_workload<'a>(context: Context<'a>, turn: &mut ZoneTurn<'a>, live: bool) -> Plan {
+fn plan_workload<'a>(context: Context<'a>, budgets: &mut BudgetUse<'a>, turn: &mut ZoneTurn<'a>, live: bool) -> Plan {
     let Context { workload, desired, .. } = context;
     let missing = volumes::awaited_pods(context);
     let blocking = volumes::blocking_pod(context, &missing);
 
     let mut decisions: Vec<Decision> = desired.staying().filter_map(|pod| pod::decide_staying(context, pod)).collect();
-    let mut limits = Limits::new(context, blocking);
+    let mut limits = Limits::new(context, blocking, budgets, turn);
     for departure in desired.departures.iter() {
         let state = pod::State::of(context, departure);
-        let permit = limits.permit(departure, &state, turn);
+        let permit = limits.permit(departure, &state);
         decisions.push(pod::decide_departing(context, departure, state, permit));
     }
     let asked = hooks::idle::ask_before_closing(context, &mut decisions);

@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::world::{Sidecar, World, pod, seen};
-use crate::{DrainAnnotations, DrainEdit, History, Phase, Plan, Pod, Release, ReplicaSet, Step, Time, Workload, plan};
+use crate::{
+    DisruptionBudget, DrainAnnotations, DrainEdit, History, Phase, Plan, Pod, Release, ReplicaSet, Step, Time,
+    Workload, plan,
+};
 
 #[test]
 fn a_lower_pod_that_was_closed_for_an_earlier_update_makes_way_for_the_next() {
@@ -90,6 +93,21 @@ fn a_zone_is_blocked_and_not_merely_waiting_behind_one_whose_turn_cannot_end() {
         let report = plan_together([first, ripe()]).remove(1).report;
         assert_eq!(report.phase == Phase::Blocked, seal_fails || !is_ready, "{report:?}");
         assert!(report.reason.contains(named), "{report:?}");
+    }
+}
+
+#[test]
+fn a_budget_over_two_zones_lets_one_plan_close_only_as_many_as_it_has_room_for() {
+    for allowed in 0..=2 {
+        let zones = [(); 2].map(|()| {
+            let mut world = World::stateful_set(2, &[]);
+            world.pod(0).eviction_seen = Some(world.now);
+            let (name, pods) = ("all-zones".to_owned(), vec!["w-0".to_owned()]);
+            world.workload.budgets.push(DisruptionBudget { name, allowed, closed: 0, pods });
+            world
+        });
+        let steps = plan_together(zones).into_iter().flat_map(|plan| plan.steps);
+        assert_eq!(steps.filter(|step| matches!(step, Step::Mark { .. })).count(), allowed as usize);
     }
 }
 

@@ -71,7 +71,7 @@ fn a_leaving_pod_that_vanishes_undrained_is_reported() {
 #[test]
 fn pods_that_go_with_their_replica_set_or_workload_are_counted_and_draining_ones_are_warned_of() {
     let t = Test::new();
-    let workload = Workload::deployment("ingester", 2).set("/spec/strategy/rollingUpdate/maxSurge", json!(2));
+    let workload = Workload::deployment("ingester", 2).set("/spec/strategy/rollingUpdate/maxUnavailable", json!(2));
     let app = t.start(&workload.policy("delay", "1h"));
     let old_set = text(&app.pods()[0]["metadata"]["ownerReferences"][0]["name"]).to_owned();
     app.patch(&json!({"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}}));

@@ -1,7 +1,8 @@
-//! The limits on closing a pod: `max-draining`, the last open pod, and disruption budgets.
+//! The limits on closing a pod: `max-draining`, the last open pod, and the disruption budgets.
 
 use std::collections::BTreeSet;
 
+use super::BudgetUse;
 use crate::departure::{Departure, Order, Readiness};
 use crate::plan::context::Context;
 use crate::size::count;
@@ -27,19 +28,22 @@ impl<'a> DrainLimiter<'a> {
     }
 
     /// Gives the pod a place, if it may be closed or stay so.
-    pub fn admit(&mut self, departure: &Departure<'a>) -> Result<(), Wait> {
-        let pod = departure.pod;
+    pub fn admit(&mut self, departure: &Departure<'a>, budgets: &mut BudgetUse<'a>) -> Result<(), Wait> {
+        let (workload, pod) = (self.context.workload, departure.pod);
         let is_serving = !pod.counts_as_closed() && pod.ready;
         self.check_max_draining(departure)?;
         if is_serving && departure.cause != Cause::ScaleDown {
             self.check_min_open(departure)?;
         }
         if is_serving && departure.cause == Cause::Eviction {
-            self.check_budgets(pod)?;
+            budgets.check(workload, pod)?;
         }
         self.occupy(departure);
         if !pod.counts_as_closed() {
             self.closing.insert(pod.name());
+        }
+        if is_serving {
+            budgets.record(workload, pod);
         }
         Ok(())
     }
@@ -91,17 +95,6 @@ impl<'a> DrainLimiter<'a> {
             .filter(|pod| pod.is_serving() && !pod.counts_as_closed() && !self.closing.contains(pod.name()))
             .filter(|pod| pod.name() != departure.pod.name() && controller.can_stand_in(departure, pod));
         if stand_ins.take(MIN_OPEN).count() < MIN_OPEN { Err(Wait::LastOpen) } else { Ok(()) }
-    }
-
-    /// Kubernetes counts a closed pod as healthy, since it is Ready. Here it counts as down.
-    fn check_budgets(&self, pod: &Pod) -> Result<(), Wait> {
-        for budget in self.context.workload.budgets.iter().filter(|budget| budget.covers(pod.name())) {
-            let closing = count(self.closing.iter().filter(|name| budget.covers(name)));
-            if budget.allowed <= budget.closed + closing {
-                return Err(Wait::Budget { name: budget.name.clone() });
-            }
-        }
-        Ok(())
     }
 }
 
