@@ -9,13 +9,10 @@ pub mod compat;
 pub mod config;
 mod departure;
 mod deprecated;
-mod emptiness;
 mod history;
 pub mod keys;
 mod plan;
 mod pod;
-mod pod_application;
-mod pod_hooks;
 mod report;
 mod size;
 mod snapshot;
@@ -34,9 +31,10 @@ pub use deprecated::root::*;
 pub use drainwell_protocol::settings::Problem;
 pub use history::{History, SavedDrain};
 pub use plan::{Plan, plan};
-pub use pod::{Cause, DrainAnnotations, EVICTION_LAPSE, Endpoint, Ingest, LastCall, Lifecycle, Pod, Release};
-pub use pod_application::{Application, Container, ContainerState};
-pub use pod_hooks::PodHooks;
+pub use pod::{
+    Application, Cause, Container, ContainerState, DrainAnnotations, EVICTION_LAPSE, Endpoint, Ingest, LastCall,
+    Lifecycle, Pod, PodHooks, Release,
+};
 pub use report::{Phase, PodReport, Report, Stage};
 pub use snapshot::{DisruptionBudget, Drain, ObjectVersion, Scale, VolumeClaim, VolumeClaims, Workload};
 pub use step::{Change, DrainEdit, Step};

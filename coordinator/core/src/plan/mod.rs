@@ -8,6 +8,9 @@
 //! 4. [`scale`], [`drain_object`] and [`volumes`]: the steps that are not about one pod.
 //! 5. [`status`]: what to tell people.
 //!
+//! Every part reads one [`Context`], and returns the [`Actions`] that it asks for. [`hooks`] adds what `on-start`, early
+//! checks and the choice of idle pods need.
+//!
 //! Nothing here names a kind of workload or another product. It asks [`Controller`](crate::workloads::Controller).
 
 mod actions;
@@ -76,6 +79,7 @@ fn plan_workload<'a>(context: Context<'a>, budgets: &mut BudgetUse<'a>, turn: &m
     let missing = volumes::awaited_pods(context);
     let blocking = volumes::blocking_pod(context, &missing);
 
+    // Each pod, in the order in which it has a claim on the limits.
     let mut decisions: Vec<Decision> = desired.staying().filter_map(|pod| pod::decide_staying(context, pod)).collect();
     let mut limits = Limits::new(context, blocking, budgets, turn);
     for departure in desired.departures.iter() {
@@ -84,6 +88,8 @@ fn plan_workload<'a>(context: Context<'a>, budgets: &mut BudgetUse<'a>, turn: &m
         decisions.push(pod::decide_departing(context, departure, state, permit));
     }
     let asked = hooks::idle::ask_before_closing(context, &mut decisions);
+
+    // The size follows the released pods, and the report follows everything.
     let scale = scale::decide(context, &decisions, blocking, turn);
     let report = status::report(context, &decisions, &missing, scale.wait.as_ref());
 

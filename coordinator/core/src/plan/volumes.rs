@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::actions::Actions;
 use super::context::Context;
 use crate::departure::Departure;
-use crate::emptiness::Emptiness;
+use crate::pod::Emptiness;
 use crate::workloads::{MISSING_LIMIT, MissingPod};
 use crate::{Cause, Pod, Step, VolumeClaim, VolumeClaims, Wait, Workload};
 

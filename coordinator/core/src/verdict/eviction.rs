@@ -3,8 +3,8 @@
 use drainwell_protocol::keys;
 
 use super::{invalid, is_free};
-use crate::emptiness::Emptiness;
 use crate::plan::departures::Departures;
+use crate::pod::Emptiness;
 use crate::size::DesiredSize;
 use crate::{Cause, DisruptionBudget, Lifecycle, Pod, Time, Workload};
 

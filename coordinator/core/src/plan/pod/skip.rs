@@ -1,9 +1,9 @@
 //! The reasons for a pod to go without a drain.
 
 use crate::departure::Departure;
-use crate::emptiness::Emptiness;
 use crate::plan::context::Context;
 use crate::plan::volumes;
+use crate::pod::Emptiness;
 use crate::{Pod, Release, Time};
 
 #[derive(Clone, Copy)]

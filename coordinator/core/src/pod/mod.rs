@@ -1,13 +1,21 @@
-//! A pod, the annotations that Drainwell keeps on it, and the last answer of its sidecar.
+//! A pod as the coordinator sees it.
+
+mod annotations;
+mod application;
+mod emptiness;
+mod hooks;
+mod last_call;
 
 use std::time::Duration;
 
-use drainwell_protocol::hooks::Orders;
 use drainwell_protocol::status::{State, Status};
-use drainwell_protocol::token::Action;
 
-use crate::words::words;
-use crate::{ObjectVersion, PodHooks, Time};
+pub use self::annotations::{Cause, DrainAnnotations, Ingest, Release};
+pub use self::application::{Application, Container, ContainerState};
+pub(crate) use self::emptiness::Emptiness;
+pub use self::hooks::PodHooks;
+pub use self::last_call::LastCall;
+use crate::{ObjectVersion, Time};
 
 /// An eviction that is not asked for again within this time counts as abandoned.
 pub const EVICTION_LAPSE: Duration = Duration::from_secs(120);
@@ -15,6 +23,7 @@ pub const EVICTION_LAPSE: Duration = Duration::from_secs(120);
 #[derive(Clone, Debug, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Pod {
+    /// Its name, its UID, and the version that this snapshot shows.
     pub seen: ObjectVersion,
     /// In a StatefulSet.
     pub ordinal: Option<u32>,
@@ -45,9 +54,11 @@ pub struct Pod {
     /// When this coordinator last saw an eviction asked for. Its own clock, whoever noted the request.
     pub eviction_seen: Option<Time>,
     pub hooks: PodHooks,
+    /// Drainwell's annotations on it.
     pub marks: DrainAnnotations,
     /// A write that closes it has been sent and may have taken effect, although `marks` does not show it yet.
     pub close_in_flight: bool,
+    /// `None` until this leader has called it.
     pub contact: Option<LastCall>,
 }
 
@@ -163,96 +174,4 @@ pub enum Endpoint {
     /// The application's own prepare endpoints, which have no epoch and no seal.
     Application,
     Missing,
-}
-
-/// Everything that the coordinator writes on a pod: one label, and annotations.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct DrainAnnotations {
-    pub ingest: Option<Ingest>,
-    /// Odd while the pod is to drain, even otherwise. The pod alone then tells a drain from an unfinished cancel.
-    pub epoch: u64,
-    /// Unix seconds on the pod's own clock.
-    pub prepared_at: Option<u64>,
-    pub released: Option<Release>,
-    /// How much its application threw away during the drain. Written with the release.
-    pub lost: u64,
-    pub cause: Option<Cause>,
-    /// Since when it has been wanted gone.
-    pub since: Option<Time>,
-    /// The reason that a user gave with `force-remove`. The coordinator only ever removes it.
-    pub force: Option<String>,
-}
-
-impl DrainAnnotations {
-    pub fn is_leaving(&self) -> bool {
-        self.epoch % 2 == 1
-    }
-}
-
-words! {
-    /// The label that write Services select on.
-    Ingest { Open = "open", Closed = "closed" }
-}
-
-words! {
-    /// Why a pod is wanted gone.
-    Cause { ScaleDown = "scale-down", Update = "update", Eviction = "eviction" }
-}
-
-words! {
-    /// Why a pod may go.
-    Release {
-        Drained = "drained",
-        /// Its application never ran and it has no used volume.
-        NeverStarted = "never-started",
-        /// `drain-on` leaves its cause out.
-        Exempt = "exempt",
-        /// `force-remove` or `force-after`.
-        Forced = "forced",
-        /// Its application is down, and it has no writable volume or was never Ready.
-        Empty = "empty",
-        /// Its application is down, and its gate was shut before any write had passed.
-        NoWrites = "no-writes",
-    }
-}
-
-/// The last call to a pod. It lives in memory only; a new leader asks again.
-#[derive(Clone, Debug, PartialEq)]
-pub struct LastCall {
-    /// When the call ended.
-    pub at: Time,
-    pub action: Action,
-    pub epoch: u64,
-    /// What it was told beside the action.
-    pub orders: Orders,
-    /// The pod did as asked.
-    pub accepted: bool,
-    /// The pod's state, or why there is none.
-    pub answer: Result<Status, String>,
-    /// How many calls in a row were not accepted.
-    pub failures: u32,
-}
-
-impl LastCall {
-    /// The call that follows `last`. `answer` holds whether the pod did as asked, and its state.
-    pub fn after(
-        last: Option<&Self>,
-        action: Action,
-        epoch: u64,
-        answer: Result<(bool, Status), String>,
-        at: Time,
-    ) -> Self {
-        let accepted = matches!(answer, Ok((true, _)));
-        let before = last.filter(|last| last.epoch == epoch).map_or(0, |last| last.failures);
-        let failures = if accepted { 0 } else { before.saturating_add(1) };
-        Self {
-            at,
-            action,
-            epoch,
-            orders: Orders::default(),
-            accepted,
-            answer: answer.map(|(_, status)| status),
-            failures,
-        }
-    }
 }
