@@ -4,6 +4,7 @@
 mod access;
 mod applications;
 mod checks;
+mod clients;
 mod drain;
 mod forward;
 mod grpc_go;

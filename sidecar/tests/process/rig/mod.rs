@@ -21,7 +21,7 @@ use tokio::runtime::{Builder, Handle};
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Runs the application and the HTTP/2 clients, so that tests can block.
-static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
+pub static RUNTIME: LazyLock<Handle> = LazyLock::new(|| {
     let runtime = Builder::new_current_thread().enable_all().build().unwrap();
     let handle = runtime.handle().clone();
     std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
