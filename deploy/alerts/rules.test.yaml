@@ -183,3 +183,21 @@ tests:
             exp_annotations:
               summary: "The sidecar of n/a-0 is turning clients away at its limits."
               runbook: docs/runbook.md#drainwellsidecaroverloaded
+
+  - name: a cut fires at once, and for a while after its pod has gone
+    interval: 1m
+    input_series:
+      - series: drainwell_sidecar_writes_cut_total{namespace="n",pod="a-0",port="9821"}
+        values: 0x9 1 1 stale
+      - series: drainwell_sidecar_writes_cut_total{namespace="n",pod="a-1",port="9821"}
+        values: 0x90
+    alert_rule_test:
+      - {eval_time: 9m, alertname: DrainwellWritesCut, exp_alerts: []}
+      - eval_time: 40m
+        alertname: DrainwellWritesCut
+        exp_alerts:
+          - exp_labels: {namespace: "n", pod: a-0, severity: warning}
+            exp_annotations:
+              summary: "The sidecar of n/a-0 has cut writes in flight."
+              runbook: docs/runbook.md#drainwellwritescut
+      - {eval_time: 80m, alertname: DrainwellWritesCut, exp_alerts: []}

@@ -86,3 +86,11 @@ groups:
         annotations:
           summary: The sidecar of {{ $labels.namespace }}/{{ $labels.pod }} is turning clients away at its limits.
           runbook: docs/runbook.md#drainwellsidecaroverloaded
+
+      # A pod may be gone soon after its cut, and `increase` keeps the alert up for an hour all the same.
+      - alert: DrainwellWritesCut
+        expr: sum by (namespace, pod) (increase(drainwell_sidecar_writes_cut_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The sidecar of {{ $labels.namespace }}/{{ $labels.pod }} has cut writes in flight.
+          runbook: docs/runbook.md#drainwellwritescut
