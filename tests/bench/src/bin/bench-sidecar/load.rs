@@ -21,7 +21,9 @@ impl Load {
     /// Keeps every connection busy, and returns how many requests were answered.
     pub fn saturate(&self, rig: &Rig, port: u16, seconds: u32) -> Result<f64> {
         let Self { connections, streams, .. } = self;
-        self.h2load(rig, port, &[format!("-c{connections}"), format!("-m{streams}"), format!("-D{seconds}")])
+        // h2load starts its clock again with each connection, so it would never stop by time.
+        let length = if self.reconnects { format!("-n{}", 8000 * seconds) } else { format!("-D{seconds}") };
+        self.h2load(rig, port, &[format!("-c{connections}"), format!("-m{streams}"), length])
     }
 
     /// The p50 and p99 of requests sent one at a time.

@@ -92,10 +92,10 @@ fn under_load(rig: &Rig, name: &str, load: &Load, flags: &Flags) -> Result<()> {
             for (added, (through, direct)) in samples.added_us.iter_mut().zip(through.iter().zip(direct)) {
                 added.push(through - direct);
             }
-            let before = server.cpu_us()?;
+            let (before, began) = (server.cpu_us()?, std::time::Instant::now());
             let requests = load.saturate(rig, server.port, flags.seconds)?;
             samples.cpu_us.push((server.cpu_us()? - before) / requests);
-            samples.rate.push(requests / f64::from(flags.seconds));
+            samples.rate.push(requests / began.elapsed().as_secs_f64());
         }
     }
     let better_peer = median(&samples[1].cpu_us).min(median(&samples[2].cpu_us));
