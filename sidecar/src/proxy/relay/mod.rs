@@ -20,6 +20,8 @@ use super::socket::Socket;
 use super::upstream::{Route, greeting};
 use super::{MAX_HEAD, Port, http2};
 
+const FIRST_READ: usize = 16 << 10;
+
 type Connecting = Pin<Box<dyn Future<Output = io::Result<Pipe>>>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -173,7 +175,8 @@ impl Relay {
     }
 
     fn read(&mut self, cx: &mut Context<'_>, buffers: &mut Buffers, side: Side) -> bool {
-        let most = self.port.proxy.budget.read_size();
+        // All that is read before there is an upstream has to be held.
+        let most = if self.upstream.socket.is_some() { self.port.proxy.budget.read_size() } else { FIRST_READ };
         let Some(count) = self.pipe(side).read(cx, &mut buffers.read[..most]) else { return false };
         if side == Side::Upstream && std::mem::take(&mut self.borrowed) && count == 0 {
             self.port.upstream(self.route).pool.distrust();

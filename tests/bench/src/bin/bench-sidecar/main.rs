@@ -66,7 +66,7 @@ fn main() -> Result<()> {
         println!("\n| Idle connections | Sidecar, MiB | HAProxy, MiB | nginx, MiB |\n| --: | --: | --: | --: |");
         for count in [0, 1000, 10_000] {
             let cells = Proxy::ALL.iter().map(|&proxy| {
-                let backend = rig.backend(Mode::Http1)?;
+                let backend = rig.backend(Mode::Http1, 0)?;
                 let server = rig.proxy(proxy, Mode::Http1, &backend)?;
                 // A proxy that needs two descriptors for each may not hold them all.
                 Ok(match load::idle(server.port, count) {
@@ -81,7 +81,7 @@ fn main() -> Result<()> {
 }
 
 fn under_load(rig: &Rig, name: &str, load: &Load, flags: &Flags) -> Result<()> {
-    let backend = rig.backend(load.mode)?;
+    let backend = rig.backend(load.mode, load.body)?;
     let servers: Vec<Server> = Proxy::ALL.iter().map(|&p| rig.proxy(p, load.mode, &backend)).collect::<Result<_>>()?;
     let mut samples: [Samples; 3] = Default::default();
     for round in 0..flags.rounds as usize {

@@ -80,9 +80,11 @@ impl Rig {
     }
 
     /// An HAProxy that reads each whole body and answers 204.
-    pub fn backend(&self, mode: Mode) -> Result<Server> {
+    pub fn backend(&self, mode: Mode, body: usize) -> Result<Server> {
         let port = free_port()?;
-        let (protocol, buffer) = if mode == Mode::Http2 { ("proto h2", 16_384) } else { ("", 1_200_000) };
+        let protocol = if mode == Mode::Http2 { "proto h2" } else { "" };
+        // With a buffer smaller than the body, it would answer early.
+        let buffer = body + body / 4 + 16_384;
         let config = format!(
             "{HAPROXY_GLOBAL}\n tune.bufsize {buffer}\n{HAPROXY_DEFAULTS}\nfrontend backend\n mode http\n \
              bind 127.0.0.1:{port} {protocol}\n option http-buffer-request\n http-request return status 204\n"
