@@ -12,8 +12,7 @@ FROM source AS build-coordinator
 RUN cargo build --locked --release --package drainwell-coordinator
 
 FROM source AS build-sidecar
-# Static, since it also runs inside applications' images, as their command runner.
-RUN cargo rustc --locked --release --package drainwell-sidecar --bin drainwell-sidecar -- -C target-feature=+crt-static
+RUN deploy/build-sidecar
 
 FROM source AS build-testbed
 RUN cargo build --locked --release --package drainwell-testbed
@@ -26,7 +25,7 @@ COPY --from=build-testbed /src/target/release/drainwell-testbed /usr/local/bin/
 ENTRYPOINT ["/usr/local/bin/drainwell-testbed"]
 
 FROM runtime AS sidecar
-COPY --from=build-sidecar /src/target/release/drainwell-sidecar /usr/local/bin/
+COPY --from=build-sidecar /src/target/sidecar/drainwell-sidecar /usr/local/bin/
 ENTRYPOINT ["/usr/local/bin/drainwell-sidecar"]
 
 FROM runtime AS coordinator

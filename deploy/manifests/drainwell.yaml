@@ -578,7 +578,12 @@ webhooks:
         resources: [rollouts, rollouts/scale]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE], scope: Namespaced}
     matchConditions:
+      - name: a-service-may-select-managed-pods
+        expression: >-
+          request.resource.resource != 'services' || (object.?spec.?selector.hasValue()
+          && !(request.?namespace.orValue('') == 'drainwell' && request.?name.orValue('') == 'drainwell'))
       - name: not-by-the-coordinator
         expression: >-
           request.userInfo.?username.orValue('') != 'system:serviceaccount:drainwell:drainwell'

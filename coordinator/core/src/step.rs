@@ -85,6 +85,8 @@ words! {
         Close = "close",
         /// Copies the sidecar's timestamp.
         Stamp = "stamp",
+        /// Copies the number of writes that the sidecar has cut.
+        Cut = "cut",
         Release = "release",
         /// Takes a release back, while the pod is still wanted gone.
         Revoke = "revoke",

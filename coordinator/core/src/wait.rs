@@ -33,6 +33,11 @@ pub enum Wait {
     Closing {
         in_flight: u64,
     },
+    /// The same, once a write has taken long enough to be worth a word.
+    LongWrites {
+        in_flight: u64,
+        oldest: Duration,
+    },
     Hook {
         problem: String,
     },
@@ -76,6 +81,17 @@ pub enum Wait {
 }
 
 impl Wait {
+    /// The age is rounded down, so that the status is not written again after every call.
+    pub(crate) fn for_writes(in_flight: u64, oldest: Duration) -> Self {
+        let step = match oldest.as_secs() {
+            ..10 => return Self::Closing { in_flight },
+            10..60 => 10,
+            60..3600 => 60,
+            3600.. => 600,
+        };
+        Self::LongWrites { in_flight, oldest: Duration::from_secs(oldest.as_secs() / step * step) }
+    }
+
     /// One word from a fixed set, for the status and for metric labels.
     pub fn word(&self) -> &'static str {
         match self {
@@ -89,7 +105,7 @@ impl Wait {
             Self::NoSidecar => "no-sidecar",
             Self::Missing => "missing",
             Self::Unreachable { .. } | Self::ReopenUnreachable { .. } => "unreachable",
-            Self::Closing { .. } => "closing",
+            Self::Closing { .. } | Self::LongWrites { .. } => "closing",
             Self::Hook { .. } => "hook",
             Self::Delay { .. } => "delay",
             Self::Check { .. } => "drained-when",
@@ -126,6 +142,7 @@ impl Wait {
             | Self::Claims
             | Self::Choice
             | Self::Closing { .. }
+            | Self::LongWrites { .. }
             | Self::Delay { .. }
             | Self::HigherOrdinal { .. }
             | Self::ZoneTurn { .. }
@@ -166,6 +183,10 @@ impl fmt::Display for Wait {
             }
             Self::Closing { in_flight: 0 } => write!(f, "is stopping its ingest"),
             Self::Closing { in_flight } => write!(f, "is stopping its ingest, with {in_flight} writes open"),
+            Self::LongWrites { in_flight, oldest } => {
+                let oldest = duration::format(*oldest);
+                write!(f, "is stopping its ingest, with {in_flight} writes open, the oldest for over {oldest}")
+            }
             Self::Hook { problem } => write!(f, "is retrying: {problem}"),
             Self::Delay { delay } => write!(f, "waits out its {} delay", duration::format(*delay)),
             Self::Check { detail } => write!(f, "does not pass {} yet: {detail}", keys::DRAINED_WHEN),

@@ -200,6 +200,10 @@ fn announce(step: &Step) -> Option<Note> {
             let at = clock::format(Time::from_secs(marks.prepared_at?));
             Note::routine("Prepared", format!("{pod} stopped its ingest at {at}"))
         }
+        (Change::Cut, _) => {
+            let (count, key) = (marks.writes_cut, drainwell_protocol::keys::WRITE_GRACE);
+            Note::warning("WritesCut", format!("{pod} cut {count} writes in flight; see its sidecar's log, and {key}"))
+        }
         (Change::Release, Some(Release::Forced)) => {
             let why = marks
                 .force

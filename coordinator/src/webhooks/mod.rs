@@ -8,6 +8,7 @@ mod eviction_note;
 mod gate;
 pub mod inject;
 mod owner;
+mod service;
 mod undo;
 mod workload;
 

@@ -41,6 +41,9 @@ pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
 
 async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> {
     let namespace = request.namespace.as_deref().unwrap_or_default();
+    if let ("services", Some(service)) = (request.resource.resource.as_str(), &request.object) {
+        return Ok(Verdict { warnings: super::service::warnings(context, namespace, service), ..Verdict::default() });
+    }
     let is_it = |class: &ObjectKind| class.resource().plural == request.resource.resource;
     let class =
         drainwell_core::Kind::ALL.into_iter().map(ObjectKind::Workload).chain([ObjectKind::ReplicaSet]).find(is_it);

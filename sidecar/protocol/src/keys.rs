@@ -68,6 +68,7 @@ pub const EPOCH: &str = "drainwell.dev/epoch";
 pub const PREPARED_AT: &str = "drainwell.dev/prepared-at";
 pub const RELEASED: &str = "drainwell.dev/released";
 pub const LOST: &str = "drainwell.dev/lost";
+pub const WRITES_CUT: &str = "drainwell.dev/writes-cut";
 pub const LEAVING: &str = "drainwell.dev/leaving";
 pub const LEAVING_SINCE: &str = "drainwell.dev/leaving-since";
 pub const EVICTION_REQUESTED: &str = "drainwell.dev/eviction-requested";
@@ -75,8 +76,18 @@ pub const SAVED_DELETION_COST: &str = "drainwell.dev/saved-deletion-cost";
 pub const PUBLIC_KEY: &str = "drainwell.dev/public-key";
 
 /// Annotations that Drainwell writes on pods.
-pub const WRITTEN: &[&str] =
-    &[EPOCH, PREPARED_AT, RELEASED, LOST, LEAVING, LEAVING_SINCE, EVICTION_REQUESTED, SAVED_DELETION_COST, PUBLIC_KEY];
+pub const WRITTEN: &[&str] = &[
+    EPOCH,
+    PREPARED_AT,
+    RELEASED,
+    LOST,
+    WRITES_CUT,
+    LEAVING,
+    LEAVING_SINCE,
+    EVICTION_REQUESTED,
+    SAVED_DELETION_COST,
+    PUBLIC_KEY,
+];
 
 /// The pod annotation with which a person skips a leaving pod's drain.
 pub const FORCE_REMOVE: &str = "drainwell.dev/force-remove";

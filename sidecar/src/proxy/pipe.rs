@@ -1,5 +1,6 @@
 //! One socket of a connection, with the bytes that wait on either side of it.
 
+use std::ops::Range;
 use std::task::{Context, Poll};
 
 use tokio::io::ReadBuf;
@@ -14,13 +15,21 @@ pub struct Buffers {
     pub read: Box<[u8]>,
     pub to_client: Vec<u8>,
     pub to_upstream: Vec<u8>,
+    /// The part of `read` that HTTP/2 has not taken yet.
+    pub read_ahead: Range<usize>,
     /// What HTTP/2 has written during one poll.
     pub frames: Vec<u8>,
 }
 
 impl Default for Buffers {
     fn default() -> Self {
-        Self { read: vec![0; READ_SIZE].into(), to_client: Vec::new(), to_upstream: Vec::new(), frames: Vec::new() }
+        Self {
+            read: vec![0; READ_SIZE].into(),
+            to_client: Vec::new(),
+            to_upstream: Vec::new(),
+            read_ahead: 0..0,
+            frames: Vec::new(),
+        }
     }
 }
 
@@ -77,12 +86,8 @@ impl Pipe {
 
     /// Returns how many bytes were read, which is zero once, at the end; `None` if there is nothing now.
     pub fn read(&mut self, cx: &mut Context<'_>, buffer: &mut [u8]) -> Option<usize> {
-        self.read_into(cx, &mut ReadBuf::new(buffer))
-    }
-
-    pub fn read_into(&mut self, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Option<usize> {
         let socket = self.socket.as_mut().filter(|_| !self.ended)?;
-        let Poll::Ready(result) = socket.poll_read(cx, buffer) else { return None };
+        let Poll::Ready(result) = socket.poll_read(cx, &mut ReadBuf::new(buffer)) else { return None };
         if result.is_err() {
             self.fail();
         }

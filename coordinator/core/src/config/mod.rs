@@ -9,7 +9,7 @@ pub(crate) mod value;
 use std::time::Duration;
 
 use drainwell_protocol::keys;
-use drainwell_protocol::settings::{Container, ContainerPort, Settings};
+use drainwell_protocol::settings::{Container, ContainerPort, Settings, gated_udp_port};
 
 pub use policy::{DirectScale, Policy, Size, Source};
 
@@ -102,6 +102,9 @@ impl Config {
                 "includes update, and under the Recreate strategy that closes every pod at once; \
                  use RollingUpdate, or set it to \"scale-down, eviction\"",
             );
+        }
+        if let Some(problem) = gated_udp_port(&template.annotations, &description.ports, &description.containers) {
+            flag(&problem.key, &problem.message);
         }
         let settings = Settings::from_annotations(&template.annotations, &description.ports);
         for problem in settings.as_ref().map_or_else(Clone::clone, |settings| hooks::problems(description, settings)) {

@@ -20,6 +20,7 @@ mod desired;
 mod drain_object;
 mod hooks;
 mod limits;
+mod peers;
 mod pod;
 mod scale;
 mod status;
@@ -33,7 +34,7 @@ use self::actions::Actions;
 use self::context::{Context, Group};
 use self::limits::{BudgetUse, Limits, ZoneTurn};
 use self::pod::Decision;
-use crate::{Endpoint, History, Report, Step, Time, Workload, compat};
+use crate::{Endpoint, History, ObjectVersion, Report, Step, Time, Workload, compat};
 
 /// What to do about one workload.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,6 +45,8 @@ pub struct Plan {
     pub withheld: Vec<Step>,
     /// What goes with the calls among the steps, by the pod's UID.
     pub orders: BTreeMap<String, Orders>,
+    /// The open pods that each called pod may forward its late writes to, by its UID.
+    pub peers: BTreeMap<String, Vec<ObjectVersion>>,
     /// Pods without Drainwell's label matter here, and belong in the snapshot.
     pub needs_all_pods: bool,
     /// When to plan again, if nothing changes before.
@@ -107,7 +110,8 @@ fn plan_workload<'a>(context: Context<'a>, budgets: &mut BudgetUse<'a>, turn: &m
         || !desired.missing.is_empty()
         || workload.pods.iter().any(|pod| pod.endpoint == Endpoint::Missing);
     let orders = hooks::orders(context, &steps, &asked);
-    Plan { steps, withheld, orders, needs_all_pods, wake, report, record: desired.history }
+    let peers = peers::for_calls(context, &steps);
+    Plan { steps, withheld, orders, peers, needs_all_pods, wake, report, record: desired.history }
 }
 
 /// Writes that no drain needs, but that others rely on.

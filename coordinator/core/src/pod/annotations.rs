@@ -14,6 +14,8 @@ pub struct DrainAnnotations {
     pub released: Option<Release>,
     /// How much its application threw away during the drain. Written with the release.
     pub lost: u64,
+    /// How many writes its sidecar cut during this drain. The sidecar itself forgets that when it restarts.
+    pub writes_cut: u64,
     pub cause: Option<Cause>,
     /// Since when it has been wanted gone.
     pub since: Option<Time>,

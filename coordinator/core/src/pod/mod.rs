@@ -45,6 +45,8 @@ pub struct Pod {
     pub endpoint: Endpoint,
     /// It has a sidecar and no `on-seal`, so a cancel undoes all that a seal does.
     pub seal_is_reversible: bool,
+    /// Its sidecar has `late-writes: forward`.
+    pub forwards_late_writes: bool,
     /// The names of the claims that it mounts.
     pub claims: Vec<String>,
     /// The deletion cost that its owner gave it.

@@ -15,6 +15,7 @@ mod layout;
 mod properties;
 mod seals;
 mod stuck;
+mod traffic;
 mod verdicts;
 pub(crate) mod world;
 mod zones;

@@ -77,6 +77,7 @@ pub struct Sidecar {
     pub restarts: u32,
     pub held: bool,
     pub in_flight: u64,
+    pub writes_cut: u64,
     /// What it says of its hooks. `idle` is told only when it is asked for.
     pub hooks: HookStatus,
     /// The orders of each call that it got.
@@ -148,6 +149,7 @@ impl Sidecar {
             permanent,
             hooks,
             in_flight: self.in_flight,
+            writes_cut: self.writes_cut,
             ..Status::default()
         };
         Ok((accepted && !self.cannot_save, status))

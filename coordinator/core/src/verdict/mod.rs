@@ -47,7 +47,7 @@ pub fn exit(pod: &Pod, workload: &Workload, was_leaving: bool) -> Exit {
 /// The same for a pod whose workload went first, so that nothing will bring it back.
 pub fn exit_without_workload(pod: &Pod, was_leaving: bool) -> Exit {
     match pod.release() {
-        Some(Release::Drained) if pod.marks.lost > 0 => Exit::Lossy,
+        Some(Release::Drained) if pod.marks.lost > 0 || pod.marks.writes_cut > 0 => Exit::Lossy,
         Some(release) => Exit::Released(release),
         None if (was_leaving || pod.marks.is_leaving()) && pod.started => Exit::Vanished,
         None => Exit::Ordinary,

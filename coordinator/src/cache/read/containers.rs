@@ -1,6 +1,6 @@
 //! Reads the containers of a pod or a pod template that could be the application.
 
-use drainwell_protocol::settings::Container;
+use drainwell_protocol::settings::{Container, ContainerPort};
 use serde_json::Value;
 
 use super::{is_tcp, items, text};
@@ -17,9 +17,13 @@ pub fn running(pod: &Value) -> Vec<Container> {
 
 fn container(container: &Value) -> Container {
     let ports = items(&container["ports"]).filter(|port| is_tcp(port));
+    let number = |port: &Value| port["containerPort"].as_u64()?.try_into().ok();
+    let named =
+        |port: &Value| Some(ContainerPort { name: port["name"].as_str().map(str::to_owned), port: number(port)? });
     Container {
+        udp_ports: items(&container["ports"]).filter(|port| port["protocol"] == "UDP").filter_map(named).collect(),
         name: text(&container["name"]),
-        ports: ports.filter_map(|port| port["containerPort"].as_u64()?.try_into().ok()).collect(),
+        ports: ports.filter_map(number).collect(),
         variables: items(&container["env"]).map(|variable| text(&variable["name"])).collect(),
         has_further_variables: items(&container["envFrom"]).next().is_some(),
     }

@@ -68,6 +68,8 @@ pub fn facts(object: &PodObject) -> PodFacts {
         restarts: application.restarts,
         endpoint: if has_sidecar { Endpoint::Sidecar } else { Endpoint::Missing },
         seal_is_reversible: has_sidecar && annotation(keys::ON_SEAL).is_none(),
+        forwards_late_writes: pod_application::sidecar(object)
+            .is_some_and(|sidecar| sidecar.args.iter().any(|arg| arg == "--late-writes=forward")),
         claims: claims.map(|claim| claim.claim_name.clone()).collect(),
         cost: own_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
         stale_key: false,
@@ -113,6 +115,7 @@ fn marks(object: &PodObject) -> DrainAnnotations {
         prepared_at: annotation(keys::PREPARED_AT).and_then(clock::parse).map(|time| time.0 / 1000),
         // A word from a later release still means that the pod was let go.
         released: annotation(keys::RELEASED).map(|text| Release::parse(text).unwrap_or(Release::Drained)),
+        writes_cut: annotation(keys::WRITES_CUT).and_then(|text| text.parse().ok()).unwrap_or(0),
         lost: annotation(keys::LOST).and_then(|text| text.parse().ok()).unwrap_or(0),
         cause: annotation(keys::LEAVING).and_then(Cause::parse),
         since: annotation(keys::LEAVING_SINCE).and_then(clock::parse),

@@ -1,7 +1,7 @@
 //! What is signed along with a call to a sidecar.
 
 use drainwell_core::{Plan, Step};
-use drainwell_protocol::token::Attachment;
+use drainwell_protocol::token::{Attachment, Peer};
 
 use super::Leader;
 use crate::cache::WorkloadKey;
@@ -16,6 +16,12 @@ impl Leader {
         // The time orders the calls of successive leaders, and the sidecar's own number makes up for a slow clock.
         attachment.number = self.now().0.max(taken.saturating_add(1));
         attachment.hooks = plan.orders.get(&pod.uid).cloned().unwrap_or_default();
+        if let Some(peers) = plan.peers.get(&pod.uid) {
+            let store = self.executor.cache.lock();
+            let ip = |name| store.namespace(&key.namespace).pod(name)?.ip;
+            let peers = peers.iter().filter_map(|peer| Some(Peer { uid: peer.uid.clone(), ip: ip(&peer.name)? }));
+            attachment.peers = peers.collect();
+        }
         attachment
     }
 }

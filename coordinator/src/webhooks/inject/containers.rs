@@ -58,6 +58,7 @@ impl SidecarTemplate {
                     {"name": IMAGE_MARK, "value": self.image},
                     {"name": "DRAINWELL_POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
                     {"name": "DRAINWELL_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+                    {"name": "DRAINWELL_MEMORY_LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}},
                 ],
                 "readinessProbe": {
                     "httpGet": {"path": "/ready", "port": ADMIN_PORT},

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use drainwell_protocol::settings::{Gated, Problem, Settings};
+use drainwell_protocol::settings::{Gated, Problem, Settings, gated_udp_port};
 use drainwell_protocol::{CONTAINER, keys};
 use serde_json::{Value, json};
 
@@ -33,7 +33,11 @@ pub fn inject(mut pod: Value, template: &SidecarTemplate, public_key: &str) -> R
     let earlier_installer = hooks::take_earlier(&mut pod["spec"]);
     let earlier = Earlier::take(&mut pod["spec"]);
     let mut annotations = strings(&pod["metadata"]["annotations"]);
-    let settings = Settings::from_annotations(&annotations, &ports::declared(&mut pod["spec"]))?;
+    let declared = ports::declared(&mut pod["spec"]);
+    if let Some(problem) = gated_udp_port(&annotations, &declared, &crate::cache::read::containers::running(&pod)) {
+        return Err(vec![problem]);
+    }
+    let settings = Settings::from_annotations(&annotations, &declared)?;
     let needs = Needs::of(&pod, &settings)?;
     if settings.redirect && pod["spec"]["hostNetwork"] == true {
         let message = "with hostNetwork it would redirect the node's own ports; gate a named port instead";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Problem, Settings};
+use super::{ContainerPort, Problem, Settings};
 use crate::hooks::{BUILT_IN_VARIABLES, nearest};
 use crate::keys;
 
@@ -10,7 +10,9 @@ use crate::keys;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Container {
     pub name: String,
+    /// Its TCP ports.
     pub ports: Vec<u16>,
+    pub udp_ports: Vec<ContainerPort>,
     /// The names in its `env`.
     pub variables: Vec<String>,
     /// It has an `envFrom`, whose names cannot be known without reading a Secret.

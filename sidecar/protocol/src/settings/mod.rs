@@ -19,7 +19,7 @@ pub use drained::DrainedWhen;
 pub use hooks::{Endpoint, Hook, Hooks};
 pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};
 pub use metric::{Condition, Tally};
-pub use ports::{ContainerPort, Gated, split_protocol};
+pub use ports::{ContainerPort, Gated, gated_udp_port, split_protocol};
 pub use routes::Routes;
 pub(crate) use series::{Selector, Sum, is_sample};
 

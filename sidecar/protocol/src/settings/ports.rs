@@ -1,12 +1,14 @@
 //! `ingest-ports`: which of the application's ports are gated, and where the sidecar listens for each.
 
-use super::list;
-use crate::ADMIN_PORT;
+use std::collections::BTreeMap;
+
+use super::{Container, Problem, list};
+use crate::{ADMIN_PORT, keys};
 
 /// The first port that the sidecar picks for itself.
 const FIRST_LISTENER: u16 = 9821;
 
-/// One of the application's TCP container ports, before injection.
+/// One of the application's container ports, before injection.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContainerPort {
     pub name: Option<String>,
@@ -88,13 +90,37 @@ fn one(item: &str, declared: &[ContainerPort], redirect: bool) -> Result<Gated, 
     Ok(Gated { name, listen: 0, target, tcp })
 }
 
+/// An entry of `ingest-ports` that names a port which the containers have only for UDP.
+pub fn gated_udp_port(
+    annotations: &BTreeMap<String, String>,
+    tcp: &[ContainerPort],
+    containers: &[Container],
+) -> Option<Problem> {
+    let items = list::parse(annotations.get(keys::INGEST_PORTS)?, |item| Ok(item.to_owned())).ok()?;
+    let item = items.iter().find(|item| {
+        let target = item.split('/').next().and_then(|ports| ports.rsplit('=').next()).unwrap_or_default().trim();
+        let is_it = |port: &ContainerPort| {
+            target.parse() == Ok(port.port) || port.name.as_ref().is_some_and(|name| name.eq_ignore_ascii_case(target))
+        };
+        containers.iter().flat_map(|container| &container.udp_ports).any(is_it) && !tcp.iter().any(is_it)
+    })?;
+    Some(Problem { key: keys::INGEST_PORTS.to_owned(), message: udp(item) })
+}
+
+fn udp(item: &str) -> String {
+    format!(
+        "{item:?} is UDP, which cannot be gated, since its senders would never learn of a refusal; \
+         leave it out, and stop that input with on-prepare"
+    )
+}
+
 /// Takes the `/tcp` suffix off an entry, and says whether it had one.
 pub fn split_protocol(item: &str) -> Result<(&str, bool), String> {
     let Some((ports, protocol)) = item.split_once('/') else { return Ok((item.trim(), false)) };
     match protocol.trim().to_ascii_lowercase().as_str() {
         "tcp" => Ok((ports.trim(), true)),
         "http" | "grpc" => Ok((ports.trim(), false)),
-        "udp" => Err(format!("{item:?} is UDP, which cannot be gated; stop that input with on-prepare")),
+        "udp" => Err(udp(item)),
         _ => Err(format!("{item:?} has an unknown suffix; write /tcp for a raw stream, and nothing for HTTP or gRPC")),
     }
 }

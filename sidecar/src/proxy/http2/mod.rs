@@ -34,7 +34,7 @@ pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 
 const MAX_STREAMS: usize = 4096;
 /// The most that is held of one stream's body in one direction.
-const STREAM_WINDOW: u32 = 256 << 10;
+const STREAM_WINDOW: u32 = 192 << 10;
 /// So large that a stalled stream never holds up the others. The memory budget is the limit here.
 const CONNECTION_WINDOW: u32 = 1 << 30;
 #[expect(clippy::cast_possible_truncation, reason = "the limit is a constant that fits")]

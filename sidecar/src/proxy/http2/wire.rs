@@ -14,8 +14,8 @@ use tokio::time::{Sleep, sleep, timeout};
 use crate::proxy::pipe::Pipe;
 use crate::proxy::{Port, Proxy};
 
-/// Frames are sent once this many bytes of them have gathered.
-const BATCH: usize = 64 << 10;
+/// Frames are sent once this many bytes of them have gathered, and as many are read at once.
+const BATCH: usize = 128 << 10;
 /// How long a closing connection is still read, so that a reset does not overtake its last frames.
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -31,8 +31,8 @@ impl Wire {
         Self { pipe: Rc::new(RefCell::new(pipe)), proxy: Rc::clone(&port.proxy) }
     }
 
-    /// Polls `h2` and sends what it wrote. Every call into `h2` that can write must go through here, since the frames
-    /// gather in a buffer that all connections share. `None` means that the other end took nothing for `stall_limit`.
+    /// Polls `h2` and sends what it wrote. Every call into `h2` that does I/O must go through here, since the frames
+    /// pass through buffers that all connections share. `None` means that the other end took nothing for `stall_limit`.
     pub async fn drive<T>(
         &self,
         stall_limit: Duration,
@@ -44,6 +44,7 @@ impl Wire {
                 stall = None;
             }
             let result = poll(cx);
+            self.keep_read_ahead();
             if self.send_frames(cx) || self.pipe.borrow().owed() == 0 {
                 stall = None;
             }
@@ -74,6 +75,12 @@ impl Wire {
         self.pipe.borrow().reset();
     }
 
+    /// `h2` stops reading while it cannot write, and the next connection needs the shared buffer.
+    fn keep_read_ahead(&self) {
+        let buffers = &mut *self.proxy.buffers.borrow_mut();
+        self.pipe.borrow_mut().unread.extend_from_slice(&buffers.read[std::mem::take(&mut buffers.read_ahead)]);
+    }
+
     /// Says whether bytes that had been waiting have moved.
     fn send_frames(&self, cx: &mut Context<'_>) -> bool {
         let (mut pipe, mut buffers) = (self.pipe.borrow_mut(), self.proxy.buffers.borrow_mut());
@@ -88,19 +95,26 @@ impl Wire {
 }
 
 impl AsyncRead for Wire {
+    /// `h2` asks for one frame at a time, so the socket is read ahead of it, into the shared buffer.
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let mut pipe = self.pipe.borrow_mut();
+        let (mut pipe, buffers) = (self.pipe.borrow_mut(), &mut *self.proxy.buffers.borrow_mut());
         if !pipe.unread.is_empty() {
             let count = pipe.unread.len().min(buffer.remaining());
             buffer.put_slice(&pipe.unread[..count]);
             pipe.unread = pipe.unread[count..].to_vec();
             return Poll::Ready(Ok(()));
         }
-        match pipe.read_into(cx, buffer) {
-            None if !pipe.ended => Poll::Pending,
-            None | Some(0) if pipe.broken() => Poll::Ready(Err(io::ErrorKind::ConnectionReset.into())),
-            _ => Poll::Ready(Ok(())),
+        if buffers.read_ahead.is_empty() {
+            match pipe.read(cx, &mut buffers.read[..BATCH]) {
+                None if !pipe.ended => return Poll::Pending,
+                None | Some(0) if pipe.broken() => return Poll::Ready(Err(io::ErrorKind::ConnectionReset.into())),
+                count => buffers.read_ahead = 0..count.unwrap_or(0),
+            }
         }
+        let count = buffers.read_ahead.len().min(buffer.remaining());
+        buffer.put_slice(&buffers.read[buffers.read_ahead.clone()][..count]);
+        buffers.read_ahead.start += count;
+        Poll::Ready(Ok(()))
     }
 }
 

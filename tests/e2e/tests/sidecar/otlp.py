@@ -1,6 +1,7 @@
 """Both ends of OTLP over gRPC: the SDK's exporter, and a grpcio server that notes which pod each span came through.
 
-It prints the server's port and reads the exporter's target. Then it answers each line with a report; "stop" ends it.
+It prints the server's port and reads the exporter's target. Then it answers each line with a report. "stop" ends it,
+and "new senders" first has twenty exporters each connect, send three spans and end.
 """
 
 import collections
@@ -32,8 +33,17 @@ class Receiver(trace_service_pb2_grpc.TraceServiceServicer):
 
 def make_spans(tracer):
     while len(sent) < SPAN_LIMIT and not stopped.wait(0.02):
-        sent.append(str(len(sent)))
-        tracer.start_span(sent[-1]).end()
+        sent.append(name := str(len(sent)))
+        tracer.start_span(name).end()
+
+
+def send_as_new_process(target, name):
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint=target, insecure=True, timeout=30)))
+    for span in range(3):
+        sent.append(f"{name}-{span}")
+        provider.get_tracer("test").start_span(f"{name}-{span}").end()
+    provider.shutdown()
 
 
 def report():
@@ -47,11 +57,15 @@ print(server.add_insecure_port(f"{sys.argv[1]}:0"), flush=True)
 server.start()
 
 provider = TracerProvider()
-exporter = OTLPSpanExporter(endpoint=input(), insecure=True, timeout=60)
+target = input()
+# Channels with the same options would share one connection, and so one pod.
+exporter = OTLPSpanExporter(endpoint=target, insecure=True, timeout=60, channel_options=(("grpc.use_local_subchannel_pool", 1),))
 provider.add_span_processor(BatchSpanProcessor(exporter, schedule_delay_millis=100))
 maker = threading.Thread(target=make_spans, args=[provider.get_tracer("test")], daemon=True)
 maker.start()
-while input() != "stop":
+while (command := input()) != "stop":
+    for sender in range(20 if command == "new senders" else 0):
+        send_as_new_process(target, f"new-{sender}")
     report()
 stopped.set()
 maker.join()

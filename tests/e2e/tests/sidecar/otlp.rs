@@ -80,3 +80,32 @@ fn local_the_otlp_grpc_exporter_moves_to_another_pod_and_loses_no_span() {
     let report = script.say("stop").hear();
     assert!(report["missing"] == 0 && report["by_pod"][leaving.ip()] == at_timestamp, "{report}");
 }
+
+#[test]
+fn local_senders_that_start_in_mid_drain_lose_no_span_through_a_service_that_selects_every_pod() {
+    let t = Test::new();
+    let mut script = Script::start();
+    let workload = collector("all", &script.hear()).set("/spec/replicas", json!(4)).policy("delay", "1h");
+    let app = t.create(&workload.template("late-writes", "forward"));
+    app.wait_open(4);
+    let spec = json!({"selector": {"role": "collector"}, "ports": [{"port": 4317, "targetPort": "otlp"}]});
+    let service = t.apply(&json!({"kind": "Service", "metadata": {"name": "otlp"}, "spec": spec}));
+    script.say(&format!("{}:4317", text(&service["spec"]["clusterIP"])));
+    wait("spans to arrive", || script.say("report").hear()["by_pod"] != json!({}));
+
+    app.scale(1);
+    let leaving = app.wait_draining(3);
+    let at_timestamp: Vec<_> = leaving.iter().map(|pod| script.spans_through(pod)).collect();
+    script.say("new senders").hear();
+    let forwarded = |pod: &Pod| {
+        let page = pod.http("GET", 9820, "/metrics", "").body;
+        page.lines().any(|line| line.contains("requests_total{kind=\"forwarded\"") && !line.ends_with(" 0"))
+    };
+    assert!(leaving.iter().any(forwarded), "no sender came to a closed pod");
+    app.policy("delay", "0s");
+    app.wait_open(1);
+
+    assert_eq!(leaving.iter().map(|pod| script.spans_through(pod)).collect::<Vec<_>>(), at_timestamp);
+    let report = script.say("stop").hear();
+    assert!(report["missing"] == 0, "{report}");
+}

@@ -77,3 +77,31 @@ fn local_redirect_takes_ipv4_and_ipv6_from_outside_only_and_replaces_its_own_rul
     let script = repository().join("tests/e2e/tests/sidecar/redirect.sh");
     assert_eq!(run(&script.to_string_lossy(), &[]).ok(), "502 000 502 000 200 ");
 }
+
+#[test]
+fn applying_a_service_that_selects_draining_pods_warns() {
+    let t = Test::new();
+    let workload = Workload::stateful_set("ingester", 1);
+    let app = t.create(&workload);
+    app.wait_phase("Idle");
+    let service = workload.unmanaged().service();
+    wait("the warning", || t.try_apply(&service).warnings.concat().contains("also selects draining pods"));
+    assert!(app.wait_condition("Warning").to_string().contains("late-writes"));
+}
+
+#[test]
+fn a_write_that_outlasts_its_grace_raises_a_warning_on_the_drain() {
+    let t = Test::new();
+    let workload = Workload::stateful_set("ingester", 2).template("ingest-routes", "POST /hooks/slow");
+    let app = t.start(&workload.template("write-grace", "2s"));
+    let pod = app.pod(1);
+    pod.control(&json!({"faults": {"POST /hooks/slow": {"hang": true}}}));
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| pod.http("POST", 9821, "/hooks/slow", "").status);
+        wait("the write to begin", || pod.by_hand("GET").json()["in_flight"] == 1);
+        app.scale(1);
+        t.wait_event(&["Warning", "WritesCut", "ingester-1 cut 1 writes"]);
+        assert_eq!(writer.join().unwrap(), 503);
+    });
+    app.wait_open(1);
+}

@@ -31,6 +31,9 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
         State::Closed(Closed::Unconfirmed(Some(why))) => (call(Action::Prepare, Pace::SOON), Wait::Unreachable { why }),
         // The Drain is told first, and then the pod is reopened as any cancelled one is.
         State::Closed(Closed::CancelledByHand) => (Actions::none(), Wait::Cancelled),
+        State::Closed(Closed::CutUnrecorded { writes_cut, wait }) => {
+            (annotate(pod, Change::Cut, DrainAnnotations { writes_cut, ..pod.marks.clone() }), wait)
+        }
         State::Closed(Closed::Unstamped { prepared_at, wait }) => {
             (annotate(pod, Change::Stamp, DrainAnnotations { prepared_at, ..pod.marks.clone() }), wait)
         }
@@ -83,6 +86,7 @@ pub(super) fn closed_annotations(departure: &Departure, now: Time) -> DrainAnnot
         prepared_at,
         released: None,
         lost: 0,
+        writes_cut: if marks.is_leaving() { marks.writes_cut } else { 0 },
         cause: Some(departure.cause),
         since: Some(marks.since.unwrap_or(now)),
         force: marks.force.clone(),

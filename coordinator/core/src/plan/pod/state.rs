@@ -32,6 +32,11 @@ pub(in crate::plan) enum Closed {
     /// Its sidecar has not answered at this epoch, with the error if a call failed.
     Unconfirmed(Option<String>),
     CancelledByHand,
+    /// Its sidecar has cut more writes than the pod says.
+    CutUnrecorded {
+        writes_cut: u64,
+        wait: Wait,
+    },
     /// Its sidecar's timestamp is not on the pod yet.
     Unstamped {
         prepared_at: Option<u64>,
@@ -106,7 +111,9 @@ impl Closed {
         }
         let progress = Self::progress(departure, status, now);
         let prepared_at = (status.timestamp > 0).then_some(status.timestamp);
-        if prepared_at != pod.marks.prepared_at {
+        if status.writes_cut > pod.marks.writes_cut {
+            Self::CutUnrecorded { writes_cut: status.writes_cut, wait: progress.into_wait() }
+        } else if prepared_at != pod.marks.prepared_at {
             Self::Unstamped { prepared_at, wait: progress.into_wait() }
         } else if calls::is_uninformed(departure, status) || hooks::awaits_correction(context, pod) {
             Self::SidecarUninformed(progress.into_wait())
@@ -120,7 +127,7 @@ impl Closed {
         let Some(ends) = delay_ends(departure) else {
             return Self::StoppingIngest(match &status.problem {
                 Some(problem) => Wait::Hook { problem: problem.clone() },
-                None => Wait::Closing { in_flight: status.in_flight },
+                None => Wait::for_writes(status.in_flight, Duration::from_millis(status.oldest_write_ms)),
             });
         };
         if now < ends {
