@@ -97,6 +97,18 @@ fn a_zone_is_blocked_and_not_merely_waiting_behind_one_whose_turn_cannot_end() {
 }
 
 #[test]
+fn a_zone_is_blocked_behind_one_whose_controller_waits_for_a_stuck_surplus_pod() {
+    let mut first = World::stateful_set(2, &[]);
+    (first.pod(0).ready, first.sidecar(0).check) = (false, Some(false));
+    first.declare(0);
+    first.pass(60);
+    assert_eq!((first.released(), first.workload.replicas), (vec![1], 1));
+    first.drain().turn_until = Some(first.now + Duration::from_secs(4));
+    let report = plan_together([first, ripe()]).remove(1).report;
+    assert!(report.phase == Phase::Blocked && report.reason.contains("w-0 is not Ready"), "{report:?}");
+}
+
+#[test]
 fn a_budget_over_two_zones_lets_one_plan_close_only_as_many_as_it_has_room_for() {
     for allowed in 0..=2 {
         let zones = [(); 2].map(|()| {

@@ -64,3 +64,12 @@ fn a_pod_keeps_its_clock_when_its_cause_changes() {
     world.pass(10);
     assert_eq!(world.workload.replicas, 2);
 }
+
+#[test]
+fn a_closed_pod_keeps_its_place_when_it_turns_out_to_need_no_drain() {
+    let mut world = World::stateful_set(4, &[]);
+    evict(&mut world, &[0, 1]);
+    world.pod(0).marks.force = Some("stuck".to_owned());
+    world.settle();
+    assert_eq!((world.released(), world.pod(1).marks.epoch), (vec![0], 0));
+}

@@ -70,14 +70,14 @@ impl<'a, 'group> Limits<'a, 'group> {
         }
         match state {
             State::CannotDrain(wait) => Err(wait.clone()),
-            // It goes without ever taking a place.
-            State::NeedsNoDrain(_) => Ok(()),
+            // It goes without waiting for a place.
+            State::NeedsNoDrain(_) if !departure.pod.marks.is_leaving() => Ok(()),
             State::Open => match self.context.halt() {
                 Some(wait) => Err(wait),
                 None => self.closing.admit(departure, self.budgets),
             },
             State::Closed(_) => self.closing.admit(departure, self.budgets),
-            State::Released(_) => {
+            State::NeedsNoDrain(_) | State::Released(_) => {
                 self.closing.occupy(departure);
                 Ok(())
             }

@@ -115,7 +115,11 @@ fn why_turn_does_not_end(zone: &DesiredState) -> Option<String> {
             return Some(format!("{} {obstacle}", pod.name()));
         }
     }
-    None
+    // Its controller may be waiting for a pod that is leaving too, and stuck.
+    let workload = zone.workload;
+    let unready = workload.active().find(|pod| !pod.ready && pod.release().is_none())?;
+    let removing = workload.active().find(|pod| workload.is_removing(pod))?;
+    Some(format!("{} is being removed, and {} is not Ready", removing.name(), unready.name()))
 }
 
 /// What the zone lacks, if anything.
