@@ -56,7 +56,7 @@ pub async fn run(flags: Flags, settings: HookSettings) -> Result<(), Error> {
         tick.tick().await;
         tick.tick().await;
         let reads_end = Instant::now() + READ_GRACE;
-        while proxy.connections() > 0 && (proxy.gate.permits() > 0 || Instant::now() < reads_end) {
+        while proxy.gate.permits() > 0 || (proxy.connections() > 0 && Instant::now() < reads_end) {
             tick.tick().await;
         }
     };
@@ -110,7 +110,6 @@ fn start(flags: &Flags, settings: HookSettings) -> Result<Rc<Proxy>, Error> {
 
 /// Also returns the ports that it listens on.
 fn start_proxy(flags: &Flags, gate: Rc<Gate>, counters: &Counters) -> Result<(Rc<Proxy>, Vec<u16>), Error> {
-    proxy::wait_for_interrupted_writes(&gate, flags.proxies.iter().map(|proxied| proxied.target.port).collect());
     let config = proxy::Config {
         pod_uid: flags.pod_uid.clone(),
         routes: flags.ingest_routes.clone().unwrap_or_default(),
@@ -124,7 +123,7 @@ fn start_proxy(flags: &Flags, gate: Rc<Gate>, counters: &Counters) -> Result<(Rc
     };
     let budget = Budget::new(flags.memory_limit, affordable_sockets(flags.max_connections));
     let proxy = Rc::new(Proxy::new(gate, budget, config));
-    let mut listening_on = Vec::new();
+    let (mut ports, mut listening_on) = (Vec::new(), Vec::new());
     for &proxied in &flags.proxies {
         let failed = |error| Error::Listen(proxied.listen, error);
         let listener = Listener::bind(proxied.listen).map_err(failed)?;
@@ -136,10 +135,12 @@ fn start_proxy(flags: &Flags, gate: Rc<Gate>, counters: &Counters) -> Result<(Rc
             flags.forward_to(proxied),
             counters.port(listen.port),
         );
-        spawn_local(listener.start(port).map_err(failed)?);
+        spawn_local(listener.start(Rc::clone(&port)).map_err(failed)?);
         tracing::info!("gating {} on {listen}", proxied.target);
         listening_on.push(listen.port);
+        ports.push(port);
     }
+    proxy::wait_for_interrupted_writes(&ports);
     Ok((proxy, listening_on))
 }
 

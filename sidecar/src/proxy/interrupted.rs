@@ -9,7 +9,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::write_record::Writes;
-use super::{Gate, RESET_WAIT};
+use super::{Port, RESET_WAIT};
 
 /// The wait where `write-grace` is `never`: an application may leak a connection for good.
 const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
@@ -18,36 +18,35 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 const FIN_WAIT_1: &str = "04";
 const CLOSE_WAIT: &str = "08";
 
-/// Counts one write as in flight while the application may still hold any. `ports` are the application's.
+/// Counts one write as in flight while the application may still hold any.
 ///
 /// Their responses can no longer be seen, so they get what a reset write gets. An application that is slower than that
 /// shows in the kernel's table, since it has not yet closed the connections that the dead process left.
-pub fn wait_for_interrupted_writes(gate: &Rc<Gate>, ports: Vec<u16>) {
-    if gate.record.get() != Writes::InFlight {
-        return;
-    }
+pub fn wait_for_interrupted_writes(ports: &[Rc<Port>]) {
+    let Some(port) = ports.first().filter(|port| port.gate().record.get() == Writes::InFlight).cloned() else { return };
     tracing::warn!(
         "the last process ended with writes in flight; a drain waits until the application is done with them"
     );
-    let (gate, permit) = (Rc::clone(gate), gate.admit(Instant::now()));
-    let limit = gate.grace().unwrap_or(LONGEST_WAIT);
-    let give_up_at = Instant::now() + limit;
-    let mut left = half_closed_connections(&ports);
+    let permit = port.gate().admit(Instant::now());
+    let targets: Vec<_> = ports.iter().map(|port| port.proxied.target.port).collect();
+    let mut left = half_closed_connections(&targets);
     tokio::task::spawn_local(async move {
-        sleep(RESET_WAIT.min(limit)).await;
-        while !left.is_empty() {
-            left = &left & &half_closed_connections(&ports);
-            if left.is_empty() {
-                break;
-            }
-            if Instant::now() >= give_up_at {
-                tracing::warn!("the application has not closed {} connections of the last process", left.len());
-                gate.count_cut();
-                break;
+        let gate = port.gate();
+        let (grace, earliest) = (gate.grace().unwrap_or(LONGEST_WAIT), Instant::now());
+        // A process that is ending leaves the wait to the next one.
+        while !gate.stopping() {
+            if earliest.elapsed() >= RESET_WAIT.min(grace) {
+                left = &left & &half_closed_connections(&targets);
+                if left.is_empty() {
+                    return drop(permit);
+                }
+                if gate.shut_at().is_some_and(|at| at.elapsed() >= grace) {
+                    return port.report_cut("the application still holds a connection of the sidecar's last process");
+                }
             }
             sleep(LOOK_EVERY).await;
         }
-        drop(permit);
+        gate.stay_unsure(RESET_WAIT);
     });
 }
 

@@ -98,7 +98,7 @@ impl Pipe {
 
     /// Writes what the socket takes now, and keeps the rest.
     pub fn send(&mut self, cx: &mut Context<'_>, bytes: &[u8]) {
-        if !bytes.is_empty() && self.sending == Sending::Open {
+        if !bytes.is_empty() && self.sending == Sending::Open && (self.socket.is_some() || !self.ended) {
             let written = if self.unsent.is_empty() { self.write(cx, bytes) } else { 0 };
             if !self.broken() {
                 self.unsent.extend_from_slice(&bytes[written..]);

@@ -58,6 +58,8 @@ pub struct Orders {
     pub route: Option<Route>,
     /// Half-close towards the client, once what it is owed has been sent.
     pub end_client: bool,
+    /// Reset the client, and go on with the upstream alone.
+    pub reset_client: bool,
     pub upstream: Option<Hangup>,
     pub close: Option<Close>,
     /// Go on in another protocol, which gets the bytes that were not taken.

@@ -276,3 +276,35 @@ fn a_broken_answer_is_never_passed_off_as_a_whole_one() {
     }
     assert_eq!(sidecar.status().in_flight, 0);
 }
+
+#[test]
+fn an_application_hears_that_the_client_of_an_upgrade_has_already_left() {
+    let (sidecar, listener) = Sidecar::scripted(&["--ingest-routes=GET /ingest"]);
+    sidecar.client().send("GET /ingest HTTP/1.1\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n");
+    let mut app = Client::accepted(&listener);
+    app.head();
+    crate::rig::pause(200);
+    assert_eq!(app.send("HTTP/1.1 101 Switching Protocols\r\n\r\n").rest(), "");
+}
+
+#[test]
+fn a_reply_that_counts_on_the_clients_wish_to_close_still_ends() {
+    let (sidecar, listener) = Sidecar::scripted(&[]);
+    let mut client = sidecar.client();
+    client.send("GET / HTTP/1.1\r\nconnection: close\r\n\r\n");
+    let mut app = Client::accepted(&listener);
+    app.head();
+    assert_eq!(app.send("HTTP/1.1 200 OK\r\n\r\nno length").rest(), "");
+    drop(app);
+    assert!(client.rest().ends_with("no length"));
+}
+
+#[test]
+fn an_empty_line_after_a_body_is_not_the_start_of_a_slow_request() {
+    let sidecar = Sidecar::gating(App::start().port, &["--header-timeout=200ms"]);
+    let mut client = sidecar.client();
+    client.request("POST /push");
+    client.send("\r\n");
+    stays("nothing is answered", || client.is_silent());
+    assert_eq!(client.request("POST /push").code, 200);
+}

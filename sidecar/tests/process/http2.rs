@@ -337,3 +337,17 @@ fn a_call_whose_application_dies_is_unavailable_and_never_whole() {
     assert_eq!(calls[0].frame().unwrap().into_trailers().unwrap()["grpc-status"], "14");
     assert!(calls[1].is_broken());
 }
+
+#[test]
+fn what_comes_just_before_a_reset_or_a_close_is_passed_on_first() {
+    let (sidecar, listener) = Sidecar::scripted(&[]);
+    let mut client = sidecar.client();
+    client.send(PREFACE).send(frame(1, 5, 1, &POST));
+    let mut app = Client::accepted(&listener);
+    app.send(frame(4, 0, 0, &[])).take_bytes(24);
+    next(&mut app, 1);
+    app.send([frame(1, 4, 1, &[0x88]), frame(0, 0, 1, b"part"), frame(3, 0, 1, &[0, 0, 0, 2])].concat());
+    assert_eq!((next(&mut client, 0).1, next(&mut client, 3).0), (b"part".to_vec(), 1));
+    client.send([frame(1, 4, 3, &POST), frame(0, 1, 3, b"last")].concat()).half_close();
+    assert_eq!(next(&mut app, 0), (3, b"last".to_vec()));
+}

@@ -225,5 +225,5 @@ fn an_application_that_still_has_the_dead_sidecars_connection_when_time_is_up_co
     let mut frozen = Client::accepted(&listener);
     assert!(frozen.has_more());
     sidecar.restart();
-    assert_eq!(sidecar.drain().writes_cut, 1);
+    assert_eq!((sidecar.drain().writes_cut, sidecar.metric("writes_cut_total", "")), (1, 1));
 }

@@ -71,3 +71,52 @@ fn a_sender_finds_out_when_the_application_has_gone() {
     drop(Client::accepted(&listener));
     wait("the sender fails", || !client.try_send("line\n"));
 }
+
+#[test]
+fn a_sender_that_writes_again_after_the_application_has_had_the_end_is_reset_and_reported() {
+    let (sidecar, listener) = Sidecar::scripted_tcp(&[]);
+    let mut client = sidecar.client();
+    let mut app = Client::accepted(&listener);
+    client.send("one");
+    sidecar.start_closing();
+    assert_eq!(app.rest(), "one");
+    wait("the sender fails", || !client.try_send("two"));
+    drop(app);
+    assert_eq!(sidecar.wait_for(State::Draining).writes_cut, 1);
+}
+
+#[test]
+fn a_reply_that_outlasts_the_half_close_is_reported() {
+    let (sidecar, listener) = Sidecar::scripted_tcp(&["--write-grace=10s"]);
+    let mut client = sidecar.client();
+    let mut app = Client::accepted(&listener);
+    app.send("hello");
+    client.take(5);
+    client.send("request");
+    app.take(7);
+    sidecar.start_closing();
+    assert_eq!(client.rest(), "");
+    app.send("a late reply ".repeat(10)).rest();
+    drop(app);
+    assert_eq!(sidecar.wait_for(State::Draining).writes_cut, 1);
+}
+
+#[test]
+fn an_acknowledgement_that_meets_a_reset_does_not_show_that_the_application_has_read_everything() {
+    let (sidecar, listener) = Sidecar::scripted_tcp(&[]);
+    sidecar.client().send("a batch that the application reads slowly");
+    let mut app = Client::accepted(&listener);
+    wait("the application's write fails", || !app.try_send("ok"));
+    sidecar.start_closing();
+    pause(2500);
+    assert_eq!(sidecar.status().timestamp, 0);
+}
+
+#[test]
+fn under_finish_a_connection_is_over_when_the_application_has_closed_it() {
+    let (sidecar, listener) = Sidecar::scripted_tcp(&["--connections=finish"]);
+    let _idle = sidecar.client();
+    drop(Client::accepted(&listener));
+    std::thread::spawn(move || listener.incoming().take(5).for_each(drop));
+    assert_eq!(sidecar.drain().writes_cut, 0);
+}

@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::body::Body;
 use super::head::{self, Request};
 use crate::metrics::Kind;
-use crate::proxy::protocol::Turn;
+use crate::proxy::protocol::{Hangup, Turn};
 use crate::proxy::respond::Refusal;
 
 pub struct Exchange {
@@ -21,6 +21,8 @@ pub struct Exchange {
     /// The upstream connection is fit for another client afterwards.
     pub reusable: bool,
     http_1_0: bool,
+    /// Only a close can end the response, and the upstream has not said that it will close.
+    needs_close: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,6 +80,7 @@ impl Exchange {
             closer: request.connection.closes.then_some(Closer::Client),
             reusable: true,
             http_1_0: request.http_1_0,
+            needs_close: false,
         }
     }
 
@@ -117,6 +120,9 @@ impl Exchange {
                 (..200, _) => {}
                 (status, method) => {
                     let body = if method == Method::Head { Body::DONE } else { head.body };
+                    self.needs_close = body == Body::UntilClose
+                        && head.keep_alive != Some(false)
+                        && self.closer == Some(Closer::Client);
                     if !head.keep_alive.unwrap_or(!self.http_1_0) || body == Body::UntilClose {
                         self.reusable = false;
                         self.close();
@@ -137,6 +143,13 @@ impl Exchange {
             }
         }
         Ok(Progress::InBody)
+    }
+
+    /// An upstream that was not shown the client's `Connection: close` may be waiting for another request.
+    pub fn ask_for_close(&self, turn: &mut Turn<'_>) {
+        if self.needs_close && self.request == Body::DONE {
+            turn.orders.upstream = Some(Hangup::End);
+        }
     }
 
     /// The whole response has been passed on.

@@ -58,6 +58,10 @@ impl Http1 {
     fn request(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> Result<usize, Refusal> {
         let mut taken = 0;
         if self.exchange.is_none() {
+            // Some clients send an empty line after a body.
+            if bytes.iter().all(|byte| matches!(byte, b'\r' | b'\n')) {
+                return Ok(bytes.len());
+            }
             let Some(length) = self.begin(bytes, turn)? else { return Ok(0) };
             taken = length;
         }
@@ -73,6 +77,7 @@ impl Http1 {
             exchange.client = Client::Present;
         }
         taken += length;
+        exchange.ask_for_close(turn);
         if exchange.is_over() {
             if taken < bytes.len() {
                 // The application answered before the body had ended. Were the next request refused or forwarded now,
@@ -94,13 +99,20 @@ impl Http1 {
             Progress::NeedsHead(taken) => return Ok(taken),
             Progress::Upgraded(taken) => {
                 exchange.count(turn);
-                turn.orders.switch = Some(Box::new(Tunnel::upgraded(exchange.kind, turn.now)));
+                let mut tunnel = Tunnel::upgraded(exchange.kind, turn.now);
+                // The relay tells of the client's end only once.
+                match exchange.client {
+                    Client::Ended => tunnel.client_ended(turn),
+                    Client::Gone => tunnel.client_reset(turn),
+                    Client::Withholding | Client::Present => {}
+                }
+                turn.orders.switch = Some(Box::new(tunnel));
                 return Ok(taken);
             }
             Progress::InBody if exchange.is_over() => self.settle(turn),
             // Without the sidecar, the application would find out now that nobody listens.
             Progress::InBody if exchange.client == Client::Gone => turn.close(Close::Reset),
-            Progress::InBody => {}
+            Progress::InBody => exchange.ask_for_close(turn),
         }
         Ok(bytes.len())
     }
@@ -117,6 +129,14 @@ impl Http1 {
             Some(Closer::Server) => self.close(Close::Gently, turn),
             None => {}
         }
+    }
+
+    /// Refuses a request that the application may have in part, and will now never say when it is done with.
+    fn abandon(&mut self, refusal: Refusal, turn: &mut Turn<'_>) {
+        if self.is_writing() {
+            turn.port.gate().stay_unsure(RESET_WAIT);
+        }
+        self.refuse(refusal, turn);
     }
 
     /// Ends the client's connection between two exchanges.
@@ -140,7 +160,7 @@ impl Protocol for Http1 {
         } else {
             match self.request(bytes, turn) {
                 Ok(taken) => return taken,
-                Err(refusal) => self.refuse(refusal, turn),
+                Err(refusal) => self.abandon(refusal, turn),
             }
         }
         0
@@ -149,7 +169,7 @@ impl Protocol for Http1 {
     fn upstream_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize {
         self.response(bytes, turn).unwrap_or_else(|refusal| {
             turn.port.counters.upstream_errors.inc();
-            self.refuse(refusal, turn);
+            self.abandon(refusal, turn);
             0
         })
     }
@@ -278,11 +298,11 @@ impl Protocol for Http1 {
         if self.turned_away.is_some() {
             self.refuse(Refusal::OVERLOADED, turn);
         } else if self.exchange.is_some() || self.head_since.is_some() {
-            if self.is_writing() {
-                turn.port.gate().stay_unsure(RESET_WAIT);
+            if self.is_writing() && turn.port.gate().position() != Position::Open {
+                turn.port.report_cut("its client stalled");
             }
             turn.port.counters.slow.inc();
-            self.refuse(Refusal::SLOW, turn);
+            self.abandon(Refusal::SLOW, turn);
         } else {
             turn.close(Close::Gently);
         }

@@ -10,7 +10,7 @@ use h2::Reason;
 use h2::client::ResponseFuture;
 use http::{HeaderValue, Response};
 use tokio::task::spawn_local;
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::{Instant, Sleep, sleep_until, timeout};
 
 use super::body::{Body, Broken, Passed};
 use super::stream::{Admitted, Responder};
@@ -18,7 +18,7 @@ use crate::metrics::Kind;
 use crate::proxy::budget::Pressure;
 use crate::proxy::gate::Watch;
 use crate::proxy::respond::Refusal;
-use crate::proxy::tunnel::conversation::{Conversation, move_limit};
+use crate::proxy::tunnel::conversation::{Conversation, SILENCE, move_limit};
 use crate::proxy::{Port, RESET_WAIT, SETTLE};
 
 pub struct Exchange {
@@ -31,7 +31,7 @@ pub struct Exchange {
     /// The upstream wants no more of the request.
     declined: bool,
     response: Answer,
-    /// For a write that is a WebSocket or another tunnel, and has not been half-closed yet.
+    /// For a write that is a WebSocket or another tunnel.
     tunnel: Option<Box<Tunnel>>,
     watch: Option<Watch>,
 }
@@ -44,6 +44,7 @@ enum Answer {
 struct Tunnel {
     conversation: Conversation,
     timer: Pin<Box<Sleep>>,
+    half_closed_at: Option<Instant>,
 }
 
 /// Why a stream ends early.
@@ -66,13 +67,29 @@ impl Exchange {
         if tunnel && moves && self.admitted.kind == Kind::Write {
             let began = self.admitted.began;
             let (conversation, timer) = (Conversation::new(began), Box::pin(sleep_until(began)));
-            self.tunnel = Some(Box::new(Tunnel { conversation, timer }));
+            self.tunnel = Some(Box::new(Tunnel { conversation, timer, half_closed_at: None }));
         }
         // The body that came with the head joins it now, so that both go upstream in one write.
-        if let Err(failure) = self.poll_request(&mut Context::from_waker(std::task::Waker::noop())) {
-            return self.fail(failure);
-        }
-        spawn_local(poll_fn(move |cx| self.poll(cx).map(|result| result.unwrap_or_else(|failure| self.fail(failure)))));
+        let begun = self.poll_request(&mut Context::from_waker(std::task::Waker::noop()));
+        spawn_local(async move {
+            let ended = if begun.is_ok() { poll_fn(|cx| self.poll(cx)).await } else { begun };
+            if let Err(failure) = ended {
+                Box::pin(self.let_queue_empty(&failure)).await;
+                self.fail(failure);
+            }
+        });
+    }
+
+    /// A reset clears `h2`'s queue, and would overtake the frames that came before it.
+    async fn let_queue_empty(&mut self, failure: &Failure) {
+        let body = match (failure, &mut self.response) {
+            (Failure::Client(_), _) => &mut self.request,
+            (Failure::Upstream(_), Answer::Begun { body, .. }) => body,
+            _ => return,
+        };
+        // The head has no chunk to wait for, and goes out as soon as its connection has had a turn.
+        tokio::task::yield_now().await;
+        let _ = timeout(SETTLE, poll_fn(|cx| body.poll_written(cx))).await;
     }
 
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
@@ -169,17 +186,26 @@ impl Exchange {
         }
     }
 
-    /// Half-closes a tunnel behind a shut gate, as over HTTP/1.1.
+    /// Half-closes a tunnel behind a shut gate, and ends it once its client is silent, as over HTTP/1.1.
     fn move_tunnel(&mut self, cx: &mut Context<'_>) {
         let gate = self.port.gate();
-        if let (Some(tunnel), Some(shut_at), Answer::Begun { body, .. }) =
+        while let (Some(tunnel), Some(shut_at), Answer::Begun { body, .. }) =
             (&mut self.tunnel, gate.shut_at(), &mut self.response)
         {
             let limit = shut_at + move_limit(gate.grace());
-            tunnel.timer.as_mut().reset(tunnel.conversation.settles_at(true).map_or(limit, |at| at.min(limit)));
-            if tunnel.timer.as_mut().poll(cx).is_ready() {
+            tunnel.timer.as_mut().reset(match tunnel.half_closed_at {
+                None => tunnel.conversation.settles_at(true).map_or(limit, |at| at.min(limit)),
+                Some(at) => at.max(tunnel.conversation.last_spoken_at()) + SILENCE,
+            });
+            if tunnel.timer.as_mut().poll(cx).is_pending() {
+                return;
+            }
+            if tunnel.half_closed_at.replace(Instant::now()).is_none() {
                 body.half_close();
+            } else {
                 self.tunnel = None;
+                self.declined |= !self.request.has_ended() && self.request.end(None).is_err();
+                cx.waker().wake_by_ref();
             }
         }
     }

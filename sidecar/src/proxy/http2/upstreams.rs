@@ -62,6 +62,8 @@ impl Upstreams {
             let _opening = self.opening[route as usize].lock().await;
             match self.open_sender(route) {
                 Some(sender) => Ok(sender),
+                // The stream ahead has just tried every peer.
+                None if route == Route::Peer && self.port.upstream(route).is_down() => Err("no peer is open".into()),
                 None => self.open(route).await,
             }
         });

@@ -108,6 +108,11 @@ impl AsyncRead for Wire {
             match pipe.read(cx, &mut buffers.read[..BATCH]) {
                 None if !pipe.ended => return Poll::Pending,
                 None | Some(0) if pipe.broken() => return Poll::Ready(Err(io::ErrorKind::ConnectionReset.into())),
+                // At the end, h2 drops the requests that it has not handed over yet. This gives it a turn to do that.
+                Some(0) => {
+                    cx.waker().wake_by_ref();
+                    return Poll::Pending;
+                }
                 count => buffers.read_ahead = 0..count.unwrap_or(0),
             }
         }

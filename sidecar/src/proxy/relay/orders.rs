@@ -56,6 +56,10 @@ impl Relay {
         if orders.end_client {
             self.client.end();
         }
+        if orders.reset_client {
+            std::mem::take(&mut self.client).reset();
+            self.client.ended = true;
+        }
         if let Some(close) = orders.close {
             self.start_closing(close);
         }

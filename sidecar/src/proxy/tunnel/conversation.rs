@@ -6,6 +6,8 @@ use tokio::time::Instant;
 
 /// A stream is quiet after a pause this long.
 pub const QUIET: Duration = Duration::from_secs(1);
+/// A client that stays silent this long after its half-close is taken to have finished.
+pub const SILENCE: Duration = Duration::from_secs(1);
 /// Every client has been half-closed this long after the gate shut.
 const MOVE_LIMIT: Duration = Duration::from_secs(30);
 /// A client that goes on this long after its first unanswered byte is not waiting for an answer.
@@ -16,6 +18,7 @@ const ENOUGH_TURNS: u8 = 4;
 pub struct Conversation {
     speaker: Speaker,
     spoke_at: Instant,
+    client_has_spoken: bool,
     replied: bool,
     /// How many of the client's last requests in a row were answered before the next.
     turns: u8,
@@ -37,7 +40,14 @@ pub fn move_limit(grace: Option<Duration>) -> Duration {
 
 impl Conversation {
     pub fn new(now: Instant) -> Self {
-        Self { speaker: Speaker::Nobody, spoke_at: now, replied: false, turns: 0, longest_pause: Duration::ZERO }
+        Self {
+            speaker: Speaker::Nobody,
+            spoke_at: now,
+            client_has_spoken: false,
+            replied: false,
+            turns: 0,
+            longest_pause: Duration::ZERO,
+        }
     }
 
     pub fn client_spoke(&mut self, now: Instant) {
@@ -46,7 +56,7 @@ impl Conversation {
             Speaker::Client { .. } => {}
             Speaker::Nobody | Speaker::Application => self.speaker = Speaker::Client { since: now },
         }
-        (self.spoke_at, self.longest_pause) = (now, Duration::ZERO);
+        (self.spoke_at, self.client_has_spoken, self.longest_pause) = (now, true, Duration::ZERO);
     }
 
     pub fn application_spoke(&mut self, now: Instant) {
@@ -63,14 +73,19 @@ impl Conversation {
         self.turns = 0;
     }
 
-    pub fn client_spoke_last(&self) -> bool {
-        matches!(self.speaker, Speaker::Client { .. })
+    /// Whether the application may still have bytes of the client's to deal with.
+    pub fn may_be_unfinished(&self) -> bool {
+        self.client_has_spoken && !self.is_between_turns()
+    }
+
+    pub fn last_spoken_at(&self) -> Instant {
+        self.spoke_at
     }
 
     /// When the stream will be quiet and owed no reply, if nobody speaks. `port_replies` says that the application has
     /// replied to other clients, so that it will to this one's first request too.
     pub fn settles_at(&self, port_replies: bool) -> Option<Instant> {
-        let owed = self.client_spoke_last() && (self.replied || port_replies);
+        let owed = matches!(self.speaker, Speaker::Client { .. }) && (self.replied || port_replies);
         // A reply that comes in pieces is not over after one of its usual pauses.
         (!owed).then(|| self.spoke_at + QUIET.max(3 * self.longest_pause))
     }

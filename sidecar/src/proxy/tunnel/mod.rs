@@ -8,7 +8,7 @@ mod opening;
 
 use std::time::Duration;
 
-use conversation::{Conversation, QUIET, move_limit};
+use conversation::{Conversation, QUIET, SILENCE, move_limit};
 use drainwell_protocol::settings::Connections;
 pub use opening::open;
 use tokio::time::Instant;
@@ -19,8 +19,8 @@ use super::upstream::Route;
 use super::{Port, RESET_WAIT, SETTLE};
 use crate::metrics::Kind;
 
-/// A client that stays silent this long after the half-close is taken to have finished.
-const SILENCE: Duration = Duration::from_secs(1);
+/// What an application may send in answer to the end of a stream, as TLS does, without that being a reply.
+const GOODBYE: usize = 64;
 /// Stands in for `write-grace` for the streams that are not this pod's writes, when the process is ending.
 const STOPPING_GRACE: Duration = Duration::from_secs(20);
 
@@ -29,6 +29,8 @@ pub struct Tunnel {
     conversation: Conversation,
     client: Client,
     upstream_ended: bool,
+    /// The client was half-closed because time was up, so the rest of a reply cannot reach it.
+    reply_at_risk: bool,
 }
 
 enum Client {
@@ -44,8 +46,10 @@ enum Client {
     /// It has had a half-close between two turns. A further request could not be answered and would be repeated
     /// elsewhere, so it is not delivered.
     ToldBetweenTurns,
-    /// It is no longer read, so its next byte must meet a reset.
-    Dismissed,
+    /// It has been silent since its half-close, and the application has been given the end of the stream.
+    Dismissed {
+        repeats_requests: bool,
+    },
     Ended,
 }
 
@@ -57,7 +61,13 @@ struct Leaving {
 
 impl Tunnel {
     pub fn new(kind: Kind, now: Instant) -> Self {
-        Self { kind, conversation: Conversation::new(now), client: Client::Talking, upstream_ended: false }
+        Self {
+            kind,
+            conversation: Conversation::new(now),
+            client: Client::Talking,
+            upstream_ended: false,
+            reply_at_risk: false,
+        }
     }
 
     /// After an upgrade, whose response was the application's first reply.
@@ -92,12 +102,24 @@ impl Tunnel {
         }
     }
 
-    fn dismiss(&mut self, turn: &mut Turn<'_>) {
-        self.client = Client::Dismissed;
-        turn.orders.end_client = true;
+    /// Gives the application the end of the stream, although the client has not closed.
+    fn dismiss(&mut self, client: Client, turn: &mut Turn<'_>) {
+        self.client = client;
         turn.orders.upstream = Some(Hangup::End);
         if self.upstream_ended {
             turn.close(Close::Reset);
+        }
+    }
+
+    /// The client has sent bytes that will not be delivered, and must find that out.
+    fn turn_away(&mut self, turn: &mut Turn<'_>) {
+        turn.orders.reset_client = true;
+        self.dismiss(Client::Ended, turn);
+    }
+
+    fn report_cut(&self, port: &Port, why: &str) {
+        if self.is_writing() {
+            port.report_cut(why);
         }
     }
 }
@@ -108,7 +130,11 @@ impl Protocol for Tunnel {
             Client::Talking if self.holds_next_request(turn.port, turn.now) => {
                 self.client = Client::Held { request: bytes.to_vec(), since: turn.now };
             }
-            Client::ToldBetweenTurns => self.dismiss(turn),
+            Client::ToldBetweenTurns | Client::Dismissed { repeats_requests: true } => self.turn_away(turn),
+            Client::Dismissed { repeats_requests: false } => {
+                self.report_cut(turn.port, "its client ignored the half-close, and wrote again after a pause");
+                self.turn_away(turn);
+            }
             _ => {
                 self.release(turn);
                 self.conversation.client_spoke(turn.now);
@@ -122,6 +148,10 @@ impl Protocol for Tunnel {
         self.release(turn);
         self.conversation.application_spoke(turn.now);
         turn.port.replies.set(true);
+        let is_reply = matches!(self.client, Client::Told) || bytes.len() > GOODBYE;
+        if is_reply && std::mem::take(&mut self.reply_at_risk) {
+            self.report_cut(turn.port, "its reply outlasted the half-close; set connections to finish to let it end");
+        }
         turn.to_client.extend_from_slice(bytes);
         bytes.len()
     }
@@ -145,10 +175,11 @@ impl Protocol for Tunnel {
 
     fn client_reset(&mut self, turn: &mut Turn<'_>) {
         // A client that was sent away has done as it was told, and the application has had its end.
-        if !matches!(self.client, Client::Dismissed) {
-            self.release(turn);
-            turn.close(Close::Reset);
+        if matches!(self.client, Client::Dismissed { .. }) {
+            return self.client_ended(turn);
         }
+        self.release(turn);
+        turn.close(Close::Reset);
     }
 
     fn upstream_ended(&mut self, turn: &mut Turn<'_>) {
@@ -156,7 +187,7 @@ impl Protocol for Tunnel {
         turn.orders.end_client = true;
         match self.client {
             Client::Ended => turn.close(Close::Plainly),
-            Client::Dismissed | Client::Held { .. } => turn.close(Close::Reset),
+            Client::Dismissed { .. } | Client::Held { .. } => turn.close(Close::Reset),
             Client::Told | Client::ToldBetweenTurns => {}
             Client::Talking => {
                 self.client = Client::Told;
@@ -187,7 +218,7 @@ impl Protocol for Tunnel {
     }
 
     fn reads_client(&self, _waiting: bool) -> bool {
-        !matches!(self.client, Client::Dismissed | Client::Ended)
+        !matches!(self.client, Client::Ended)
     }
 
     fn is_writing(&self) -> bool {
@@ -195,7 +226,7 @@ impl Protocol for Tunnel {
     }
 
     fn wait_after_reset(&self) -> Duration {
-        if self.conversation.client_spoke_last() { RESET_WAIT } else { SETTLE }
+        if self.conversation.may_be_unfinished() { RESET_WAIT } else { SETTLE }
     }
 
     fn is_idle(&self) -> bool {
@@ -203,7 +234,7 @@ impl Protocol for Tunnel {
     }
 
     fn deadline(&self, port: &Port, active: Option<Instant>) -> Option<Instant> {
-        let limits = port.limits();
+        let (limits, holds_a_drain) = (port.limits(), self.is_writing() && port.gate().shut_at().is_some());
         match (&self.client, self.leaving(port)) {
             (Client::Talking | Client::Held { .. }, None) => None,
             (Client::Talking, Some(Leaving { half_close_by, .. })) => {
@@ -211,26 +242,30 @@ impl Protocol for Tunnel {
                 Some(settles_at.map_or(half_close_by, |at| at.min(half_close_by)))
             }
             (Client::Held { since, .. }, Some(leaving)) => Some(leaving.half_close_by.min(*since + QUIET)),
-            (Client::Told | Client::ToldBetweenTurns, Some(_)) => Some(active? + SILENCE),
-            (Client::Told | Client::ToldBetweenTurns, None) => Some(active? + limits.client_timeout),
+            (Client::Told | Client::ToldBetweenTurns, leaving) if leaving.is_some() || holds_a_drain => {
+                Some(active? + SILENCE)
+            }
+            (Client::Told | Client::ToldBetweenTurns, _) => Some(active? + limits.client_timeout),
             // The application has the last byte. Behind a shut gate, `write-grace` limits the wait for its close.
-            (Client::Dismissed | Client::Ended, _) if self.is_writing() && port.gate().shut_at().is_some() => None,
-            (Client::Dismissed | Client::Ended, _) => Some(active? + limits.idle_timeout),
+            (Client::Dismissed { .. } | Client::Ended, _) if holds_a_drain => None,
+            (Client::Dismissed { .. } | Client::Ended, _) => Some(active? + limits.idle_timeout),
         }
     }
 
     fn expired(&mut self, turn: &mut Turn<'_>) {
         let forced = self.leaving(turn.port).is_some_and(|leaving| turn.now >= leaving.half_close_by);
         match self.client {
-            Client::Held { since, .. } if turn.now >= since + QUIET => self.dismiss(turn),
+            Client::Held { since, .. } if turn.now >= since + QUIET => self.turn_away(turn),
             Client::Talking | Client::Held { .. } => {
                 self.release(turn);
                 let between_turns = self.conversation.is_between_turns() && !forced;
                 self.client = if between_turns { Client::ToldBetweenTurns } else { Client::Told };
+                self.reply_at_risk = forced;
                 turn.orders.end_client = true;
             }
-            Client::Told | Client::ToldBetweenTurns => self.dismiss(turn),
-            Client::Dismissed | Client::Ended => turn.close(Close::Abort),
+            Client::Told => self.dismiss(Client::Dismissed { repeats_requests: false }, turn),
+            Client::ToldBetweenTurns => self.dismiss(Client::Dismissed { repeats_requests: true }, turn),
+            Client::Dismissed { .. } | Client::Ended => turn.close(Close::Abort),
         }
     }
 }
