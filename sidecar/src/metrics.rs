@@ -75,7 +75,7 @@ pub struct PortCounters {
     pub sent: IntCounter,
     responses: [IntCounter; 5],
     port: String,
-    /// Most ports never see gRPC, so these series appear when they are first counted.
+    /// Most ports never see gRPC, so all series but `OK` appear when they are first counted.
     grpc_responses: IntCounterVec,
 }
 
@@ -139,6 +139,7 @@ impl Counters {
         let (families, port) = (&self.ports, port.to_string());
         let only = |family: &IntCounterVec| family.with_label_values(&[&port]);
         let with = |family: &IntCounterVec, label: &str| family.with_label_values(&[&port, label]);
+        with(&families.grpc_responses, GRPC_CODES[0]);
         PortCounters {
             connections: families.connections.with_label_values(&[&port]),
             requests: ["read", "write", "forwarded"]

@@ -351,3 +351,13 @@ fn what_comes_just_before_a_reset_or_a_close_is_passed_on_first() {
     client.send([frame(1, 4, 3, &POST), frame(0, 1, 3, b"last")].concat()).half_close();
     assert_eq!(next(&mut app, 0), (3, b"last".to_vec()));
 }
+
+#[test]
+fn a_client_that_sends_its_list_of_addresses_as_the_authority_is_served() {
+    let app = App::start();
+    let sidecar = Sidecar::gating(app.port, &[]);
+    let request = frame(1, 5, 1, &[&POST[..], &field(":authority", "10.0.0.1:4317,10.0.0.2:4317")].concat());
+    let mut client = sidecar.client();
+    next(client.send(PREFACE).send(request), 1);
+    assert_eq!(app.done(), ["POST /"]);
+}

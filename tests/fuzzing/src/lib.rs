@@ -14,6 +14,9 @@ mod proxy {
         pub mod body;
         pub mod head;
     }
+    pub mod http2 {
+        pub mod authority;
+    }
     pub mod upstream {
         pub mod greeting;
     }
@@ -25,6 +28,7 @@ use drainwell_protocol::hooks::{Entries, Gatherer, Purpose, Secrets, Variables};
 use drainwell_protocol::settings::Routes;
 use drainwell_protocol::token::{Signer, Verifier};
 
+use crate::proxy::http2::authority::AuthorityMender;
 use crate::proxy::upstream::greeting;
 
 /// The sidecar and hyper must agree on where a request or a response ends.
@@ -50,7 +54,7 @@ pub fn routes(target: &[u8]) {
     assert!(is_write || segments != [b"a", b"b"], "{} passes the gate", target.escape_ascii());
 }
 
-/// Tokens, a peer's greeting, and the application's answer to a check.
+/// Tokens, a peer's greeting, an HTTP/2 client's `:authority`, and the application's answer to a check.
 pub fn messages(input: &[u8]) {
     static KEY: LazyLock<Verifier> = LazyLock::new(|| {
         let signer = Signer::generate().and_then(|key| Signer::from_pkcs8(&key)).expect("a key can be made");
@@ -65,7 +69,16 @@ pub fn messages(input: &[u8]) {
     }
 
     let in_pieces = input.len() % 7 + 1;
+    let mended = mend(input, usize::MAX);
+    assert_eq!(mended, mend(input, in_pieces), "the mending depends on how the frames arrive");
+    assert!(input.iter().zip(mended).all(|(&old, new)| old == new || (b":[]".contains(&old) && new == b'_')));
     assert_eq!(judge(input, usize::MAX), judge(input, in_pieces), "the verdict depends on how the page arrives");
+}
+
+fn mend(frames: &[u8], piece: usize) -> Vec<u8> {
+    let (mut frames, mut mender) = (frames.to_vec(), AuthorityMender::default());
+    frames.chunks_mut(piece).for_each(|piece| mender.mend(piece));
+    frames
 }
 
 fn judge(page: &[u8], piece: usize) -> String {

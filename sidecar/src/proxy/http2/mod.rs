@@ -3,6 +3,7 @@
 //! Each client connection has a task, each of its streams another, and so has each upstream connection. A client's
 //! streams share one connection to the application, and one to a peer, and no other client's streams use those.
 
+mod authority;
 mod body;
 mod exchange;
 mod stream;
@@ -69,7 +70,7 @@ enum Leaving {
 
 /// Serves a client whose unread bytes start with the preface.
 pub async fn serve(port: Rc<Port>, client: Pipe, from_peer: bool) {
-    let wire = Wire::new(client, &port);
+    let wire = Wire::to_client(client, &port);
     let stall_limit = port.limits().client_timeout;
     let Some(mut client) = Box::pin(Client::accept(port, &wire, from_peer)).await else { return wire.reset() };
     let mut timer = pin!(sleep_until(client.opened));

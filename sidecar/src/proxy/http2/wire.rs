@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep, timeout};
 
+use super::authority::AuthorityMender;
 use crate::proxy::pipe::Pipe;
 use crate::proxy::{Port, Proxy};
 
@@ -24,11 +25,18 @@ const LINGER: Duration = Duration::from_secs(2);
 pub struct Wire {
     pipe: Rc<RefCell<Pipe>>,
     proxy: Rc<Proxy>,
+    mender: Option<Rc<RefCell<AuthorityMender>>>,
 }
 
 impl Wire {
     pub fn new(pipe: Pipe, port: &Port) -> Self {
-        Self { pipe: Rc::new(RefCell::new(pipe)), proxy: Rc::clone(&port.proxy) }
+        Self { pipe: Rc::new(RefCell::new(pipe)), proxy: Rc::clone(&port.proxy), mender: None }
+    }
+
+    pub fn to_client(mut pipe: Pipe, port: &Port) -> Self {
+        let mut mender = AuthorityMender::default();
+        mender.mend(&mut pipe.unread);
+        Self { mender: Some(Rc::new(RefCell::new(mender))), ..Self::new(pipe, port) }
     }
 
     /// Polls `h2` and sends what it wrote. Every call into `h2` that does I/O must go through here, since the frames
@@ -114,6 +122,9 @@ impl AsyncRead for Wire {
                     return Poll::Pending;
                 }
                 count => buffers.read_ahead = 0..count.unwrap_or(0),
+            }
+            if let Some(mender) = &self.mender {
+                mender.borrow_mut().mend(&mut buffers.read[buffers.read_ahead.clone()]);
             }
         }
         let count = buffers.read_ahead.len().min(buffer.remaining());
