@@ -65,6 +65,7 @@ impl Control {
         let mut untried: Vec<_> = own.filter(|entry| entry.is_early()).cloned().collect();
         self.check_state.missing.replace("it has not been read yet".to_owned());
         for pause in pauses() {
+            let began = tokio::time::Instant::now();
             let readings = self.read(&untried).await;
             let unknown = untried.into_iter().zip(readings).filter(|(_, reading)| reading.verdict == Verdict::Unknown);
             let mut missing: Vec<_>;
@@ -75,7 +76,8 @@ impl Control {
             missing.dedup();
             missing.truncate(3);
             self.check_state.missing.replace(missing.join("; "));
-            tokio::time::sleep(pause).await;
+            // A costly command must not take the processor from an application that is still starting.
+            tokio::time::sleep(pause.max(began.elapsed())).await;
         }
         self.change(|machine| {
             machine.notes_mut().check_works = true;

@@ -59,6 +59,7 @@ pub(super) fn is_long_form(text: &str) -> bool {
 /// The items with their lines. One item may stand alone, without its dash.
 pub(super) fn parse(text: &str) -> Result<Vec<(u64, Item)>, String> {
     refuse_tags(text)?;
+    refuse_no_break_spaces(text)?;
     let options = serde_saphyr::options! {
         with_snippet: false,
         strict_booleans: true,
@@ -89,6 +90,15 @@ fn refuse_tags(text: &str) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+/// Text that is copied from a web page has them, and YAML's own error would point at another line.
+fn refuse_no_break_spaces(text: &str) -> Result<(), String> {
+    let is_in_syntax = |line: &str| line.split(['"', '\'']).next().is_some_and(|bare| bare.contains('\u{a0}'));
+    match text.lines().position(|line| is_in_syntax(line.split('#').next().unwrap_or_default())) {
+        Some(index) => Err(format!("line {}: it has a no-break space; retype its spaces", index + 1)),
+        None => Ok(()),
+    }
 }
 
 fn hint(text: &str, line: u64) -> &'static str {

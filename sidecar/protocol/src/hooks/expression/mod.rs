@@ -48,10 +48,10 @@ impl Expression {
         if source.len() > MAX_LEN {
             return Err(format!("the expression is {} bytes long; the most is {MAX_LEN}", source.len()));
         }
-        let parser = PrattParser::new().max_recursion_depth(MAX_DEPTH).error_recovery_limit(1);
+        let parser = PrattParser::new().max_recursion_depth(MAX_DEPTH);
         let mut tree = parser.parse(source).map_err(|errors| {
-            let first = errors.errors.first();
-            let (column, why) = first.map_or((1, ""), |error| (error.pos.1, error.msg.as_str()));
+            let first = errors.errors.iter().find(|error| error.pos.1 > 0).or(errors.errors.first());
+            let (column, why) = first.map_or((1, ""), |error| (error.pos.1.max(1), error.msg.as_str()));
             // What follows is a list of the grammar's tokens.
             let why = why.trim_start_matches("Syntax error: ").split(" expecting ").next().unwrap_or_default();
             let (shown, why) = (one_line(source, 120), one_line(why, 120));
@@ -85,7 +85,9 @@ fn syntax_hint(source: &str) -> &'static str {
     let outside_quotes: String = source.split(['\'', '"']).step_by(2).collect();
     let has_word = |word| outside_quotes.split_whitespace().any(|written| written.eq_ignore_ascii_case(word));
     let count = |c| outside_quotes.matches(c).count();
-    if outside_quotes.contains("$(") {
+    if outside_quotes.contains(['\u{a0}', '‘', '’', '“', '”']) {
+        "; retype its quotes and spaces, which came from a word processor or a web page"
+    } else if outside_quotes.contains("$(") {
         "; a variable goes inside quotes, as in '$(POD_NAME)'"
     } else if has_word("and") || has_word("or") || has_word("not") {
         "; write &&, || and ! for and, or and not"
