@@ -75,7 +75,7 @@ fn a_writer_behind_a_service_that_selects_open_pods_is_never_refused() {
 #[test]
 fn local_redirect_takes_ipv4_and_ipv6_from_outside_only_and_replaces_its_own_rules() {
     let script = repository().join("tests/e2e/tests/sidecar/redirect.sh");
-    assert_eq!(run(&script.to_string_lossy(), &[]).ok(), "502 000 502 000 200 ");
+    assert_eq!(run(&script.to_string_lossy(), &[]).ok(), "503 000 503 000 200 ");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # In a network namespace that stands for a dual-stack pod, prints what a client outside and one inside get from port 8080.
-# No application listens there, so 502 means that the sidecar was reached and 000 that it was not.
+# The gate is shut, so 503 means that the sidecar was reached and 000 that it was not.
 set -euo pipefail
 # shellcheck source=tests/scripts/env.sh
 source "$(dirname "$0")/../../../scripts/env.sh"
@@ -22,11 +22,11 @@ outside ip -batch - <<<$'link set client up\naddress add 192.0.2.2/24 dev client
 # The second run has to replace what the first one left.
 "$sidecar" redirect 1111=8080 2222=9090
 "$sidecar" redirect 9822=7070 9821=8080
-"$sidecar" --proxy :9821=:8080 --pod-ip 192.0.2.1,2001:db8::1 --state-dir "$state" &
+"$sidecar" --proxy :9821=:8080 --pod-ip 192.0.2.1,2001:db8::1 --shed-period 0s --state-dir "$state" &
 curl=(curl --silent --noproxy '*' --max-time 20 --output /dev/null --write-out '%{http_code} ')
-await 30 "${curl[@]}" http://127.0.0.1:9820/ready
+await 30 "${curl[@]}" --fail --request POST http://127.0.0.1:9820/prepare-downscale
 for url in http://192.0.2.1:8080 'http://[2001:db8::1]:8080'; do
-  outside "${curl[@]}" "$url" || true
-  "${curl[@]}" "$url" || true
+  outside "${curl[@]}" --request POST "$url" || true
+  "${curl[@]}" --request POST "$url" || true
 done
 outside "${curl[@]}" http://192.0.2.1:9820/ready

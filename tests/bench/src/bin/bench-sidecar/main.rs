@@ -56,9 +56,9 @@ fn main() -> Result<()> {
     let rig = Rig::new(flags.sidecar.clone(), flags.nginx_stream.clone())?;
     println!("{}\n", Rig::describe()?);
     println!(
-        "| Case | Proxy | CPU, µs a request | Against the better peer | Added p50, µs | Added p99, µs | Requests a second | Peak memory, MiB |"
+        "| Case | Proxy | CPU, µs a request | Against the better peer | Added p50, µs | Added p99, µs | Requests a second | Peak memory, MiB | Of that, program files |"
     );
-    println!("| --- | --- | --: | --: | --: | --: | --: | --: |");
+    println!("| --- | --- | --: | --: | --: | --: | --: | --: | --: |");
     for (name, load) in CASES.iter().filter(|(name, _)| name.contains(&flags.only)) {
         under_load(&rig, name, load, &flags)?;
     }
@@ -103,8 +103,9 @@ fn under_load(rig: &Rig, name: &str, load: &Load, flags: &Flags) -> Result<()> {
         let (cpu, rate, memory) = (median(cpu_us), median(rate), server.memory_mib("VmHWM")?);
         let (ratio, p50, p99) = (cpu / better_peer, median(&added_us[0]), median(&added_us[1]));
         println!(
-            "| {name} | {} | {cpu:.1} | {ratio:.2} | {p50:.0} | {p99:.0} | {rate:.0} | {memory:.1} |",
-            proxy.name()
+            "| {name} | {} | {cpu:.1} | {ratio:.2} | {p50:.0} | {p99:.0} | {rate:.0} | {memory:.1} | {:.1} |",
+            proxy.name(),
+            server.memory_mib("RssFile")?
         );
     }
     Ok(())
