@@ -1,4 +1,4 @@
-//! Every key, flag, chart value, metric and alert is in the manual.
+//! Every key, flag, chart value, metric and alert has its entry in the manual.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -15,13 +15,19 @@ fn words(text: &str) -> BTreeSet<&str> {
         .collect()
 }
 
+/// The code in the first cell of each table row. A name that is only mentioned in passing is not explained.
+fn row_names(page: &str) -> BTreeSet<&str> {
+    let cells = page.lines().filter_map(|line| line.strip_prefix('|')?.split('|').next());
+    cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).filter_map(|code| code.split(' ').next()).collect()
+}
+
 #[track_caller]
 fn assert_documented(pages: &str, least: usize, names: impl IntoIterator<Item = impl AsRef<str>>) {
     let names: Vec<_> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
     assert!(names.len() >= least, "found only {names:?}");
-    let known = words(pages);
-    let missing: Vec<_> = names.iter().filter(|name| !known.contains(name.as_str())).collect();
-    assert!(missing.is_empty(), "the manual lacks {missing:?}");
+    let rows = row_names(pages);
+    let missing: Vec<_> = names.iter().filter(|name| !rows.contains(name.as_str())).collect();
+    assert!(missing.is_empty(), "the manual has no table row for {missing:?}");
 }
 
 fn manual() -> String {
@@ -29,9 +35,18 @@ fn manual() -> String {
 }
 
 #[test]
-fn every_key_is_in_the_reference() {
-    let all = [keys::POLICY, keys::SIDECAR, keys::WRITTEN, &[keys::ENABLED, keys::INGEST, keys::FORCE_REMOVE]].concat();
-    assert_documented(&manual(), 25, all.iter().map(|key| key.trim_start_matches(keys::PREFIX)));
+fn the_reference_has_a_row_for_every_key_and_for_no_other() {
+    let reference = read("docs/reference.md");
+    let sections: [(&str, &[&[&str]]); 3] = [
+        ("Policy keys", &[keys::POLICY]),
+        ("Sidecar keys", &[keys::SIDECAR]),
+        ("On a pod", &[keys::WRITTEN, &[keys::INGEST]]),
+    ];
+    for (heading, keys) in sections {
+        let section = reference.split("\n#").find(|section| section.starts_with(&format!("# {heading}\n"))).unwrap();
+        let keys: BTreeSet<_> = keys.concat().iter().map(|key| key.trim_start_matches(keys::PREFIX)).collect();
+        assert_eq!(row_names(section), keys, "under {heading}");
+    }
 }
 
 #[test]

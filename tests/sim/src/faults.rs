@@ -1,141 +1,175 @@
 //! The faults that strike at a moment. Those that strike a message or a save are in the scenario's odds.
 
-use drainwell_core::Life;
+use crate::Count;
+use crate::api::{ByKind, Kind, Lag, Object};
+use crate::node::Defect;
+use crate::scenario::Layout;
+use crate::world::{World, pick};
 
-use crate::objects::Pod;
-use crate::scenario::pick;
-use crate::store::Entry;
-use crate::world::{Event, World};
-use crate::{Count, kubelet, sidecar};
+/// When each fault that has no other owner ends.
+#[derive(Default)]
+pub struct Outages {
+    /// No new fault strikes from this time on.
+    pub calm_at: u64,
+    pub webhooks_down_until: u64,
+    pub api_slow_until: u64,
+    /// Somebody else's webhook makes each write to a pod take 6 s.
+    pub pod_writes_slow_until: u64,
+}
 
 #[derive(Clone, Copy, Debug)]
-pub enum Fault {
-    /// Another coordinator takes over, and the old one goes on for a while.
-    Depose,
-    StallEngine,
+enum Fault {
+    CrashCoordinator,
+    /// A standby takes over, and the old leader may go on for a while.
+    DeposeLeader,
+    CutOffCoordinator,
+    StallCoordinator,
     StallControllers,
-    StallWebhooks,
     WebhooksDown,
-    CoordinatorClockJump,
+    SlowApi,
+    SlowPodWrites,
     Pod(PodFault),
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum PodFault {
+enum PodFault {
     RestartSidecar,
     CorruptState,
     RestartApplication,
+    CrashHelper,
     Reboot,
     ClockJump,
     CutOff,
     Unready,
     Fail,
+    Lasting(Defect),
 }
 
-const FAULTS: [Fault; 16] = [
-    Fault::Depose,
-    Fault::Depose,
-    Fault::StallEngine,
+const FAULTS: [Fault; 25] = [
+    Fault::CrashCoordinator,
+    Fault::DeposeLeader,
+    Fault::DeposeLeader,
+    Fault::CutOffCoordinator,
+    Fault::StallCoordinator,
+    Fault::StallCoordinator,
+    Fault::StallCoordinator,
     Fault::StallControllers,
-    Fault::StallWebhooks,
-    Fault::StallWebhooks,
     Fault::WebhooksDown,
-    Fault::CoordinatorClockJump,
+    Fault::SlowApi,
+    Fault::SlowPodWrites,
     Fault::Pod(PodFault::RestartSidecar),
     Fault::Pod(PodFault::CorruptState),
     Fault::Pod(PodFault::RestartApplication),
+    Fault::Pod(PodFault::CrashHelper),
     Fault::Pod(PodFault::Reboot),
     Fault::Pod(PodFault::ClockJump),
     Fault::Pod(PodFault::CutOff),
     Fault::Pod(PodFault::Unready),
+    Fault::Pod(PodFault::Unready),
     Fault::Pod(PodFault::Fail),
+    Fault::Pod(PodFault::Lasting(Defect::CrashLoop)),
+    Fault::Pod(PodFault::Lasting(Defect::BackendDown)),
+    Fault::Pod(PodFault::Lasting(Defect::SealFails)),
+    Fault::Pod(PodFault::Lasting(Defect::CancelFails)),
 ];
 
 impl World {
     pub fn script_faults(&mut self) {
+        self.outages.calm_at = self.now() + self.scenario.turmoil_ms;
         let menu = [(); 4].map(|()| pick(&mut self.rng, &FAULTS));
         for _ in 0..self.rng.u8(..8) {
-            let (at, fault) = (self.rng.u64(..self.scenario.calm_at), pick(&mut self.rng, &menu));
-            self.after(at, Event::Fault(fault));
+            let fault = pick(&mut self.rng, &menu);
+            self.within(0..self.scenario.turmoil_ms, move |world| world.inject(fault));
         }
     }
 
-    pub fn inject(&mut self, fault: Fault) {
-        let (lasts, streams, leader) = (self.rng.u64(500..10_000), self.rng.u8(1..16), self.engines.len() - 1);
-        let until = self.now + lasts;
-        trace!(self, "fault: {fault:?} until {until}, streams {streams:04b}");
-        if let Fault::StallEngine | Fault::StallControllers | Fault::StallWebhooks = fault {
-            self.tally.add(Count::StalledWatches);
-        }
+    fn inject(&mut self, fault: Fault) {
+        let lasts = self.rng.u64(500..10_000);
+        let (until, live) = (self.now() + lasts, self.live_processes());
+        let Some(process) = self.rng.choice(live) else { return };
+        trace!(self, "!! {fault:?} for {lasts} ms");
         match fault {
-            Fault::Depose if self.engines[leader].ends != u64::MAX => {}
-            Fault::Depose => {
-                self.tally.add(Count::DeposedLeaders);
-                self.truth.leaders_overlapped = true;
-                self.replace_engine(leader, lasts);
-                if self.rng.bool() {
-                    self.engines[leader].view.stall(streams, until);
-                }
+            Fault::CrashCoordinator => self.crash(process),
+            // Without a sidecar, nothing is promised while two leaders act.
+            Fault::DeposeLeader if !self.scenario.has_sidecar() => self.depose_leader(0),
+            Fault::DeposeLeader => self.depose_leader(lasts),
+            Fault::CutOffCoordinator => {
+                let lags = self.stalled(self.coordinators.processes[process].lags, until, 100);
+                let process = &mut self.coordinators.processes[process];
+                (process.lags, process.cut_off_until) = (lags, until.max(process.cut_off_until));
             }
-            Fault::StallEngine => self.engines[leader].view.stall(streams, until),
-            Fault::StallControllers => self.controllers.view.stall(streams, until),
-            Fault::StallWebhooks => {
-                self.webhooks.follow(&self.cluster, self.now);
-                self.webhooks.stall(streams, until);
+            Fault::StallCoordinator => {
+                self.coordinators.processes[process].lags =
+                    self.stalled(self.coordinators.processes[process].lags, until, 50);
             }
-            Fault::WebhooksDown => self.webhooks_down_until = until,
-            Fault::CoordinatorClockJump => {
-                self.tally.add(Count::ClockJumps);
-                self.truth.coordinator_clock_wrong = true;
-                self.engines[leader].skew += pick(&mut self.rng, &[-10_000, 10_000]);
-                self.engines[leader].wake = self.now;
-            }
+            Fault::StallControllers => self.controllers.lags = self.stalled(self.controllers.lags, until, 50),
+            Fault::WebhooksDown => self.outages.webhooks_down_until = until,
+            Fault::SlowApi => self.outages.api_slow_until = until,
+            Fault::SlowPodWrites => self.outages.pod_writes_slow_until = until,
             Fault::Pod(fault) => {
-                if let Some(pod) = self.some_pod().filter(|pod| pod.life == Life::Scheduled) {
-                    trace!(self, "  on pod {}", pod.uid);
+                if let Some(pod) = self.some_pod().filter(|pod| pod.is_scheduled()) {
+                    trace!(self, "!! on {}", pod.name);
                     self.strike_pod(fault, &pod, lasts);
                 }
             }
         }
     }
 
-    fn strike_pod(&mut self, fault: PodFault, pod: &Entry<Pod>, lasts: u64) {
-        let sidecar = &mut self.sidecars[pod.uid];
-        match fault {
-            PodFault::RestartSidecar => self.restart_sidecar(pod.uid, lasts / 4),
-            // An open pod with an unreadable state stays closed until a person looks; a sealed one loses its lock.
-            PodFault::CorruptState if !pod.marks.is_leaving() || sidecar.seal_asked => {}
-            PodFault::CorruptState => {
-                self.tally.add(Count::LostStates);
-                sidecar.disk = Err("it is not JSON".to_owned());
-                self.restart_sidecar(pod.uid, 0);
-            }
-            PodFault::RestartApplication | PodFault::Reboot if !pod.started => {}
-            PodFault::RestartApplication => self.restart_application(pod),
-            PodFault::Reboot => {
-                sidecar.booted = self.now;
-                self.restart_sidecar(pod.uid, lasts / 4);
-                self.restart_application(pod);
-            }
-            PodFault::ClockJump => {
-                self.tally.add(Count::ClockJumps);
-                sidecar.skew += pick(&mut self.rng, &[-3_600_000, 3_600_000]);
-            }
-            PodFault::CutOff => sidecar.cut_off_until = self.now + lasts,
-            PodFault::Unready => {
-                self.cluster.pods.edit(pod.key, self.now, |pod| pod.ready = false);
-                self.later(pod.uid, lasts..lasts + 1, kubelet::Event::Ready);
-            }
-            PodFault::Fail => {
-                self.tally.add(Count::KilledPods);
-                self.fail_pod(pod);
+    /// Stalls this many in a hundred of the watches. Some of them then have to list again, and miss what was between.
+    fn stalled(&mut self, mut lags: ByKind<Lag>, until: u64, share: u8) -> ByKind<Lag> {
+        self.tally.add(Count::StalledWatches);
+        for kind in Kind::ALL {
+            if self.rng.u8(..100) < share && lags[kind].stalled_until < until {
+                lags[kind].stalled_until = until;
+                if self.rng.bool() {
+                    lags[kind].compacted_until = until;
+                    self.truth.leader_missed_something = true;
+                }
             }
         }
+        lags
     }
 
-    fn restart_sidecar(&mut self, uid: usize, after: u64) {
-        self.tally.add(Count::SidecarRestarts);
-        self.stop_sidecar(uid);
-        self.after(after, Event::Sidecar(uid, sidecar::Event::Boot));
+    fn strike_pod(&mut self, fault: PodFault, pod: &Object, lasts: u64) {
+        let (id, now, scenario) = (pod.id, self.now(), self.scenario);
+        let hour = pick(&mut self.rng, &[-3_600_000, 3_600_000]);
+        let containers = self.containers_of(id);
+        let is_up = containers.application.is_up();
+        match fault {
+            PodFault::RestartSidecar => self.restart_sidecar(id, lasts / 4),
+            // An open pod with an unreadable state stays closed until a person looks; a sealed one loses its lock.
+            PodFault::CorruptState if pod.is_leaving() && !containers.sidecar.was_asked_to_seal => {
+                containers.sidecar.disk = Err("it is not JSON".to_owned());
+                self.restart_sidecar(id, 0);
+            }
+            PodFault::RestartApplication if is_up => self.crash_application(id, Some(lasts / 5)),
+            PodFault::CrashHelper if is_up && scenario.pod.layout != Layout::ApplicationAlone => self.crash_helper(id),
+            PodFault::Reboot if is_up => {
+                containers.sidecar.booted_at = now;
+                self.restart_sidecar(id, lasts / 4);
+                self.crash_application(id, Some(lasts / 4 + 100));
+            }
+            PodFault::ClockJump if scenario.has_sidecar() => {
+                containers.skew += hour;
+                self.tally.add(Count::ClockJumps);
+            }
+            PodFault::CutOff => containers.cut_off_until = now + lasts,
+            PodFault::Unready => {
+                containers.unready_until = now + lasts;
+                self.report_status(id);
+                self.after(lasts, move |world| world.report_status(id));
+            }
+            PodFault::Fail => self.fail_pod(pod),
+            // A queue that has been found empty behind a shut intake stays so.
+            PodFault::Lasting(Defect::BackendDown)
+                if !scenario.pod.check || !containers.application.is_taking_writes() => {}
+            PodFault::Lasting(defect) if is_up && containers.application.defect.is_none() => {
+                containers.application.defect = Some(defect);
+                if defect == Defect::CrashLoop {
+                    self.crash_application(id, None);
+                }
+            }
+            _ => {}
+        }
     }
 }

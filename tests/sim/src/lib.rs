@@ -1,36 +1,32 @@
-//! A deterministic simulation: the real `plan`, verdicts and sidecar state machine, in a model of a faulty cluster.
+//! A deterministic simulation: the real coordinator and sidecar state machine, in a model of a faulty cluster.
 //!
-//! A seed decides the workloads, what people do to them and what breaks. `oracle` checks the promise after each step,
-//! from what the applications really did. Once the faults stop, it checks that everything settles.
+//! A seed decides the workloads (`scenario`), what people do to them (`people`) and what breaks (`faults`). Coordinator
+//! replicas run unchanged on tokio's paused clock, and speak HTTP to the model's API server and pods. `oracle` judges
+//! them from outside, by the objects that they write and by what the applications really hold.
 
 /// Adds a line to the trace, and costs nothing when none is kept.
 macro_rules! trace {
     ($world:expr, $($line:tt)+) => {
-        if let Some(trace) = &mut $world.trace {
-            trace.push(format!("{:>7} {}", $world.now, format_args!($($line)+)));
+        if $world.trace.is_some() {
+            let line = format!($($line)+);
+            $world.add_to_trace(&line);
         }
     };
 }
 
-mod admission;
 mod api;
-mod application;
 mod controllers;
-mod engine;
+mod coordinator;
 mod faults;
-mod kubelet;
-mod objects;
+mod manifests;
+mod node;
 mod oracle;
 mod people;
 mod scenario;
-mod sidecar;
-mod snapshot;
-mod store;
 mod tally;
 mod world;
 
 pub use oracle::Violation;
-pub use scenario::Mutation;
 pub use tally::{Count, Tally};
 
 /// How one schedule went.
@@ -41,7 +37,17 @@ pub struct Outcome {
     pub trace: Vec<String>,
 }
 
-/// Runs the schedule of this seed, with one safeguard taken out if `mutation` names one.
-pub fn run(seed: u64, mutation: Option<Mutation>, trace: bool) -> Outcome {
-    world::World::new(seed, mutation, trace).run()
+/// Runs the schedule of this seed.
+pub fn run(seed: u64, trace: bool) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    runtime.expect("a runtime without I/O needs nothing of the system").block_on(async {
+        let sim = world::Sim::new(seed, trace);
+        sim.lock().start_coordinators();
+        sim.lock().install();
+        sim.until_installed().await;
+        sim.lock().script_people();
+        sim.lock().script_faults();
+        sim.until_settled().await;
+        sim.lock().finish()
+    })
 }

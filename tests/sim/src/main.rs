@@ -1,16 +1,20 @@
 //! Runs many schedules and prints the seed of a failure, or replays one with a trace.
 
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use clap::Parser;
-use drainwell_simulation::{Mutation, Tally, run};
+use drainwell_simulation::{Tally, run};
 
-/// Runs Drainwell's decisions against a model of a faulty cluster.
+/// The seed that is running, for the message of a panic.
+static SEED: AtomicU64 = AtomicU64::new(0);
+
+/// Runs Drainwell's coordinator in a model of a faulty cluster.
 #[derive(Parser)]
 struct Flags {
     /// How many schedules to run, one for each seed.
-    #[arg(long, default_value_t = 1_000_000)]
+    #[arg(long, default_value_t = 100_000)]
     schedules: u64,
     /// The first seed.
     #[arg(long, default_value_t = 0)]
@@ -18,9 +22,6 @@ struct Flags {
     /// Stop after this many failures.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     failures: u64,
-    /// Take a safeguard out, which must make the run fail.
-    #[arg(long)]
-    without: Option<Mutation>,
     /// Run only this seed, and print each step.
     #[arg(long, value_name = "SEED", conflicts_with_all = ["schedules", "from", "failures"])]
     replay: Option<u64>,
@@ -28,11 +29,13 @@ struct Flags {
 
 fn main() -> ExitCode {
     let flags = Flags::parse();
+    exit_on_panic();
     let (from, schedules) = flags.replay.map_or((flags.from, flags.schedules), |seed| (seed, 1));
     let (started, mut tally, mut ran, mut failures) = (Instant::now(), Tally::default(), 0, 0);
     while ran < schedules && failures < flags.failures {
         let seed = from.wrapping_add(ran);
-        let outcome = run(seed, flags.without, flags.replay.is_some());
+        SEED.store(seed, Ordering::Relaxed);
+        let outcome = run(seed, flags.replay.is_some());
         for line in &outcome.trace {
             println!("{line}");
         }
@@ -45,7 +48,17 @@ fn main() -> ExitCode {
     }
     println!("{ran} schedules in {:.1?}, {failures} failed\n{tally}", started.elapsed());
     if failures > 0 && flags.replay.is_none() {
-        println!("To see each step of a failure, run again with --replay SEED and the same --without.");
+        println!("To see each step of a failure, run again with --replay SEED.");
     }
     ExitCode::from(u8::from(failures > 0))
+}
+
+/// tokio would catch a task's panic, and the schedule would go on without the task.
+fn exit_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        println!("seed {} panics", SEED.load(Ordering::Relaxed));
+        std::process::exit(101);
+    }));
 }

@@ -1,76 +1,125 @@
 //! What people and autoscalers ask of the workloads, and how often they change their minds.
 
+use std::sync::Arc;
+
+use drainwell_protocol::keys;
+use serde_json::{Value, json};
+
 use crate::Count;
-use crate::objects::{Pod, zone_of};
-use crate::oracle::Remover;
-use crate::scenario::{Mode, Shape, pick};
-use crate::store::Entry;
-use crate::world::{Event, World};
+use crate::api::{Kind, Object, Writer, number};
+use crate::manifests::{self, CRASHING_TEMPLATE, OPERATOR_DELAY, pod_template, workload_name};
+use crate::scenario::Mode;
+use crate::world::{World, pick, sleep};
+
+/// How often `kubectl drain` asks again.
+const EVICTION_RETRY_MS: u64 = 5000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Act {
-    /// To a random size, in one zone or in all.
+enum Act {
+    /// To a random size, in one zone or in all, and sometimes back.
     Resize,
-    ResizeBack(u32, u32),
     /// Writes `spec.replicas`, even where a size is declared.
     Overwrite,
-    MoveStart,
     /// To a new template, or back to an old one.
     Update,
-    Evict,
+    UpdateToCrash,
+    Undo,
+    MoveStart,
+    MovePartition,
+    /// Aborts a Rollout, or retries it.
+    Abort,
+    /// Evicts up to three pods at once.
+    DrainNode,
     DeletePod,
     CancelAtSidecar,
     CancelAtDrain,
-    Resume,
+    DeleteDrain,
     Force,
     BreakConfig,
-    MendConfig(u32),
 }
 
 impl World {
+    /// Each schedule draws from a short menu of its own, so that the same few acts meet each other often.
     pub fn script_people(&mut self) {
-        use Act::{BreakConfig, CancelAtDrain, CancelAtSidecar, DeletePod, Evict, Force, MoveStart, Overwrite, Update};
-        let rare = [Overwrite, MoveStart, Update, Update, Evict, DeletePod, CancelAtSidecar, CancelAtDrain, Force];
-        let mut menu = vec![Act::Resize, Act::Resize];
-        menu.extend(rare.into_iter().chain([BreakConfig, CancelAtSidecar]).filter(|_| self.rng.u8(..3) == 0));
-        self.after(100, Event::Act(Act::Resize));
-        for _ in 0..self.rng.u8(1..7) {
-            let (at, act) = (self.rng.u64(..self.scenario.calm_at), pick(&mut self.rng, &menu));
-            self.after(at, Event::Act(act));
+        use Act::{CancelAtDrain, CancelAtSidecar, DrainNode, Resize, Update};
+        let mut acts =
+            vec![Resize, Resize, Resize, Update, Update, DrainNode, DrainNode, CancelAtSidecar, CancelAtDrain];
+        acts.extend([
+            CancelAtDrain,
+            Act::Overwrite,
+            Act::UpdateToCrash,
+            Act::DeletePod,
+            Act::Force,
+            Act::BreakConfig,
+            Act::DeleteDrain,
+        ]);
+        match self.scenario.kind() {
+            Kind::Rollout => acts.extend([Act::Abort, Act::Abort]),
+            Kind::StatefulSet if self.scenario.is_on_delete() => acts.extend([Act::MoveStart, Update, CancelAtDrain]),
+            Kind::StatefulSet => acts.extend([Act::MoveStart, Act::MovePartition]),
+            _ => acts.extend([Act::Undo, Act::Undo]),
+        }
+        let first = pick(&mut self.rng, &[Resize, Resize, Resize, Update, Update, Act::UpdateToCrash, DrainNode]);
+        let menu = [Resize, pick(&mut self.rng, &acts), pick(&mut self.rng, &acts), pick(&mut self.rng, &acts)];
+        self.after(100, move |world| world.act(first));
+        for _ in 0..self.rng.u8(1..6) {
+            let act = pick(&mut self.rng, &menu);
+            self.within(0..self.scenario.turmoil_ms, move |world| world.act(act));
         }
     }
 
-    pub fn act(&mut self, act: Act) {
-        let (zone, now) = (self.rng.u32(..self.scenario.zones), self.now);
-        let size = self.rng.u32(..=self.largest_size());
-        trace!(self, "somebody: {act:?} in z{zone}");
+    fn act(&mut self, act: Act) {
+        let zone = self.rng.usize(..self.scenario.zones);
+        let zones = if self.rng.bool() { zone..zone + 1 } else { 0..self.scenario.zones };
+        let (size, workload) = (self.rng.usize(..=self.scenario.largest_size()), self.workload(zone));
+        trace!(self, "== {act:?}");
         match act {
             Act::Resize => {
-                let zones = if self.rng.bool() { zone..zone + 1 } else { 0..self.scenario.zones };
-                let regret = self.rng.bool().then(|| pick(&mut self.rng, &[20, 150, 1200, 3000, 5000]));
+                let regret = (self.rng.u8(..5) < 2).then(|| pick(&mut self.rng, &[20, 150, 1200, 3000, 5000]));
                 for zone in zones {
-                    if let Some(after) = regret {
-                        self.after(after, Event::Act(Act::ResizeBack(zone, self.wanted(zone))));
+                    if let Some((after, before)) = regret.zip(Some(self.wanted(zone))) {
+                        self.after(after, move |world| world.resize(zone, before));
                     }
                     self.resize(zone, size);
                 }
             }
-            Act::ResizeBack(zone, size) => self.resize(zone, size),
-            Act::Overwrite => self.edit_spec(zone, |workload| workload.replicas = size),
-            Act::MoveStart if self.scenario.shape == Shape::Deployment => {}
-            Act::MoveStart => self.edit_spec(zone, |workload| workload.start ^= 1),
-            Act::Update => self.update(zone),
+            Act::Overwrite => self.apply(zone, json!({"spec": {"replicas": size}})),
+            Act::Update => {
+                let template = (workload.template() + self.rng.usize(1..CRASHING_TEMPLATE)) % CRASHING_TEMPLATE;
+                zones.for_each(|zone| self.set_template(zone, template));
+            }
+            Act::UpdateToCrash => zones.for_each(|zone| self.set_template(zone, CRASHING_TEMPLATE)),
+            Act::MoveStart => {
+                self.apply(zone, json!({"spec": {"ordinals": {"start": workload.ordinals(0).start ^ 1}}}));
+            }
+            Act::MovePartition => self.set_partition(zone, size),
+            Act::Abort => {
+                let status = json!({"abort": workload.status("abort") != true});
+                self.edit_status(Kind::Rollout, &workload.name, &Writer::Person, &status);
+            }
+            Act::Undo => {
+                let sets = self.store.objects.in_zone(Kind::ReplicaSet, zone);
+                if let Some(set) = sets.filter(|set| set.template() != workload.template()).last().cloned() {
+                    let sim = self.sim();
+                    tokio::spawn(async move { sim.undo(&set).await });
+                }
+            }
+            Act::DeleteDrain => {
+                if let Some(drain) = self.drain(zone) {
+                    self.remove(Kind::Drain, &drain.name, &Writer::Person);
+                }
+            }
+            Act::DrainNode => self.drain_node(),
             Act::CancelAtDrain => {
-                self.cluster.drains.edit(zone, now, |drain| drain.cancelled = true);
-                self.sometime(Act::Resume);
+                self.set_cancelled(zone, true);
+                self.resume_sometime();
             }
-            Act::Resume => self.resume(),
             Act::BreakConfig => {
-                self.cluster.workloads.edit(zone, now, |workload| workload.invalid = true);
-                self.sometime(Act::MendConfig(zone));
+                self.set_delay(zone, "soon");
+                let delay = manifests::duration(self.scenario.policy.delay_ms);
+                self.within(5100..9000, move |world| world.set_delay(zone, &delay));
             }
-            Act::MendConfig(zone) => _ = self.cluster.workloads.edit(zone, now, |workload| workload.invalid = false),
-            Act::Evict | Act::DeletePod | Act::CancelAtSidecar | Act::Force => {
+            Act::DeletePod | Act::CancelAtSidecar | Act::Force => {
                 if let Some(pod) = self.some_pod() {
                     self.act_on(act, &pod);
                 }
@@ -78,72 +127,125 @@ impl World {
         }
     }
 
-    fn act_on(&mut self, act: Act, pod: &Entry<Pod>) {
-        trace!(self, "  on pod {}", pod.uid);
-        if act == Act::Evict {
-            let retries = pick(&mut self.rng, &[0, 6, 6]);
-            self.admit_eviction(pod.uid, retries);
-        } else if act == Act::DeletePod {
-            self.tally.add(Count::KilledPods);
-            self.remove_pod(pod.key, Remover::Outside);
-        } else if act == Act::CancelAtSidecar {
+    fn act_on(&mut self, act: Act, pod: &Object) {
+        if act == Act::DeletePod {
+            self.delete_pod(&pod.name, &Writer::Person);
+        } else if act == Act::CancelAtSidecar && self.scenario.has_sidecar() {
+            trace!(self, "a person calls {}: Cancel", pod.name);
             self.tally.add(Count::ManualCancels);
-            self.truth.cancelled_by_hand.push(zone_of(pod.key));
-            self.cancel_by_hand(pod.uid);
-            self.sometime(Act::Resume);
-        } else if pod.marks.is_leaving() {
-            self.cluster.pods.edit(pod.key, self.now, |pod| pod.marks.force = Some("stuck".to_owned()));
+            self.truth.cancelled_by_hand.push(pod.zone());
+            self.cancel_by_hand(pod.id);
+            self.resume_sometime();
+        } else if act == Act::Force && pod.is_leaving() {
+            self.force_remove(pod);
         }
     }
 
     /// An active pod; more often than not, one of those that have come furthest in a drain.
-    pub fn some_pod(&mut self) -> Option<Entry<Pod>> {
-        let mut pods: Vec<_> = self.cluster.pods.objects.iter().filter(|pod| pod.is_active()).collect();
+    pub fn some_pod(&mut self) -> Option<Arc<Object>> {
+        let mut pods: Vec<_> = self.store.objects.all(Kind::Pod).iter().filter(|pod| pod.is_active()).collect();
         self.rng.shuffle(&mut pods);
         if self.rng.u8(..4) > 0 {
-            pods.sort_by_key(|pod| (pod.marks.released.is_none(), !pod.marks.is_leaving()));
+            pods.sort_by_key(|pod| (pod.release().is_none(), !pod.is_leaving()));
         }
         pods.first().copied().cloned()
     }
 
-    fn sometime(&mut self, act: Act) {
-        // Some cancels are left standing, for the review to find.
-        if act != Act::Resume || self.rng.u8(..4) > 0 {
-            let after = self.rng.u64(100..6000);
-            self.after(after, Event::Act(act));
+    /// Some evicters give up after a try or two, and the others never do.
+    fn drain_node(&mut self) {
+        let mut pods: Vec<_> =
+            self.store.objects.all(Kind::Pod).iter().filter(|pod| pod.is_active()).cloned().collect();
+        self.rng.shuffle(&mut pods);
+        pods.truncate(self.rng.usize(1..=3));
+        let tries = if self.rng.u8(..8) == 0 { self.rng.usize(1..=2) } else { usize::MAX };
+        for pod in pods {
+            self.truth.evictions.push(pod.id);
+            let sim = self.sim();
+            tokio::spawn(async move {
+                for _ in 0..tries {
+                    sim.evict(&pod).await;
+                    if sim.lock().pod(pod.id).is_none_or(|pod| pod.is_terminating()) {
+                        break;
+                    }
+                    sleep(EVICTION_RETRY_MS).await;
+                }
+                let evictions = &mut sim.lock().truth.evictions;
+                evictions.remove(evictions.iter().position(|id| *id == pod.id).expect("it was noted above"));
+            });
+        }
+    }
+
+    /// Some cancels are left standing, for the review to find.
+    fn resume_sometime(&mut self) {
+        if self.rng.u8(..3) > 0 {
+            self.within(100..6000, Self::resume);
         }
     }
 
     pub fn resume(&mut self) {
-        for zone in 0..self.scenario.zones {
-            self.cluster.drains.edit(zone, self.now, |drain| drain.cancelled = false);
+        (0..self.scenario.zones).for_each(|zone| self.set_cancelled(zone, false));
+    }
+
+    fn set_cancelled(&mut self, zone: usize, cancelled: bool) {
+        if let Some(drain) = self.drain(zone) {
+            self.edit(Kind::Drain, &drain.name, &Writer::Person, |json| json["spec"]["cancelled"] = json!(cancelled));
         }
     }
 
-    fn update(&mut self, zone: u32) {
-        let step = self.rng.u32(1..3);
-        self.edit_spec(zone, |workload| workload.template = (workload.template + step) % 3);
-        let template = self.cluster.workloads.objects[zone as usize].template;
-        let superseded = (0..3).filter(|other| *other != template).map(|other| (zone, other));
-        self.truth.superseded.extend(superseded);
+    pub fn force_remove(&mut self, pod: &Object) {
+        let annotate = |json: &mut Value| json["metadata"]["annotations"][keys::FORCE_REMOVE] = json!("stuck");
+        self.edit(Kind::Pod, &pod.name, &Writer::Person, annotate);
     }
 
-    pub fn wanted(&self, zone: u32) -> u32 {
-        let workload = &self.cluster.workloads.objects[zone as usize];
+    /// A merge patch of the workload, which passes through admission.
+    fn apply(&self, zone: usize, patch: Value) {
+        let sim = self.sim();
+        tokio::spawn(async move { sim.update_workload(zone, |json| json_patch::merge(json, &patch)).await });
+    }
+
+    pub fn set_template(&self, zone: usize, template: usize) {
+        self.apply(zone, json!({"spec": {"template": pod_template(&self.scenario, zone, template)}}));
+    }
+
+    pub fn set_partition(&self, zone: usize, partition: usize) {
+        self.apply(zone, json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": partition}}}}));
+    }
+
+    fn set_delay(&self, zone: usize, delay: &str) {
+        let key = if self.scenario.has_sidecar() { keys::DELAY } else { OPERATOR_DELAY };
+        self.apply(zone, json!({"metadata": {"annotations": {key: delay}}}));
+    }
+
+    /// The object in which the zone's size is asked for.
+    pub fn size_source(&self, zone: usize) -> Arc<Object> {
+        let source = match self.scenario.mode {
+            Mode::Hold | Mode::Annotation => None,
+            Mode::OwnDrain => self.drain(zone),
+            Mode::Mirror => self.get(Kind::ReplicaTemplate, workload_name(zone)),
+            Mode::FollowLeader => Some(self.workload(0)),
+        };
+        source.unwrap_or_else(|| self.workload(zone))
+    }
+
+    pub fn wanted(&self, zone: usize) -> usize {
+        self.size_in(&self.size_source(zone))
+    }
+
+    pub fn size_in(&self, source: &Object) -> usize {
         match self.scenario.mode {
-            Mode::Hold => workload.replicas,
-            Mode::Annotation => workload.declared,
-            Mode::OwnDrain => self.cluster.drains.get(zone).expect("it is there from the start").replicas,
+            Mode::Annotation => number(&source.json["metadata"]["annotations"][keys::REPLICAS]),
+            _ => source.replicas(),
         }
     }
 
-    pub fn resize(&mut self, zone: u32, size: u32) {
-        trace!(self, "  z{zone} is wanted at {size}");
-        self.tally.add(Count::Resizes);
-        match self.scenario.mode {
-            Mode::Hold => self.edit_spec(zone, |workload| workload.replicas = size),
-            Mode::Annotation => _ = self.cluster.workloads.edit(zone, self.now, |workload| workload.declared = size),
-            Mode::OwnDrain => _ = self.cluster.drains.edit(zone, self.now, |drain| drain.replicas = size),
+    pub fn resize(&mut self, zone: usize, size: usize) {
+        let source = self.size_source(zone);
+        if self.scenario.mode == Mode::Annotation {
+            self.apply(zone, json!({"metadata": {"annotations": {keys::REPLICAS: size.to_string()}}}));
+        } else if matches!(self.scenario.mode, Mode::Hold | Mode::FollowLeader) {
+            self.apply(source.zone(), json!({"spec": {"replicas": size}}));
+        } else if source.kind != self.scenario.kind() {
+            self.edit(source.kind, &source.name, &Writer::Person, |json| json["spec"]["replicas"] = json!(size));
         }
     }
 }

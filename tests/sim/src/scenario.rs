@@ -1,30 +1,32 @@
-//! What a seed fixes for a whole schedule: the workload, and which kinds of fault occur.
+//! What a seed fixes for a whole schedule: the workloads, and which kinds of fault occur.
 
-use std::time::Duration;
-
-use drainwell_core::{Cause, Config, Policy, Problem, Size};
-use drainwell_protocol::{keys, machine};
 use fastrand::Rng;
 
-use crate::objects::Workload;
+use crate::api::Kind;
+use crate::world::pick;
 
-/// A safeguard that the model's wiring can go around. The product has no such switch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Mutation {
-    /// The sidecar obeys a call from an earlier epoch.
-    EpochCheck,
-    /// The sidecar says that it is sealed, and locks nothing.
-    Seal,
-    /// The API server ignores the UID and version in a write.
-    Preconditions,
-    /// The pod gate takes its cache for a live read.
-    GateLiveRead,
+#[derive(Clone, Copy, Debug)]
+pub struct Scenario {
+    pub shape: Shape,
+    pub keys: Keys,
+    pub mode: Mode,
+    /// How many workloads there are. Several form a group.
+    pub zones: usize,
+    pub policy: Policy,
+    pub pod: PodSpec,
+    /// The `maxUnavailable` of a PodDisruptionBudget over all zones.
+    pub budget: Option<usize>,
+    pub coordinators: usize,
+    pub odds: Odds,
+    /// For how long people act and faults strike.
+    pub turmoil_ms: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    StatefulSet { ordered: bool, volumes: Volumes },
-    Deployment,
+    StatefulSet { ordered: bool, volumes: Volumes, on_delete: bool },
+    Deployment { max_surge: usize, max_unavailable: usize },
+    Rollout(Strategy),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,18 +37,70 @@ pub enum Volumes {
     Deleted,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Strategy {
+    BasicCanary,
+    RoutedCanary,
+    BlueGreen,
+}
+
+/// Whose labels and annotations the workloads have.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keys {
+    Drainwell,
+    /// Drainwell's, in a `rollout-group`.
+    Both,
+    /// The pods have no sidecar, and are called at their own endpoints.
+    RolloutOperator,
+}
+
 /// How the size is asked for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
     Hold,
     Annotation,
     OwnDrain,
+    /// Each zone follows the `/scale` of a ReplicaTemplate.
+    Mirror,
+    /// The first zone is in hold mode, and the others follow it.
+    FollowLeader,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub delay_ms: u64,
+    pub drains_updates: bool,
+    pub drains_evictions: bool,
+    pub max_draining: Option<usize>,
+    pub force_after_ms: Option<u64>,
+    pub group_gap_ms: u64,
+    pub refuses_direct_scale: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PodSpec {
+    /// Whether the sidecar gates a port. If not, only hooks stop the writes.
+    pub gated: bool,
+    pub shed_ms: u64,
+    /// The number of calls in `on-prepare`, and in `on-cancel`.
+    pub hooks: usize,
+    pub on_seal: bool,
+    pub check: bool,
+    pub layout: Layout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    ApplicationAlone,
+    WithHelper,
+    /// The helper is the only ordinary container.
+    ApplicationIsNativeSidecar,
 }
 
 /// Chances in a hundred. Each is zero in many schedules, so that no fault always hides another.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub struct Odds {
-    /// Of a crash at a write or call.
+    /// Of a coordinator's crash at a write or call.
     pub crash: u8,
     /// Of a message being slow, late, repeated or lost.
     pub network: u8,
@@ -54,90 +108,141 @@ pub struct Odds {
     pub late_delete: u8,
     /// Of a sidecar's save or hook being slow or failing.
     pub node: u8,
-    /// Of a watch lagging, and of a new leader's cache being behind.
+    /// Of a watch lagging.
     pub stale: u8,
     /// Of a clock being wrong from the start.
     pub skew: u8,
 }
 
-#[derive(Debug)]
-pub struct Scenario {
-    pub shape: Shape,
-    pub mode: Mode,
-    pub zones: u32,
-    pub policy: Policy,
-    pub sidecar: machine::Config,
-    pub odds: Odds,
-    /// When the last fault is over.
-    pub calm_at: u64,
-}
-
 impl Scenario {
     pub fn draw(rng: &mut Rng) -> Self {
-        let volumes = pick(rng, &[Volumes::None, Volumes::None, Volumes::Retained, Volumes::Deleted]);
-        let shape =
-            if rng.u8(..3) == 0 { Shape::Deployment } else { Shape::StatefulSet { ordered: rng.bool(), volumes } };
-        let zones = pick(rng, &[1, 1, 1, 1, 1, 1, 1, 2, 2, 3]);
-        let causes = Cause::ALL.iter().copied();
-        let policy = Policy {
-            delay: Duration::from_millis(pick(rng, &[0, 1000, 2500, 4000])),
-            drain_on: causes.filter(|cause| *cause == Cause::ScaleDown || rng.bool()).collect(),
-            max_draining: pick(rng, &[None, None, None, Some(1), Some(2)]),
-            force_after: (rng.u8(..10) == 0).then_some(Duration::from_secs(8)),
-            group: (zones > 1).then(|| "ingesters".to_owned()),
-            group_gap: Duration::from_secs(pick(rng, &[0, 3])),
-            ..Policy::default()
+        let keys = match rng.u8(..10) {
+            0 => Keys::RolloutOperator,
+            1 | 2 => Keys::Both,
+            _ => Keys::Drainwell,
         };
-        let gated = rng.u8(..4) > 0;
-        let hooks = if gated { pick(rng, &[0, 0, 1]) } else { rng.usize(1..=2) };
-        let sidecar = machine::Config {
-            gated,
-            shed_ms: pick(rng, &[0, 500]),
-            on_prepare: hooks,
-            on_cancel: hooks,
-            on_seal: pick(rng, &[0, 0, 1]),
-            check: rng.u8(..3) == 0,
-            ..machine::Config::default()
+        let shape = Shape::draw(rng, keys);
+        let zones =
+            if keys == Keys::Drainwell { pick(rng, &[1, 1, 1, 1, 1, 1, 2, 3]) } else { pick(rng, &[1, 2, 2, 3]) };
+        let mut scenario = Self {
+            shape,
+            keys,
+            mode: pick(rng, &[Mode::Hold, Mode::Hold, Mode::Hold, Mode::Annotation, Mode::OwnDrain, Mode::Mirror]),
+            zones,
+            policy: Policy::draw(rng),
+            pod: PodSpec::draw(rng),
+            budget: pick(rng, &[None, None, None, Some(1), Some(2)]),
+            coordinators: pick(rng, &[1, 1, 2]),
+            odds: Odds::draw(rng),
+            turmoil_ms: rng.u64(6_000..24_000),
         };
-        let odds = Odds {
-            crash: pick(rng, &[0, 3, 15]),
-            network: pick(rng, &[0, 10, 35]),
-            late_delete: pick(rng, &[0, 30]),
-            node: pick(rng, &[0, 25]),
-            stale: pick(rng, &[0, 50]),
-            skew: pick(rng, &[0, 0, 50]),
+        if keys == Keys::RolloutOperator {
+            scenario.leave_out_the_sidecar(rng);
+        }
+        scenario
+    }
+
+    /// rollout-operator's keys can say less, and promise nothing if clocks differ.
+    fn leave_out_the_sidecar(&mut self, rng: &mut Rng) {
+        self.mode = pick(rng, &[Mode::Hold, Mode::Mirror, Mode::Mirror, Mode::FollowLeader]);
+        self.policy = Policy {
+            delay_ms: self.policy.delay_ms.max(1000),
+            drains_updates: false,
+            drains_evictions: false,
+            max_draining: None,
+            force_after_ms: None,
+            refuses_direct_scale: false,
+            ..self.policy
         };
-        let mode = pick(rng, &[Mode::Hold, Mode::Hold, Mode::Annotation, Mode::OwnDrain]);
-        Self { shape, mode, zones, policy, sidecar, odds, calm_at: rng.u64(6_000..24_000) }
+        self.pod = PodSpec { gated: false, hooks: 0, check: false, layout: Layout::ApplicationAlone, ..self.pod };
+        self.odds.skew = 0;
+    }
+
+    pub fn has_sidecar(&self) -> bool {
+        self.keys != Keys::RolloutOperator
+    }
+
+    pub fn kind(&self) -> Kind {
+        match self.shape {
+            Shape::StatefulSet { .. } => Kind::StatefulSet,
+            Shape::Deployment { .. } => Kind::Deployment,
+            Shape::Rollout(_) => Kind::Rollout,
+        }
     }
 
     pub fn volumes(&self) -> Volumes {
         match self.shape {
             Shape::StatefulSet { volumes, .. } => volumes,
-            Shape::Deployment => Volumes::None,
+            Shape::Deployment { .. } | Shape::Rollout(_) => Volumes::None,
         }
     }
 
-    /// What the coordinator would read from the workload's annotations.
-    pub fn config(&self, workload: &Workload) -> Config {
-        let size = match self.mode {
-            Mode::Hold => Size::Hold,
-            Mode::Annotation if workload.invalid => Size::Unreadable,
-            Mode::Annotation => Size::Fixed(workload.declared),
-            Mode::OwnDrain => Size::OwnDrain,
-        };
-        // A bad delay reads as zero, so only the problem keeps the pods.
-        let delay = if workload.invalid { Duration::ZERO } else { self.policy.delay };
-        let problem = || Problem { key: keys::DELAY.to_owned(), message: "is not a duration".to_owned() };
-        Config {
-            managed: true,
-            policy: Policy { delay, size, ..self.policy.clone() },
-            problems: workload.invalid.then(problem).into_iter().collect(),
-            ..Config::default()
+    /// Whether the coordinator updates the pods, zone by zone.
+    pub fn is_on_delete(&self) -> bool {
+        matches!(self.shape, Shape::StatefulSet { on_delete: true, .. })
+    }
+
+    pub fn largest_size(&self) -> usize {
+        if self.zones == 1 { 5 } else { 3 }
+    }
+}
+
+impl Shape {
+    fn draw(rng: &mut Rng, keys: Keys) -> Self {
+        let volumes = pick(rng, &[Volumes::None, Volumes::None, Volumes::Retained, Volumes::Deleted]);
+        let ordered = rng.u8(..5) < 2;
+        if keys != Keys::Drainwell {
+            return Self::StatefulSet { ordered, volumes, on_delete: rng.u8(..5) > 0 };
+        }
+        match rng.u8(..4) {
+            0 => {
+                let (max_surge, max_unavailable) = pick(rng, &[(1, 0), (1, 0), (1, 1), (2, 0), (0, 1)]);
+                Self::Deployment { max_surge, max_unavailable }
+            }
+            1 => Self::Rollout(pick(rng, &[Strategy::BasicCanary, Strategy::RoutedCanary, Strategy::BlueGreen])),
+            _ => Self::StatefulSet { ordered, volumes, on_delete: false },
         }
     }
 }
 
-pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.u32(..1 << 30) as usize % choices.len()]
+impl Policy {
+    fn draw(rng: &mut Rng) -> Self {
+        Self {
+            delay_ms: pick(rng, &[0, 1000, 2500, 4000]),
+            drains_updates: rng.u8(..3) > 0,
+            drains_evictions: rng.u8(..3) > 0,
+            max_draining: pick(rng, &[None, None, Some(1), Some(1), Some(2)]),
+            force_after_ms: (rng.u8(..10) == 0).then_some(8000),
+            group_gap_ms: pick(rng, &[0, 3000]),
+            refuses_direct_scale: rng.u8(..20) == 0,
+        }
+    }
+}
+
+impl PodSpec {
+    fn draw(rng: &mut Rng) -> Self {
+        let gated = rng.u8(..4) > 0;
+        let alone = Layout::ApplicationAlone;
+        Self {
+            gated,
+            shed_ms: pick(rng, &[0, 500]),
+            hooks: if gated { pick(rng, &[0, 0, 1]) } else { rng.usize(1..=2) },
+            on_seal: rng.u8(..3) == 0,
+            check: rng.u8(..3) == 0,
+            layout: pick(rng, &[alone, alone, Layout::WithHelper, Layout::ApplicationIsNativeSidecar]),
+        }
+    }
+}
+
+impl Odds {
+    fn draw(rng: &mut Rng) -> Self {
+        Self {
+            crash: pick(rng, &[0, 0, 2, 8]),
+            network: pick(rng, &[0, 0, 8, 25]),
+            late_delete: pick(rng, &[0, 30]),
+            node: pick(rng, &[0, 25]),
+            stale: pick(rng, &[0, 50]),
+            skew: pick(rng, &[0, 0, 50]),
+        }
+    }
 }

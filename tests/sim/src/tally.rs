@@ -1,51 +1,57 @@
-//! Counts what the schedules did, so that a run which exercises nothing cannot pass for a good one.
+//! Counts what happened, to show that the schedules reach the cases that they are meant to.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::{AddAssign, Index};
+use std::ops::AddAssign;
 
-macro_rules! counts {
-    ($($name:ident),+ $(,)?) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Count { $($name),+ }
-
-        impl Count {
-            pub const ALL: &[Self] = &[$(Self::$name),+];
-        }
-    };
-}
-
-counts! {
-    Plans, DrainedRemovals, DrainedEvictions, ExemptRemovals, ForcedRemovals, Reopenings, RefusedDeletes, Conflicts,
-    StaleEpochs, DisownedClaims, CrashesBeforeStep, CrashesAfterStep, DeposedLeaders, LateMessages, RepeatedMessages,
-    LostMessages, LostReplies, LateDeletes, StalledWatches, ClockJumps, SidecarRestarts, LostStates,
-    ApplicationRestarts, KilledPods, ManualCancels, Resizes,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Count {
+    DrainedRemovals,
+    DrainedEvictions,
+    ForcedRemovals,
+    ExemptRemovals,
+    Reopenings,
+    ManualCancels,
+    TrueBlocks,
+    ApiCalls,
+    PodCalls,
+    Admissions,
+    SlowMessages,
+    LostMessages,
+    LateMessages,
+    LateDeletes,
+    StaleEpochs,
+    StalledWatches,
+    Crashes,
+    DeposedLeaders,
+    SidecarRestarts,
+    ApplicationCrashes,
+    ClockJumps,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tally([u64; Count::ALL.len()]);
+pub struct Tally(BTreeMap<Count, u64>);
 
 impl Tally {
-    pub(crate) fn add(&mut self, count: Count) {
-        self.0[count as usize] += 1;
+    pub fn get(&self, count: Count) -> u64 {
+        self.0.get(&count).copied().unwrap_or(0)
     }
-}
 
-impl Index<Count> for Tally {
-    type Output = u64;
-
-    fn index(&self, count: Count) -> &u64 {
-        &self.0[count as usize]
+    pub(crate) fn add(&mut self, count: Count) {
+        *self.0.entry(count).or_default() += 1;
     }
 }
 
 impl AddAssign<&Self> for Tally {
     fn add_assign(&mut self, other: &Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(sum, more)| *sum += more);
+        for (count, times) in &other.0 {
+            *self.0.entry(*count).or_default() += times;
+        }
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Count::ALL.iter().try_for_each(|count| writeln!(f, "{:>12} {count:?}", self[*count]))
+        self.0.iter().try_for_each(|(count, times)| writeln!(f, "{times:>12} {count:?}"))
     }
 }

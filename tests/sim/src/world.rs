@@ -1,194 +1,140 @@
-//! The simulated world and its clock: takes whatever is due next, until nothing is.
+//! All the state of one schedule, its clock and its randomness.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+use std::time::Duration;
 
-use drainwell_core::{Record, Time};
 use fastrand::Rng;
+use jiff::Timestamp;
+use tokio::time::Instant;
 
+use crate::api::Store;
 use crate::controllers::Controllers;
-use crate::engine::{Engine, Reply, Request};
-use crate::faults::Fault;
-use crate::objects::{Cluster, Drain, ReplicaSet, View, Workload, key};
+use crate::coordinator::Coordinators;
+use crate::faults::Outages;
+use crate::node::Containers;
 use crate::oracle::Truth;
-use crate::people::Act;
-use crate::scenario::{Mode, Scenario, Shape, pick};
-use crate::sidecar::Sidecar;
-use crate::snapshot::Configs;
-use crate::{Mutation, Outcome, Tally, Violation, kubelet, sidecar};
+use crate::scenario::Scenario;
+use crate::{Outcome, Tally, Violation};
 
-/// The true wall clock when a schedule begins, in Unix milliseconds.
-const BEGINNING: u64 = 1_800_000_000_000;
-const STEP_LIMIT: u32 = 30_000;
+/// The true time at which every schedule starts, in Unix milliseconds.
+const START: u64 = 1_800_000_000_000;
 
-pub enum Event {
-    Act(Act),
-    Fault(Fault),
-    Elect,
-    Arrive(Box<Request>),
-    Reply(Box<Reply>),
-    /// A controller's DELETE, by name alone.
-    LateDelete(u32),
-    /// An eviction, and how often it will be retried.
-    Evict(usize, u8),
-    Kubelet(usize, kubelet::Event),
-    Sidecar(usize, sidecar::Event),
-    Review,
-}
-
+/// Times are milliseconds since the start of the schedule.
 pub struct World {
-    pub now: u64,
-    pub rng: Rng,
     pub scenario: Scenario,
-    pub mutation: Option<Mutation>,
-    pub cluster: Cluster,
+    pub rng: Rng,
+    pub store: Store,
     pub controllers: Controllers,
-    /// Every coordinator that has led. More than one may believe that it still does.
-    pub engines: Vec<Engine>,
-    /// The caches of the replica that answers the webhooks.
-    pub webhooks: View,
-    pub webhooks_down_until: u64,
-    /// What each Drain's status holds.
-    pub records: Vec<Record>,
-    /// By pod UID.
-    pub sidecars: Vec<Sidecar>,
-    pub configs: Configs,
+    pub coordinators: Coordinators,
+    /// What runs, or ran, in each pod, by the pod's ID.
+    pub containers: BTreeMap<usize, Containers>,
+    pub outages: Outages,
     pub truth: Truth,
     pub tally: Tally,
     pub violation: Option<(Violation, String)>,
     pub trace: Option<Vec<String>>,
-    queue: BinaryHeap<Reverse<(u64, usize)>>,
-    events: Vec<Option<Event>>,
+    started: Instant,
+    this: Weak<Mutex<Self>>,
+}
+
+/// The world as tasks share it. They all run on one thread, and none holds the lock while it waits.
+#[derive(Clone)]
+pub struct Sim(Arc<Mutex<World>>);
+
+impl Sim {
+    pub fn new(seed: u64, trace: bool) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let scenario = Scenario::draw(&mut rng);
+        Self(Arc::new_cyclic(|this| {
+            Mutex::new(World {
+                scenario,
+                rng,
+                store: Store::default(),
+                controllers: Controllers::default(),
+                coordinators: Coordinators::default(),
+                containers: BTreeMap::new(),
+                outages: Outages::default(),
+                truth: Truth::default(),
+                tally: Tally::default(),
+                violation: None,
+                trace: trace.then(|| vec![format!("{scenario:?}")]),
+                started: Instant::now(),
+                this: this.clone(),
+            })
+        }))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, World> {
+        self.0.lock().expect("no task has panicked")
+    }
+
+    /// Waits for a random time in this range.
+    pub async fn pause(&self, millis: Range<u64>) {
+        let millis = self.lock().rng.u64(millis);
+        sleep(millis).await;
+    }
 }
 
 impl World {
-    pub fn new(seed: u64, mutation: Option<Mutation>, trace: bool) -> Self {
-        let mut rng = Rng::with_seed(seed);
-        let (scenario, cluster) = (Scenario::draw(&mut rng), Cluster::default());
-        let mut world = Self {
-            now: 0,
-            rng,
-            mutation,
-            controllers: Controllers::new(View::new(&cluster, [(0, 0); 4])),
-            engines: Vec::new(),
-            webhooks: View::new(&cluster, [(0, 0); 4]),
-            webhooks_down_until: 0,
-            records: vec![Record::default(); scenario.zones as usize],
-            sidecars: Vec::new(),
-            configs: Configs::default(),
-            truth: Truth::default(),
-            tally: Tally::default(),
-            violation: None,
-            trace: trace.then(|| vec![format!("{scenario:?}")]),
-            queue: BinaryHeap::new(),
-            events: Vec::with_capacity(512),
-            scenario,
-            cluster,
-        };
-        world.populate();
-        world.controllers.view = world.new_view();
-        world.webhooks = world.new_view();
-        world.elect();
-        world.script_people();
-        world.script_faults();
-        world.after(world.scenario.calm_at + crate::oracle::REVIEW, Event::Review);
-        world
+    pub fn sim(&self) -> Sim {
+        Sim(self.this.upgrade().expect("the world is in use"))
     }
 
-    fn populate(&mut self) {
-        let replicas = self.rng.u32(2..=self.largest_size());
-        for zone in 0..self.scenario.zones {
-            self.cluster.workloads.put(zone, Workload { replicas, declared: replicas, ..Workload::default() }, 0);
-            if self.scenario.shape == Shape::Deployment {
-                self.cluster.sets.put(key(zone, 0), ReplicaSet { replicas, revision: 1, ..ReplicaSet::default() }, 0);
-            }
-            if self.scenario.mode == Mode::OwnDrain || self.rng.u8(..8) > 0 {
-                self.cluster.drains.put(zone, Drain { replicas, ..Drain::default() }, 0);
-            }
-            (0..replicas).for_each(|number| self.create_running_pod(key(zone, number)));
-        }
+    pub fn now(&self) -> u64 {
+        u64::try_from(self.started.elapsed().as_millis()).expect("a schedule is short")
     }
 
-    pub fn run(mut self) -> Outcome {
-        let mut steps = 0;
-        while self.violation.is_none() && self.step() {
-            steps += 1;
-            if steps == STEP_LIMIT {
-                self.fail(Violation::NeverSettles, format!("still busy after {STEP_LIMIT} steps"));
-            }
-        }
-        Outcome { violation: self.violation, tally: self.tally, trace: self.trace.unwrap_or_default() }
+    /// Unix milliseconds on a clock that is off by `skew`.
+    pub fn wall(&self, skew: i64) -> u64 {
+        (START + self.now()).saturating_add_signed(skew)
     }
 
-    fn step(&mut self) -> bool {
-        let queued = self.queue.peek().map_or(u64::MAX, |Reverse((at, _))| *at);
-        let (controllers, (engine, index)) = (self.controllers.due(&self.cluster), self.next_engine());
-        let next = queued.min(controllers).min(engine);
-        if next == u64::MAX {
-            return false;
-        }
-        self.now = self.now.max(next);
-        if next == queued {
-            let event = self.queue.pop().and_then(|Reverse((_, index))| self.events[index].take());
-            self.handle(event.expect("each queued index has its event"));
-        } else if next == controllers {
-            self.run_controllers();
-        } else {
-            self.run_engine(index);
-        }
-        true
+    /// The present as Kubernetes writes it, in whole seconds.
+    pub fn timestamp(&self) -> String {
+        let seconds = i64::try_from(self.wall(0) / 1000).expect("a schedule is short");
+        Timestamp::from_second(seconds).expect("a schedule is short").to_string()
     }
 
-    fn handle(&mut self, event: Event) {
-        match event {
-            Event::Act(act) => self.act(act),
-            Event::Fault(fault) => self.inject(fault),
-            Event::Elect => self.elect(),
-            Event::Arrive(request) => self.serve(*request),
-            Event::Reply(reply) => self.take_reply(*reply),
-            Event::LateDelete(pod) => _ = self.admit_delete(pod),
-            Event::Evict(uid, retries) => self.admit_eviction(uid, retries),
-            Event::Kubelet(uid, event) => self.kubelet(uid, event),
-            Event::Sidecar(uid, event) => self.sidecar(uid, event),
-            Event::Review => self.review(),
-        }
-    }
-
-    fn next_engine(&self) -> (u64, usize) {
-        let dues = self.engines.iter().enumerate().map(|(index, engine)| (engine.due(&self.cluster), index));
-        dues.min().unwrap_or((u64::MAX, 0))
-    }
-
-    /// Nothing will ever happen again by itself.
-    pub fn is_quiet(&self) -> bool {
-        self.queue.is_empty() && self.controllers.due(&self.cluster).min(self.next_engine().0) == u64::MAX
-    }
-
-    pub fn after(&mut self, delay: u64, event: Event) {
-        self.queue.push(Reverse((self.now + delay, self.events.len())));
-        self.events.push(Some(event));
-    }
-
-    /// Whether a fault with this chance in a hundred happens now.
-    pub fn strikes(&mut self, odds: u8) -> bool {
-        odds > 0 && self.now < self.scenario.calm_at && self.rng.u8(..100) < odds
-    }
-
-    /// The time on a clock that is `skew` milliseconds off.
-    pub fn wall(&self, skew: i64) -> Time {
-        Time((BEGINNING + self.now).saturating_add_signed(skew))
-    }
-
-    pub fn largest_size(&self) -> u32 {
-        if self.scenario.zones == 1 { 4 } else { 3 }
-    }
-
-    pub fn new_view(&mut self) -> View {
-        let streams = [(); 4].map(|()| {
-            let is_stale = self.strikes(self.scenario.odds.stale);
-            let behind = if is_stale { self.rng.u64(..5000) } else { 0 };
-            (self.now.saturating_sub(behind), if is_stale { pick(&mut self.rng, &[60, 300, 1500]) } else { 10 })
+    pub fn after(&self, millis: u64, action: impl FnOnce(&mut Self) + Send + 'static) {
+        let sim = self.sim();
+        tokio::spawn(async move {
+            sleep(millis).await;
+            action(&mut sim.lock());
         });
-        View::new(&self.cluster, streams)
     }
+
+    /// After a random time in this range.
+    pub fn within(&mut self, millis: Range<u64>, action: impl FnOnce(&mut Self) + Send + 'static) {
+        let millis = self.rng.u64(millis);
+        self.after(millis, action);
+    }
+
+    /// Whether a fault with this chance in a hundred strikes now. None does before the first or after the last.
+    pub fn strikes(&mut self, odds: u8) -> bool {
+        odds > 0 && self.now() < self.outages.calm_at && self.rng.u8(..100) < odds
+    }
+
+    pub fn add_to_trace(&mut self, line: &str) {
+        let now = self.now();
+        if let Some(trace) = self.trace.as_mut().filter(|_| self.violation.is_none()) {
+            trace.push(format!("{:>4}.{:03} {line}", now / 1000, now % 1000));
+        }
+    }
+
+    pub fn finish(&mut self) -> Outcome {
+        // Each replica's client refers to the world, which would otherwise never be freed.
+        self.stop_coordinators();
+        let trace = self.trace.take().unwrap_or_default();
+        Outcome { violation: self.violation.take(), tally: std::mem::take(&mut self.tally), trace }
+    }
+}
+
+pub async fn sleep(millis: u64) {
+    tokio::time::sleep(Duration::from_millis(millis)).await;
+}
+
+pub fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
 }

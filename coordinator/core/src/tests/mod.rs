@@ -4,6 +4,7 @@ mod application;
 mod argo;
 mod cancel;
 mod causes;
+mod clocks;
 mod configuration;
 mod crashing;
 mod deadlocks;

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use drainwell_core::{
-    Cause, Config, Contact, Drain, Ingest, Marks, Ordinals, Pod, Policy, Record, Shape, Step, Time, Workload, plan,
-};
 use drainwell_protocol::machine::{self, Answer, Call, Machine, Now};
+
+use crate::{
+    Cause, Config, Drain, DrainAnnotations, History, Ingest, LastCall, Pod, PodLayout, Policy, StatefulSet, Step, Time,
+    Workload, plan,
+};
 
 const DELAY_MS: u64 = 60_000;
 const TICK_MS: u64 = 100;
@@ -23,19 +25,19 @@ fn wall((before, after): Skew, elapsed_ms: u64) -> u64 {
 fn workload() -> Workload {
     let policy =
         Policy { delay: Duration::from_millis(DELAY_MS), drain_on: vec![Cause::ScaleDown], ..Policy::default() };
-    let marks = Marks { ingest: Some(Ingest::Open), ..Marks::default() };
+    let marks = DrainAnnotations { ingest: Some(Ingest::Open), ..DrainAnnotations::default() };
     Workload {
-        seen: drainwell_core::Seen::default(),
+        seen: crate::ObjectVersion::default(),
         replicas: 0,
         observed: true,
         config: Arc::new(Config { managed: true, policy, ..Config::default() }),
         problems: Vec::new(),
-        shape: Shape::Ordinals(Ordinals::default()),
+        shape: PodLayout::Ordinals(StatefulSet::default()),
         pods: vec![Pod { ordinal: Some(0), ready: true, started: true, marks, ..Pod::default() }],
         all_pods: true,
         source: None,
         drain: Some(Drain { owner: Some(String::new()), ..Drain::default() }),
-        record: Record::default(),
+        record: History::default(),
         last_downscale: None,
         claims: None,
         budgets: Vec::new(),
@@ -61,7 +63,7 @@ fn released_after_ms(node: Skew, coordinator: Skew, hand_over: bool) -> u64 {
                         sidecar.saved(Ok(()), on_node);
                     }
                     let answer = Ok((sidecar.answer(&ticket) == Some(Answer::Done), sidecar.status(on_node, 0)));
-                    pod.contact = Some(Contact::after(pod.contact.as_ref(), claims.action, claims.epoch, answer, now));
+                    pod.contact = Some(LastCall::after(pod.contact.as_ref(), claims.action, claims.epoch, answer, now));
                 }
                 other => panic!("a hold needs no {other:?}"),
             }

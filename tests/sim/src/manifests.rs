@@ -1,0 +1,170 @@
+//! The objects that a person applies, written as they would be on a real cluster.
+
+use drainwell_protocol::keys;
+use serde_json::{Value, json};
+
+use crate::api::{Kind, Writer};
+use crate::scenario::{Keys, Layout, Mode, Scenario, Shape, Strategy, Volumes};
+use crate::world::World;
+
+/// Pod templates are numbered. The application of this one crashes as it starts; those below it work.
+pub const CRASHING_TEMPLATE: usize = 3;
+pub const APPLICATION_PORT: u16 = 8080;
+pub const DELAYED_PATH: &str = "/prepare-partition-downscale";
+pub const MARKER_PATH: &str = "/prepare-shutdown";
+pub const OPERATOR_DELAY: &str = "grafana.com/rollout-delayed-downscale";
+
+/// Every object's name has its workload's in it, which is how its zone is known.
+pub fn workload_name(zone: usize) -> &'static str {
+    ["app-a", "app-b", "app-c"][zone]
+}
+
+impl World {
+    pub fn install(&mut self) {
+        let scenario = self.scenario;
+        let template = if self.rng.u8(..25) == 0 { CRASHING_TEMPLATE } else { 0 };
+        if scenario.kind() == Kind::Rollout {
+            self.create(Kind::Definition, json!({"metadata": {"name": "rollouts.argoproj.io"}}), &Writer::Person);
+        }
+        if let Some(max_unavailable) = scenario.budget {
+            let spec = json!({"selector": {"matchLabels": {"app": "app"}}, "maxUnavailable": max_unavailable});
+            self.create(Kind::Budget, json!({"metadata": {"name": "budget"}, "spec": spec}), &Writer::Person);
+        }
+        let size = self.rng.usize(2..=scenario.largest_size());
+        for zone in 0..scenario.zones {
+            if scenario.mode == Mode::Mirror {
+                let source = json!({"metadata": {"name": workload_name(zone)}, "spec": {"replicas": size}});
+                self.create(Kind::ReplicaTemplate, source, &Writer::Person);
+            }
+            self.create(scenario.kind(), workload(&scenario, zone, size, template), &Writer::Person);
+        }
+        self.start_controllers();
+    }
+}
+
+fn workload(scenario: &Scenario, zone: usize, size: usize, template: usize) -> Value {
+    let name = workload_name(zone);
+    let mut spec = match scenario.shape {
+        Shape::StatefulSet { ordered, volumes, on_delete } => stateful_set_spec(ordered, volumes, on_delete),
+        Shape::Deployment { max_surge, max_unavailable } => {
+            let limits = json!({"maxSurge": max_surge, "maxUnavailable": max_unavailable});
+            json!({"strategy": {"type": "RollingUpdate", "rollingUpdate": limits}})
+        }
+        Shape::Rollout(strategy) => json!({"strategy": rollout_strategy(strategy)}),
+    };
+    spec["replicas"] = json!(size);
+    spec["selector"] = json!({"matchLabels": {"name": name}});
+    spec["template"] = pod_template(scenario, zone, template);
+    let mut metadata =
+        if scenario.has_sidecar() { own_keys(scenario, zone, size) } else { operator_keys(scenario, zone) };
+    metadata["name"] = json!(name);
+    if scenario.keys != Keys::Drainwell {
+        metadata["labels"]["rollout-group"] = json!("app");
+        metadata["annotations"]["rollout-max-unavailable"] = json!((1 + zone % 2).to_string());
+    }
+    json!({"metadata": metadata, "spec": spec})
+}
+
+fn stateful_set_spec(ordered: bool, volumes: Volumes, on_delete: bool) -> Value {
+    let mut spec = json!({
+        "podManagementPolicy": if ordered { "OrderedReady" } else { "Parallel" },
+        "updateStrategy": {"type": if on_delete { "OnDelete" } else { "RollingUpdate" }},
+    });
+    if volumes != Volumes::None {
+        spec["volumeClaimTemplates"] = json!([{"metadata": {"name": "data"}}]);
+    }
+    if volumes == Volumes::Deleted {
+        spec["persistentVolumeClaimRetentionPolicy"] = json!({"whenScaled": "Delete"});
+    }
+    spec
+}
+
+fn rollout_strategy(strategy: Strategy) -> Value {
+    let steps = json!([{"setWeight": 50}, {"pause": {"duration": "2s"}}]);
+    match strategy {
+        Strategy::BasicCanary => json!({"canary": {"steps": steps, "maxSurge": 1, "maxUnavailable": 0}}),
+        Strategy::RoutedCanary => json!({"canary": {"steps": steps, "trafficRouting": {"nginx": {}}}}),
+        Strategy::BlueGreen => json!({"blueGreen": {"activeService": "app"}}),
+    }
+}
+
+fn own_keys(scenario: &Scenario, zone: usize, size: usize) -> Value {
+    let policy = &scenario.policy;
+    let causes = [("scale-down", true), ("update", policy.drains_updates), ("eviction", policy.drains_evictions)];
+    let causes: Vec<_> = causes.iter().filter(|(_, drained)| *drained).map(|(cause, _)| *cause).collect();
+    let is_group = scenario.zones > 1;
+    let source = match scenario.mode {
+        Mode::OwnDrain => Some("drain".to_owned()),
+        Mode::Mirror => Some(format!("ReplicaTemplate/{}", workload_name(zone))),
+        Mode::Hold | Mode::Annotation | Mode::FollowLeader => None,
+    };
+    let annotations = [
+        (keys::DELAY, Some(duration(policy.delay_ms))),
+        (keys::DRAIN_ON, Some(causes.join(", "))),
+        (keys::MAX_DRAINING, policy.max_draining.map(|limit| limit.to_string())),
+        (keys::FORCE_AFTER, policy.force_after_ms.map(duration)),
+        (keys::GROUP, is_group.then(|| "app".to_owned())),
+        (keys::GROUP_GAP, is_group.then(|| duration(policy.group_gap_ms))),
+        (keys::DIRECT_SCALE, policy.refuses_direct_scale.then(|| "refuse".to_owned())),
+        (keys::REPLICAS, (scenario.mode == Mode::Annotation).then(|| size.to_string())),
+        (keys::REPLICAS_FROM, source),
+    ];
+    json!({"annotations": those_set(annotations)})
+}
+
+fn operator_keys(scenario: &Scenario, zone: usize) -> Value {
+    let (has_marker, mirrors) = (scenario.pod.on_seal, scenario.mode == Mode::Mirror);
+    let follows = scenario.mode == Mode::FollowLeader && zone > 0;
+    let text = |is_set: bool, text: &str| is_set.then(|| text.to_owned());
+    let url = format!("http://pod:{APPLICATION_PORT}{DELAYED_PATH}");
+    let annotations = [
+        (OPERATOR_DELAY, Some(duration(scenario.policy.delay_ms))),
+        ("grafana.com/rollout-prepare-delayed-downscale-url", Some(url)),
+        ("grafana.com/min-time-between-zones-downscale", Some(duration(scenario.policy.group_gap_ms))),
+        ("grafana.com/prepare-downscale-http-path", text(has_marker, MARKER_PATH)),
+        ("grafana.com/prepare-downscale-http-port", text(has_marker, &APPLICATION_PORT.to_string())),
+        ("grafana.com/rollout-mirror-replicas-from-resource-name", text(mirrors, workload_name(zone))),
+        ("grafana.com/rollout-mirror-replicas-from-resource-kind", text(mirrors, "ReplicaTemplate")),
+        ("grafana.com/rollout-downscale-leader", text(follows, workload_name(0))),
+    ];
+    let labels = [("grafana.com/prepare-downscale", text(has_marker, "true"))];
+    json!({"labels": those_set(labels), "annotations": those_set(annotations)})
+}
+
+pub fn pod_template(scenario: &Scenario, zone: usize, template: usize) -> Value {
+    let mut labels = json!({"app": "app", "name": workload_name(zone), "template": template.to_string()});
+    let mut application = json!({"name": "app", "ports": [{"name": "http", "containerPort": APPLICATION_PORT}]});
+    if scenario.volumes() != Volumes::None {
+        application["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
+    }
+    let spec = match scenario.pod.layout {
+        Layout::ApplicationAlone => json!({"containers": [application]}),
+        Layout::WithHelper => json!({"containers": [{"name": "helper"}, application]}),
+        Layout::ApplicationIsNativeSidecar => {
+            application["restartPolicy"] = json!("Always");
+            json!({"initContainers": [application], "containers": [{"name": "helper"}]})
+        }
+    };
+    if !scenario.has_sidecar() {
+        return json!({"metadata": {"labels": labels}, "spec": spec});
+    }
+    labels[keys::ENABLED] = json!("true");
+    let pod = &scenario.pod;
+    let calls = |path: &str, count| (count > 0).then(|| vec![format!("POST :8080/{path}"); count].join(", "));
+    let annotations = [
+        (keys::INGEST_PORTS, pod.gated.then(|| "http".to_owned())),
+        (keys::ON_PREPARE, calls("prepare", pod.hooks)),
+        (keys::ON_CANCEL, calls("cancel", pod.hooks)),
+        (keys::ON_SEAL, calls("seal", usize::from(pod.on_seal))),
+        (keys::DRAINED_WHEN, pod.check.then(|| "GET :8080/drained".to_owned())),
+    ];
+    json!({"metadata": {"labels": labels, "annotations": those_set(annotations)}, "spec": spec})
+}
+
+pub fn duration(millis: u64) -> String {
+    format!("{millis}ms")
+}
+
+fn those_set<const N: usize>(entries: [(&str, Option<String>); N]) -> Value {
+    Value::Object(entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), json!(value?)))).collect())
+}

@@ -1,0 +1,126 @@
+//! What an ingester really holds. It knows nothing of epochs or annotations, so it can judge them.
+
+use drainwell_protocol::machine::Task;
+
+use crate::scenario::{Scenario, Volumes};
+
+#[derive(Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
+pub struct Application {
+    /// It is running, and answers.
+    is_up: bool,
+    pub holds_data: bool,
+    /// It has taken a write in this pod.
+    pub had_work: bool,
+    /// When the last write landed, or will; `None` while writes can still arrive.
+    last_write: Option<u64>,
+    /// How long after the last write its queue is empty.
+    flush_ms: u64,
+    /// When `on-seal` ran, if it has since the application last took writes.
+    sealed_at: Option<u64>,
+    /// With no gate in front of it, it came back up after its release, and nobody can know at once.
+    pub revived: bool,
+    pub defect: Option<Defect>,
+}
+
+/// What stays wrong until a person mends it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Defect {
+    CrashLoop,
+    /// Its queue never empties.
+    BackendDown,
+    SealFails,
+    CancelFails,
+}
+
+impl Application {
+    /// `inherits` says that an earlier pod left undrained data on its volume.
+    pub fn new(flush_ms: u64, inherits: bool) -> Self {
+        Self { holds_data: inherits, flush_ms, ..Self::default() }
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.is_up
+    }
+
+    pub fn is_taking_writes(&self) -> bool {
+        self.last_write.is_none()
+    }
+
+    /// A restart forgets what the hooks did. The endpoints that rollout-operator calls keep their state elsewhere.
+    pub fn start(&mut self, scenario: &Scenario, is_released: bool) {
+        self.is_up = true;
+        if scenario.has_sidecar() && !scenario.pod.gated {
+            self.set_intake(true, 0);
+            self.revived = is_released;
+        }
+        self.take_writes();
+    }
+
+    pub fn crash(&mut self, scenario: &Scenario) {
+        self.is_up = false;
+        self.holds_data &= scenario.volumes() != Volumes::None;
+    }
+
+    /// If this shuts the intake, a write that is under way lands at `lands`.
+    pub fn set_intake(&mut self, open: bool, lands: u64) {
+        if open {
+            (self.last_write, self.sealed_at) = (None, None);
+            self.take_writes();
+        } else {
+            self.last_write.get_or_insert(lands);
+        }
+    }
+
+    fn take_writes(&mut self) {
+        if self.is_up && self.is_taking_writes() {
+            (self.holds_data, self.had_work) = (true, true);
+        }
+    }
+
+    pub fn cut_connections(&mut self, now: u64) {
+        self.last_write = Some(self.last_write.map_or(now, |lands| lands.min(now)));
+    }
+
+    pub fn last_write(&self) -> Option<u64> {
+        self.last_write
+    }
+
+    pub fn in_flight(&self, now: u64) -> u64 {
+        u64::from(self.last_write.is_some_and(|lands| lands > now))
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.sealed_at.is_some()
+    }
+
+    /// Answers a hook or the drained check. Without a gate, the first hooks are what stop and start its ingest.
+    pub fn run(&mut self, task: Task, scenario: &Scenario, now: u64) -> bool {
+        match (task, self.defect) {
+            _ if !self.is_up => return false,
+            (Task::OnSeal(_), Some(Defect::SealFails))
+            | (Task::OnCancel(_), Some(Defect::CancelFails))
+            | (Task::Check, Some(Defect::BackendDown)) => return false,
+            // A queue can be empty for a moment while writes still come.
+            (Task::Check, _) => return self.last_write.is_none_or(|last| now >= last + self.flush_ms),
+            (Task::OnPrepare(0), _) if !scenario.pod.gated => self.set_intake(false, now),
+            (Task::OnCancel(0), _) if !scenario.pod.gated => self.set_intake(true, now),
+            (Task::OnSeal(_), _) => self.sealed_at = Some(now),
+            _ => {}
+        }
+        true
+    }
+
+    /// Why removing it now would break the promise.
+    pub fn undrained(&self, scenario: &Scenario, now: u64) -> Option<&'static str> {
+        match self.last_write {
+            _ if !self.holds_data => None,
+            None => Some("it takes writes"),
+            Some(last) if now < last + scenario.policy.delay_ms => Some("its delay has not passed"),
+            Some(last) if now < last + self.flush_ms => Some("its queue is not empty"),
+            Some(_) if self.defect == Some(Defect::BackendDown) => Some("its backend is down"),
+            Some(_) if scenario.pod.on_seal && !self.is_sealed() => Some("on-seal has not run"),
+            Some(_) => None,
+        }
+    }
+}

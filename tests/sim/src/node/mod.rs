@@ -1,0 +1,27 @@
+//! What happens on nodes: the kubelet, the sidecar's real state machine, and the application behind it.
+
+mod application;
+mod endpoints;
+mod kubelet;
+mod sidecar;
+mod status;
+
+pub use application::{Application, Defect};
+pub use status::describe_status;
+
+use self::sidecar::Sidecar;
+use self::status::ContainerState;
+
+/// What runs in one pod.
+pub struct Containers {
+    pub application: Application,
+    pub sidecar: Sidecar,
+    /// How far the node's wall clock is off.
+    pub skew: i64,
+    /// No call reaches the pod before this time.
+    pub cut_off_until: u64,
+    /// The application's readiness probe fails until this time.
+    pub unready_until: u64,
+    application_state: ContainerState,
+    helper_state: ContainerState,
+}

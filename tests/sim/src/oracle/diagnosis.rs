@@ -1,0 +1,158 @@
+//! Checks what the Drains say while nothing moves against what is really in the way.
+
+use std::sync::Arc;
+
+use drainwell_protocol::status::State;
+use serde_json::Value;
+
+use super::Violation;
+use crate::Count;
+use crate::api::{Kind, Object, number};
+use crate::node::Defect;
+use crate::scenario::Volumes;
+use crate::world::World;
+
+impl World {
+    pub(super) fn diagnose(&mut self) -> Result<(), (Violation, String)> {
+        let drains = self.store.objects.all(Kind::Drain).to_vec();
+        for drain in &drains {
+            self.check_status(drain)
+                .map_err(|why| (Violation::StuckWithoutReason, format!("{why}: {}", self.reasons())))?;
+        }
+        if self.is_cancelled() {
+            let cannot_reopen =
+                |pod: &Object| self.wait_of(pod).is_some_and(|word| word == "on-cancel" || word == "unreachable");
+            let mut pods = self.store.objects.all(Kind::Pod).iter();
+            if let Some(pod) = pods.find(|pod| pod.is_active() && !self.is_open(pod) && !cannot_reopen(pod)) {
+                return Err((Violation::CancelIgnored, format!("{} is closed", pod.name)));
+            }
+        }
+        if drains.iter().any(|drain| drain.status("phase") == "Blocked") {
+            self.tally.add(Count::TrueBlocks);
+        }
+        Ok(())
+    }
+
+    fn check_status(&self, drain: &Object) -> Result<(), String> {
+        let mut has_true_block = false;
+        for entry in leaving(drain) {
+            match self.is_true_block(drain.zone(), entry) {
+                Some(false) => return Err(format!("{} does not wait for {}", entry["pod"], entry["waitingFor"])),
+                Some(true) => has_true_block = true,
+                None => {}
+            }
+        }
+        match drain.status("phase").as_str() {
+            Some("Idle") => Ok(()),
+            Some("Cancelled") if self.is_cancelled() => Ok(()),
+            Some("Blocked") if has_true_block || self.is_blocked_as_a_whole(drain) => Ok(()),
+            Some("Draining") if self.waits_for_kubernetes(drain) => Ok(()),
+            _ => Err(format!("{} is not {}", drain.name, drain.status("phase"))),
+        }
+    }
+
+    /// `None` for a wait that does not claim to block.
+    fn is_true_block(&self, zone: usize, entry: &Value) -> Option<bool> {
+        let (name, word) = (entry["pod"].as_str()?, entry["waitingFor"].as_str()?);
+        let Some(pod) = self.get(Kind::Pod, name).filter(|pod| pod.is_active()) else {
+            return Some(word == "missing" && self.claim_of(name).is_some());
+        };
+        let application = &self.containers[&pod.id].application;
+        // A pod that holds nothing may be hard to reopen, but must never be hard to remove.
+        let is_needless = pod.is_leaving() && self.holds_nothing(&pod);
+        let is_down = !application.is_up() && !is_needless;
+        Some(match word {
+            "hook" => is_down || application.is_up() && application.defect == Some(Defect::SealFails),
+            "drained-when" => is_down || application.is_up() && application.defect == Some(Defect::BackendDown),
+            "on-cancel" => !application.is_up() || application.defect == Some(Defect::CancelFails),
+            "unreachable" => is_down && !self.scenario.has_sidecar(),
+            "last-open-pod" => {
+                // Each of Argo's Services leads to one ReplicaSet.
+                let stands_in =
+                    |other: &Object| self.scenario.kind() != Kind::Rollout || other.template() == pod.template();
+                !self.pods(zone).any(|other| other.id != pod.id && other.is_serving() && stands_in(other))
+            }
+            "disruption-budget" => self.get(Kind::Budget, "budget").is_some_and(|budget| {
+                let closed = self.store.objects.all(Kind::Pod).iter().filter(|pod| pod.is_ready() && pod.is_closed());
+                number(budget.status("disruptionsAllowed")) <= closed.count()
+            }),
+            "application-down" => is_down,
+            "pod-not-ready" => self.pods(zone).any(|other| other.id != pod.id && !other.is_ready()),
+            "zone-not-whole" => self.is_another_zone_broken(zone),
+            "missing" | "no-sidecar" => false,
+            _ => return None,
+        })
+    }
+
+    /// Its application is down, and it has no volume, or has had no work and no claim older than itself.
+    fn holds_nothing(&self, pod: &Object) -> bool {
+        let application = &self.containers[&pod.id].application;
+        let created = |object: &Object| object.json["metadata"]["creationTimestamp"].clone();
+        let has_new_claim = self.claim_of(&pod.name).is_some_and(|claim| created(&claim) == created(pod));
+        !application.is_up() && (self.scenario.volumes() == Volumes::None || !application.had_work && has_new_claim)
+    }
+
+    fn is_another_zone_broken(&self, zone: usize) -> bool {
+        (0..self.scenario.zones).filter(|other| *other != zone).any(|other| {
+            let is_being_updated =
+                |pod: &Object| self.scenario.is_on_delete() && pod.template() != self.workload(other).template();
+            let is_being_removed = |pod: &Object| {
+                pod.release().is_some()
+                    || self.containers[&pod.id].sidecar.state() == Some(State::Sealing)
+                    || pod.is_leaving() && self.containers[&pod.id].application.defect == Some(Defect::SealFails)
+            };
+            self.pods(other).any(|pod| !pod.is_ready() || is_being_updated(pod) || is_being_removed(pod))
+                || self.pods(other).count() < self.workload(other).replicas()
+        })
+    }
+
+    /// The reasons that belong to no pod.
+    fn is_blocked_as_a_whole(&self, drain: &Object) -> bool {
+        let (reason, workload) = (drain.status("reason").as_str().unwrap_or_default(), self.workload(drain.zone()));
+        if reason.contains("one settled ReplicaSet") {
+            let mut sets = self.store.objects.in_zone(Kind::ReplicaSet, drain.zone());
+            sets.any(|set| set.replicas() > 0 && set.template() != workload.template())
+                || workload.status("stableRS") != workload.status("currentPodHash")
+        } else {
+            reason.contains("to be whole") && self.is_another_zone_broken(drain.zone())
+        }
+    }
+
+    /// A released pod's remover can be held up by what would hold it up without Drainwell.
+    fn waits_for_kubernetes(&self, drain: &Object) -> bool {
+        let zone = drain.zone();
+        let is_stalled = self.pods(zone).any(|pod| !pod.is_ready()) || self.is_eviction_refused_by_budget();
+        is_stalled && leaving(drain).any(|entry| entry["waitingFor"] == "removal")
+    }
+
+    pub(super) fn is_eviction_refused_by_budget(&self) -> bool {
+        let Some(budget) = self.get(Kind::Budget, "budget") else { return false };
+        let closed = self.store.objects.all(Kind::Pod).iter().filter(|pod| pod.is_ready() && pod.is_closed()).count();
+        let is_spent = number(budget.status("disruptionsAllowed")) <= closed;
+        let mut evicted = self.truth.evictions.iter().filter_map(|id| self.pod(*id));
+        evicted.any(|pod| !self.budget_allows(&pod) || is_spent && pod.is_serving())
+    }
+
+    fn wait_of(&self, pod: &Object) -> Option<String> {
+        let drain = self.drain(pod.zone())?;
+        let entry = leaving(&drain).find(|entry| entry["pod"] == *pod.name)?;
+        entry["waitingFor"].as_str().map(str::to_owned)
+    }
+
+    /// A pod that its Drain says waits for one of these.
+    pub(super) fn blocked_pod(&self, words: &[&str]) -> Option<Arc<Object>> {
+        let waits = |pod: &&Arc<Object>| self.wait_of(pod).is_some_and(|word| words.contains(&word.as_str()));
+        self.store.objects.all(Kind::Pod).iter().find(waits).cloned()
+    }
+
+    pub(super) fn reasons(&self) -> String {
+        let drains = self.store.objects.all(Kind::Drain).iter();
+        let reasons =
+            drains.map(|drain| format!("{} {} {}", drain.name, drain.status("phase"), drain.status("reason")));
+        reasons.collect::<Vec<_>>().join(", ")
+    }
+}
+
+fn leaving(drain: &Object) -> impl Iterator<Item = &Value> {
+    drain.status("leaving").as_array().into_iter().flatten()
+}

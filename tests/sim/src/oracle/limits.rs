@@ -1,0 +1,157 @@
+//! The limits on who is closed and when: `max-draining`, the last open pod, budgets, the gap, and a cancel.
+
+use std::sync::Arc;
+
+use super::Violation;
+use crate::api::{Kind, Object, number};
+use crate::coordinator::Sent;
+use crate::scenario::Mode;
+use crate::world::World;
+
+/// A write that takes longer than this may miss its zone's turn.
+const PROMPT_MS: u64 = 100;
+
+impl World {
+    pub(super) fn check_limits(&mut self, old: &Object, new: &Object, sent: &Arc<Sent>) {
+        if !new.is_leaving() {
+            self.truth.closings.remove(&new.id);
+        } else if !old.is_closed() && new.release().is_none() {
+            self.truth.closings.insert(new.id, sent.clone());
+            self.check_closings(sent);
+        }
+        if new.is_leaving() && !old.is_leaving() && self.is_knowably_cancelled(sent) {
+            self.fail(Violation::CancelIgnored, format!("{} was closed during a cancel", new.name));
+        }
+        if old.release().is_none() && new.release().is_some() && new.cause() == Some("scale-down") {
+            self.check_gap(new, sent);
+        }
+    }
+
+    /// Requests can overtake each other, so the closings that were sent after this one are judged again too.
+    fn check_closings(&mut self, landed: &Sent) {
+        let is_due =
+            |sent: &Sent| sent.process == landed.process && sent.number >= landed.number && !sent.is_abandoned();
+        let closings = self.truth.closings.iter().filter(|(_, sent)| is_due(sent));
+        let mut broken = closings.filter_map(|(id, sent)| {
+            let pod = self.pod(*id)?;
+            self.too_many_closed(&pod, sent).or(self.last_pod_closed(&pod, sent)).or(self.budget_exceeded(&pod, sent))
+        });
+        if let Some((violation, detail)) = broken.next() {
+            self.fail(violation, detail);
+        }
+    }
+
+    fn too_many_closed(&self, pod: &Object, sent: &Sent) -> Option<(Violation, String)> {
+        // The default limit is on evictions alone, and a pod that has another reason to go does not count against it.
+        let default = (!self.truth.spec_was_edited).then_some(1);
+        let limit = self.scenario.policy.max_draining.or(default).filter(|_| !self.may_be_let_go_by_argo(pod, sent))?;
+        let counts = |other: &&Arc<Object>| {
+            // A pod behind this one in line cannot go before it, so one that is past reopening must not keep it out.
+            let is_stuck_behind = self.scenario.kind() == Kind::StatefulSet
+                && other.ordinal() < pod.ordinal()
+                && (self.containers[&other.id].sidecar.was_asked_to_seal || other.release().is_some());
+            other.id != pod.id && other.is_active() && self.is_knowably_closed(sent, other) && !is_stuck_behind
+        };
+        let others: Vec<_> = self.pods(pod.zone()).filter(counts).map(|other| other.name.as_str()).collect();
+        (others.len() >= limit)
+            .then(|| (Violation::TooManyClosed, format!("{} was closed beside {}", pod.name, others.join(", "))))
+    }
+
+    /// `max-draining` does not limit a Rollout's surplus, which would hold up an abort.
+    fn may_be_let_go_by_argo(&self, pod: &Object, sent: &Sent) -> bool {
+        if self.scenario.kind() != Kind::Rollout || pod.cause() == Some("eviction") {
+            return false;
+        }
+        let siblings =
+            self.versions_since(sent, Kind::Pod).filter(|it| it.is_active() && it.owner_uid() == pod.owner_uid());
+        let mut siblings: Vec<_> = siblings.map(|sibling| sibling.id).collect();
+        siblings.sort_unstable();
+        siblings.dedup();
+        self.versions_since(sent, Kind::ReplicaSet)
+            .any(|set| Some(set.uid()) == pod.owner_uid() && set.replicas() < siblings.len())
+    }
+
+    fn last_pod_closed(&self, pod: &Object, sent: &Sent) -> Option<(Violation, String)> {
+        let cause = pod.cause().filter(|cause| *cause != "scale-down")?;
+        let mut others =
+            self.versions_since(sent, Kind::Pod).filter(|other| other.zone == pod.zone && other.id != pod.id);
+        let is_last = self.was_closed_while_ready(pod, sent, cause)
+            && !others.any(|other| other.is_serving() && !self.closed_earlier_by_sender(sent, other));
+        is_last.then(|| (Violation::LastPodClosed, format!("{} was closed for an {cause}", pod.name)))
+    }
+
+    fn budget_exceeded(&self, pod: &Object, sent: &Sent) -> Option<(Violation, String)> {
+        let budget = self.get(Kind::Budget, "budget").filter(|_| self.was_closed_while_ready(pod, sent, "eviction"))?;
+        let is_counted_as_healthy = |other: &&Arc<Object>| {
+            other.id != pod.id
+                && self.is_knowably_closed(sent, other)
+                && self.held_throughout(sent, other, Object::is_ready)
+        };
+        let closed = self.store.objects.all(Kind::Pod).iter().filter(is_counted_as_healthy).count();
+        self.held_throughout(sent, &budget, |budget| number(budget.status("disruptionsAllowed")) <= closed)
+            .then(|| (Violation::BudgetExceeded, format!("{} was closed beside {closed} others", pod.name)))
+    }
+
+    fn was_closed_while_ready(&self, pod: &Object, sent: &Sent, cause: &str) -> bool {
+        pod.cause() == Some(cause)
+            && self.held_throughout(sent, pod, |pod| pod.is_ready() && pod.cause().is_none_or(|other| other == cause))
+    }
+
+    /// The gap rests on one leader's clock, and on its writes arriving within its turn.
+    fn check_gap(&mut self, pod: &Object, sent: &Sent) {
+        let (zone, now) = (pod.zone(), self.now());
+        let is_timed =
+            !self.truth.coordinator_clock_wrong && !self.truth.leaders_overlapped && now < sent.at + PROMPT_MS;
+        let is_forgotten = !self.truth.deleted_drains.is_empty() && self.truth.leader_missed_something;
+        if !is_timed || is_forgotten || self.is_forced(pod) {
+            return;
+        }
+        let last = self.truth.last_release.replace((zone, now));
+        if let Some((_, at)) = last.filter(|(other, at)| *other != zone && now - at < self.scenario.policy.group_gap_ms)
+        {
+            self.fail(Violation::GapCut, format!("{} was released {} ms after another zone's pod", pod.name, now - at));
+        }
+    }
+
+    fn is_knowably_cancelled(&self, sent: &Sent) -> bool {
+        let is_cancelled = |drain: &Object| drain.spec("cancelled") == true;
+        self.store.objects.all(Kind::Drain).iter().any(|drain| self.held_throughout(sent, drain, is_cancelled))
+    }
+
+    pub(super) fn check_cancel(&mut self, old: &Object, new: &Object, sent: &Sent) {
+        match (old.spec("cancelled") == true, new.spec("cancelled") == true) {
+            (false, true) if !self.truth.cancelled_by_hand.contains(&new.zone()) => {
+                self.fail(Violation::PhantomCancel, format!("nobody cancelled {}", new.name));
+            }
+            (true, false) => {
+                if let Some(pod) = (0..self.scenario.zones).find_map(|zone| self.knowably_wanted_gone(zone, sent)) {
+                    self.fail(Violation::CancelErased, format!("{} is still wanted gone", pod.name));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// A pod that a scale-down, or an update that the coordinator takes part in, is going to remove.
+    fn knowably_wanted_gone(&self, zone: usize, sent: &Sent) -> Option<Arc<Object>> {
+        let (workload, source) = (self.workload(zone), self.size_source(zone));
+        let size = self.size_in(&source);
+        let is_settled = self.held_throughout(sent, &workload, |it| it.generation() == workload.generation())
+            && self.held_throughout(sent, &source, |it| self.size_in(it) == size)
+            // A follower wants its leader's size only once the leader's pods have gone.
+            && self.scenario.mode != Mode::FollowLeader;
+        let pods = self.pods(zone).filter(|pod| is_settled && self.held_throughout(sent, pod, Object::is_active));
+        let mut pods = pods.cloned().collect::<Vec<_>>().into_iter();
+        let sees_updates = self.scenario.policy.drains_updates || self.scenario.is_on_delete();
+        let is_outdated = |pod: &Object| sees_updates && pod.template() != workload.template();
+        match workload.kind {
+            Kind::StatefulSet => pods.find(|pod| {
+                !workload.ordinals(size).contains(&pod.ordinal())
+                    || is_outdated(pod) && pod.ordinal() >= workload.first_updated_ordinal()
+            }),
+            // During an update, only the ReplicaSets say which pods are surplus.
+            _ if pods.clone().any(|pod| pod.template() != workload.template()) => None,
+            _ => pods.nth(size),
+        }
+    }
+}
