@@ -56,9 +56,10 @@ impl Reader<'_> {
     fn endpoints(&mut self) {
         self.require(DELAY, &[DELAY_URL]);
         self.require(DELAY_URL, &[DELAY]);
-        let delay = self.read(DELAY, value::duration).unwrap_or_default();
-        // A delay of zero is how rollout-operator's users switch the endpoint off.
-        let delayed = self.read(DELAY_URL, Url::parse).filter(|_| !delay.is_zero());
+        let delay = self.read(DELAY, value::duration);
+        // A delay of zero is how rollout-operator's users switch the endpoint off. One that cannot be read leaves it
+        // on, or a pod that is reopened meanwhile would never be told.
+        let delayed = self.read(DELAY_URL, Url::parse).filter(|_| !delay.is_some_and(|delay| delay.is_zero()));
         let prepares = self.read(PREPARE, value::boolean) == Some(true);
         let marker = if prepares { self.marker() } else { None };
         if delayed.as_ref().is_some_and(|url| url.port != ADMIN_PORT) {
@@ -68,7 +69,7 @@ impl Reader<'_> {
             self.require_hook(PREPARE, keys::ON_SEAL);
         }
         let policy = &mut self.config.policy;
-        policy.delay = policy.delay.max(delay);
+        policy.delay = policy.delay.max(delay.unwrap_or_default());
         (policy.grafana.delayed, policy.grafana.marker) = (delayed, marker);
     }
 

@@ -119,6 +119,13 @@ fn a_delay_of_zero_switches_the_delayed_endpoint_off() {
 }
 
 #[test]
+fn a_delay_that_cannot_be_read_leaves_the_endpoint_through_which_pods_are_reopened() {
+    let config = Config::read(&with(autoscaled(), DELAY, "soon"), true);
+    assert_eq!(config.problems.len(), 1);
+    assert_eq!(config.policy.grafana.delayed, valid(&autoscaled()).policy.grafana.delayed);
+}
+
+#[test]
 fn max_unavailable_is_rounded_down_and_a_bad_one_is_one_with_a_warning() {
     let good = [("3", 3), ("50%", 5), (" 25% ", 2), ("1%", 1), ("100%", 11)].map(|(text, pods)| (text, pods, 0));
     let bad = ["0", "-2", "0%", "101%", "half"].map(|text| (text, 1, 1));
