@@ -26,9 +26,12 @@ pub async fn read_group(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -
                 (None, None) => Ok(()),
             }
         };
-        let workload = read_one(api, cache, ObjectKind::Workload(key.kind), &key.namespace, &key.name);
+        let workload = async {
+            read_one(api, cache, ObjectKind::Workload(key.kind), &key.namespace, &key.name).await?;
+            read_sets(api, cache, key).await
+        };
         let drain = read_one(api, cache, ObjectKind::Drain, &key.namespace, &own);
-        futures::try_join!(workload, drain, source, read_sets(api, cache, key))
+        futures::try_join!(workload, drain, source)
     }))
     .await
     .map(drop)
@@ -45,7 +48,14 @@ async fn read_one(api: &ApiServer, cache: &Cache, class: ObjectKind, namespace: 
     if agrees { Ok(()) } else { Err(Error::Behind(name.to_owned())) }
 }
 
+/// A workload that its controller has observed vouches for its ReplicaSets, so they must be no older than it is.
 async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<(), Error> {
+    let progress = || {
+        let store = cache.lock();
+        let facts = store.namespace(&key.namespace).workload(key.kind, &key.name);
+        facts.map(|facts| (facts.generation, facts.observed))
+    };
+    let before = progress();
     let owner = {
         let store = cache.lock();
         let objects = store.namespace(&key.namespace);
@@ -64,7 +74,7 @@ async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<
             return Err(Error::Behind(set.name_any()));
         }
     }
-    Ok(())
+    if progress() == before { Ok(()) } else { Err(Error::Behind(key.name.clone())) }
 }
 
 /// Claims are not watched, since most of a cluster's are none of Drainwell's business.
