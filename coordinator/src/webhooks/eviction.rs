@@ -5,7 +5,7 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use drainwell_core::config::ENABLED;
 use drainwell_core::verdict::{self, Eviction};
-use drainwell_core::{Time, Workload};
+use drainwell_core::{Kind, Time, Workload};
 use drainwell_protocol::keys;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -52,7 +52,10 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
     let (pod, owner, doubt) = match until(deadline, read_live(context, namespace, name)).await {
         Ok(found) => found.map(|(pod, owner)| (pod, owner, None))?,
         Err(error) => {
-            let pod = context.cache.lock().namespace(namespace).get(ObjectKind::Pod, name)?.clone();
+            let cached = context.cache.lock().namespace(namespace).get(ObjectKind::Pod, name).cloned();
+            let Some(pod) = cached else {
+                return is_named_after_ours(context, namespace, name).then(|| not_yet(error));
+            };
             let owner = cached_owner(context, namespace, &pod);
             (pod, owner, Some(not_yet(error)))
         }
@@ -77,6 +80,15 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
         (None, Err(error)) => Some(not_yet(error)),
         (None, Ok(())) => None,
     }
+}
+
+/// For a pod that is not in the cache: a new one, or one without the sidecar, which only the leader watches.
+fn is_named_after_ours(context: &Context, namespace: &str, pod: &str) -> bool {
+    let Some((owner, _)) = pod.rsplit_once('-') else { return false };
+    let store = context.cache.lock();
+    let objects = store.namespace(namespace);
+    let stateful_set = objects.config(&WorkloadKey::new(namespace, Kind::StatefulSet, owner));
+    stateful_set.is_some_and(|config| config.managed) || objects.get(ObjectKind::ReplicaSet, owner).is_some()
 }
 
 /// The pod and its owner; `None` if the pod does not exist or has nothing to do with Drainwell.
