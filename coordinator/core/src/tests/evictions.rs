@@ -73,3 +73,16 @@ fn a_closed_pod_keeps_its_place_when_it_turns_out_to_need_no_drain() {
     world.settle();
     assert_eq!((world.released(), world.pod(1).marks.epoch), (vec![0], 0));
 }
+
+#[test]
+fn a_closing_that_may_have_been_lost_is_resent_only_while_the_pod_can_be_spared() {
+    for (is_other_ready, allowed, is_resent) in [(true, 1, true), (false, 1, false), (true, 0, false)] {
+        let mut world = World::stateful_set(2, &[]);
+        let budget = DisruptionBudget { name: "budget".to_owned(), allowed, closed: 1, pods: vec!["w-0".to_owned()] };
+        world.workload.budgets.push(budget);
+        world.pod(0).close_in_flight = true;
+        world.pod(1).ready = is_other_ready;
+        evict(&mut world, &[0]);
+        assert_eq!(world.pod(0).marks.is_leaving(), is_resent, "{is_other_ready} {allowed}");
+    }
+}

@@ -13,7 +13,8 @@ impl<'a> BudgetUse<'a> {
     pub(super) fn check(&self, workload: &Workload, pod: &Pod) -> Result<(), Wait> {
         for budget in workload.budgets.iter().filter(|budget| budget.covers(pod.name())) {
             let closing = self.0.get(budget.name.as_str()).copied().unwrap_or(0);
-            if budget.allowed <= budget.closed + closing {
+            let others_closed = budget.closed.saturating_sub(u32::from(pod.close_in_flight));
+            if budget.allowed <= others_closed + closing {
                 return Err(Wait::Budget { name: budget.name.clone() });
             }
         }

@@ -32,11 +32,12 @@ impl<'a> DrainLimiter<'a> {
         let (workload, pod) = (self.context.workload, departure.pod);
         let is_serving = !pod.counts_as_closed() && pod.ready;
         self.check_max_draining(departure)?;
-        if is_serving && departure.cause != Cause::ScaleDown {
-            self.check_min_open(departure)?;
-        }
-        if is_serving && departure.cause == Cause::Eviction {
-            budgets.check(workload, pod)?;
+        if let Err(wait) = self.check_service(departure, budgets) {
+            // The closing that was sent is not sent again, but it may yet land.
+            if pod.counts_as_closed() {
+                self.occupy(departure);
+            }
+            return Err(wait);
         }
         self.occupy(departure);
         if !pod.counts_as_closed() {
@@ -86,6 +87,21 @@ impl<'a> DrainLimiter<'a> {
         };
         let closed = self.context.workload.active().filter(|pod| pod.counts_as_closed() && !is_stuck_behind(pod));
         count(closed) + count(&self.closing)
+    }
+
+    /// Whether the workload can spare the pod. A closing that may have been lost is judged again before it is resent.
+    fn check_service(&self, departure: &Departure, budgets: &BudgetUse) -> Result<(), Wait> {
+        let pod = departure.pod;
+        if !pod.is_open() || !pod.ready {
+            return Ok(());
+        }
+        if departure.cause != Cause::ScaleDown {
+            self.check_min_open(departure)?;
+        }
+        if departure.cause == Cause::Eviction {
+            budgets.check(self.context.workload, pod)?;
+        }
+        Ok(())
     }
 
     fn check_min_open(&self, departure: &Departure) -> Result<(), Wait> {
