@@ -58,7 +58,7 @@ fn exit_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
-        println!("seed {} panics", SEED.load(Ordering::Relaxed));
+        eprintln!("seed {} panics", SEED.load(Ordering::Relaxed));
         std::process::exit(101);
     }));
 }

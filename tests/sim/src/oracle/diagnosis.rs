@@ -77,7 +77,8 @@ impl World {
                 number(budget.status("disruptionsAllowed")) <= closed.count()
             }),
             "application-down" => is_down,
-            "pod-not-ready" => self.pods(zone).any(|other| other.id != pod.id && !other.is_ready()),
+            // Under `OrderedReady` the controller waits even for the pod that it is about to replace.
+            "pod-not-ready" => self.pods(zone).any(|other| !other.is_ready()),
             "zone-not-whole" => self.is_another_zone_broken(zone),
             "missing" | "no-sidecar" => false,
             _ => return None,
