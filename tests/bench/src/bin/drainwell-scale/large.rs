@@ -69,7 +69,8 @@ pub fn halve(
         format!("{}, {}, {slowest:.1?}", answers.len(), not_refused.len()),
     );
     row("Times that the Lease was lost", lost);
-    assert!(not_refused.is_empty() && lost == 0, "evictions were answered with {not_refused:?}");
+    assert!(not_refused.is_empty(), "evictions were answered with {not_refused:?}");
+    assert_eq!(lost, 0, "the Lease was lost");
 }
 
 fn leases_lost() -> usize {
