@@ -15,6 +15,7 @@ fn requests_that_servers_could_frame_differently_reach_nobody() {
         ("content-length: 99999999999999999999999\r\n", 400),
         ("content-length : 1\r\n", 400),
         ("transfer-encoding: chunked, gzip\r\n", 400),
+        ("transfer-encoding: é, chunked\r\n", 400),
         ("a: b\r\n folded\r\n", 400),
         (&many, 431),
         (&long, 431),
@@ -24,7 +25,7 @@ fn requests_that_servers_could_frame_differently_reach_nobody() {
     }
     assert!(sidecar.client().send(b"\x16\x03\x01\x02\x00\x01").reply().body.contains("/tcp"));
     assert_eq!(sidecar.client().send("POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n").reply().code, 400);
-    assert_eq!((app.begun().len(), sidecar.metric("refused_total", "malformed"), sidecar.write()), (0, 11, 200));
+    assert_eq!((app.begun().len(), sidecar.metric("refused_total", "malformed"), sidecar.write()), (0, 12, 200));
 }
 
 #[test]

@@ -133,6 +133,10 @@ impl<'a> Facts<'a> {
                 let length = number(value).filter(|&length| facts.length.is_none_or(|earlier| earlier == length));
                 facts.length = Some(length.ok_or("Content-Length is not one number")?);
             } else if name.eq_ignore_ascii_case("transfer-encoding") {
+                // Some servers take such a value for unreadable, and so for not chunked.
+                if !value.is_ascii() {
+                    return Err("Transfer-Encoding is not ASCII");
+                }
                 let chunked = tokens(value).last().is_some_and(|last| last.eq_ignore_ascii_case(b"chunked"));
                 let coding = if chunked { Coding::Chunked } else { Coding::Other };
                 if facts.coding.replace(coding).is_some() {
