@@ -26,8 +26,15 @@ pub struct WriteRecord {
 
 impl WriteRecord {
     pub fn open(directory: &Path) -> io::Result<Self> {
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(directory.join(FILE))?;
-        let mut byte = [Writes::NoneEver as u8];
+        let path = directory.join(FILE);
+        let is_new = !path.try_exists()?;
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
+        if is_new {
+            // Once the byte has its place, a full disk cannot keep it from changing.
+            let _ = file.write_at(&[Writes::NoneEver as u8], 0);
+        }
+        // Without it, nobody can tell that no write has passed.
+        let mut byte = [Writes::Finished as u8];
         file.read_at(&mut byte, 0)?;
         let writes = match byte[0] {
             b'-' => Writes::NoneEver,
