@@ -2,7 +2,7 @@
 
 use super::world::{World, seen};
 use crate::verdict::{self, Deletion, Owner};
-use crate::{Phase, Release, Time, VolumeClaim};
+use crate::{DrainAnnotations, Ingest, Phase, Release, Time, VolumeClaim};
 
 /// Pod 1 is surplus once the size is 1. Its application is down, so its check fails.
 fn crashing() -> World {
@@ -82,4 +82,14 @@ fn the_fix_of_a_crashing_stateful_set_is_not_kept_waiting() {
     world.settle();
     assert_eq!(world.released(), [1]);
     assert_eq!(verdict::eviction(&world.pod(0).clone(), &world.workload, &[], world.now).refusal, None);
+}
+
+#[test]
+fn a_closed_pod_that_crashes_does_not_keep_the_one_ahead_of_it_from_its_place() {
+    let mut world = World::stateful_set(3, &[("max-draining", "1")]);
+    let pod = world.pod(1);
+    pod.marks = DrainAnnotations { ingest: Some(Ingest::Closed), epoch: 1, ..DrainAnnotations::default() };
+    (pod.application_down, pod.ready, pod.no_writable_volume) = (true, false, true);
+    world.scale(1);
+    assert_eq!(world.closed(), [1, 2]);
 }

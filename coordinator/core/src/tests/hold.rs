@@ -1,7 +1,7 @@
 //! Hold mode and drained updates: someone else changes the workload, and the pod gate waits for the release.
 
 use super::world::{World, pod, seen};
-use crate::{Cause, Pod, ReplicaSet, Step, VolumeClaim, Wait};
+use crate::{Cause, DrainAnnotations, Ingest, Pod, ReplicaSet, Step, VolumeClaim, Wait};
 
 #[test]
 fn held_pods_are_released_after_their_delay_and_the_workload_is_never_written() {
@@ -120,4 +120,14 @@ fn a_pod_that_is_back_in_range_stops_owning_its_claim() {
     assert!(world.claims[0].owner_pod.is_some(), "a pod that goes takes its claim along, as asked");
     world.scale(3);
     assert_eq!(world.claims[0].owner_pod, None);
+}
+
+#[test]
+fn a_closing_that_was_lost_is_not_resent_beside_a_pod_that_has_been_closed_since() {
+    let mut world = World::stateful_set(3, &[("max-draining", "1")]);
+    world.pod(2).close_in_flight = true;
+    world.pod(1).marks = DrainAnnotations { ingest: Some(Ingest::Closed), epoch: 1, ..DrainAnnotations::default() };
+    world.sidecar(1).down = true;
+    world.scale(1);
+    assert!(world.pod(2).is_open());
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use drainwell_protocol::keys;
+
 use super::Violation;
 use crate::api::{Kind, Object, number};
 use crate::coordinator::Sent;
@@ -47,9 +49,12 @@ impl World {
         let limit = self.scenario.policy.max_draining.or(default).filter(|_| !self.may_be_let_go_by_argo(pod, sent))?;
         let counts = |other: &&Arc<Object>| {
             // A pod behind this one in line cannot go before it, so one that is past reopening must not keep it out.
-            let is_stuck_behind = self.scenario.kind() == Kind::StatefulSet
-                && other.ordinal() < pod.ordinal()
-                && (self.containers[&other.id].sidecar.was_asked_to_seal || other.release().is_some());
+            let is_past_reopening = self.containers[&other.id].sidecar.was_asked_to_seal
+                || other.release().is_some()
+                || other.annotation(keys::FORCE_REMOVE).is_some()
+                || !self.held_throughout(sent, other, Object::is_ready);
+            let is_stuck_behind =
+                self.scenario.kind() == Kind::StatefulSet && other.ordinal() < pod.ordinal() && is_past_reopening;
             other.id != pod.id && other.is_active() && self.is_knowably_closed(sent, other) && !is_stuck_behind
         };
         let others: Vec<_> = self.pods(pod.zone()).filter(counts).map(|other| other.name.as_str()).collect();

@@ -59,6 +59,8 @@ impl World {
         let stalled_for = now - self.truth.last_progress_at;
         if now > SETTLES_WITHIN_MS {
             self.fail(Violation::NeverSettles, unsettled);
+        } else if stalled_for > STUCK_AFTER_MS && self.argo_has_stalled_by_itself() {
+            return true;
         } else if stalled_for > STALLED_AFTER_MS {
             let is_fight =
                 self.store.objects.all(Kind::Drain).iter().any(|drain| number(drain.status("overwrites")) > 1);
@@ -70,6 +72,24 @@ impl World {
             }
         }
         false
+    }
+
+    /// A canary whose stable template crashes can leave no room for its fix, though Drainwell holds none of its pods.
+    fn argo_has_stalled_by_itself(&self) -> bool {
+        let mut unsettled = (0..self.scenario.zones).filter(|zone| self.unsettled_zone(*zone).is_some()).peekable();
+        let has_stalled = |zone: usize| {
+            let (rollout, sets) =
+                (self.workload(zone), self.store.objects.in_zone(Kind::ReplicaSet, zone).collect::<Vec<_>>());
+            let stable = rollout.status("stableRS").as_str().map(|hash| format!("{}-{hash}", rollout.name));
+            let is_as_argo_asks = |set: &&std::sync::Arc<Object>| {
+                self.pods(zone).filter(|pod| pod.owner_uid() == Some(set.uid())).count() == set.replicas()
+            };
+            sets.iter().any(|set| Some(&set.name) == stable.as_ref() && set.template() == CRASHING_TEMPLATE)
+                && sets.iter().all(is_as_argo_asks)
+                && self.pods(zone).all(|pod| self.is_open(pod))
+                && rollout.replicas() == self.wanted(zone)
+        };
+        unsettled.peek().is_some() && unsettled.all(has_stalled)
     }
 
     /// Removes the first obstacle that is a person's to remove.

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::BudgetUse;
 use crate::departure::{Departure, Order, Readiness};
 use crate::plan::context::Context;
+use crate::plan::pod::State;
 use crate::size::count;
 use crate::{Cause, Pod, Wait};
 
@@ -71,7 +72,8 @@ impl<'a> DrainLimiter<'a> {
         if self.places_given >= limit {
             return Err(Wait::Slot { limit });
         }
-        if !pod.counts_as_closed() && self.closed_pods(departure) >= limit {
+        // A closing that may have been lost is judged again, since another pod may have been closed meanwhile.
+        if pod.is_open() && self.closed_pods(departure) >= limit {
             // The place is this pod's, but whoever has it must reopen first.
             self.places_given += 1;
             return Err(Wait::Slot { limit });
@@ -79,14 +81,21 @@ impl<'a> DrainLimiter<'a> {
         Ok(())
     }
 
-    /// The closed pods that count against this departure.
+    /// The other closed pods that count against this departure.
     fn closed_pods(&self, departure: &Departure) -> u32 {
         // A pod behind this one in order cannot go before it, so one that will not reopen must not keep it out.
         let is_stuck_behind = |pod: &Pod| {
-            departure.order == Order::HighestFirst && pod.ordinal < departure.pod.ordinal && may_never_reopen(pod)
+            let is_behind = departure.order == Order::HighestFirst && pod.ordinal < departure.pod.ordinal;
+            is_behind && (may_never_reopen(pod) || self.needs_no_drain(pod))
         };
-        let closed = self.context.workload.active().filter(|pod| pod.counts_as_closed() && !is_stuck_behind(pod));
-        count(closed) + count(&self.closing)
+        let others = self.context.workload.active().filter(|pod| pod.uid() != departure.pod.uid());
+        count(others.filter(|pod| pod.counts_as_closed() && !is_stuck_behind(pod))) + count(&self.closing)
+    }
+
+    /// Such a pod is not reopened to make room.
+    fn needs_no_drain(&self, pod: &Pod) -> bool {
+        let state = self.context.desired.departures.find(pod).map(|departure| State::of(self.context, departure));
+        matches!(state, Some(State::NeedsNoDrain(_)))
     }
 
     /// Whether the workload can spare the pod. A closing that may have been lost is judged again before it is resent.
