@@ -76,6 +76,8 @@ fn local_every_dashboard_query_shows_a_real_drain_and_its_series_go_with_the_wor
     let of = |metric: &str, labels: &str| format!("{metric}{{namespace=\"{}\",{labels}}}", t.namespace);
     prometheus.wait_for(&format!("{} == 1", of("drainwell_drain_phase", "name='a',phase='Idle'")));
 
+    // A rate needs a sample from before the write.
+    prometheus.wait_for(&of("drainwell_sidecar_epoch", "pod='a-1'"));
     app.pod(1).control(&json!({"sinkDown": true}));
     assert_eq!(app.pod(1).push(), 200);
     app.scale(1);
