@@ -52,6 +52,7 @@ impl World {
             let is_past_reopening = self.containers[&other.id].sidecar.was_asked_to_seal
                 || other.release().is_some()
                 || other.annotation(keys::FORCE_REMOVE).is_some()
+                || self.is_past_force_after(other)
                 || !self.held_throughout(sent, other, Object::is_ready);
             let is_stuck_behind =
                 self.scenario.kind() == Kind::StatefulSet && other.ordinal() < pod.ordinal() && is_past_reopening;

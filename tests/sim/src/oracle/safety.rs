@@ -57,12 +57,14 @@ impl World {
     }
 
     pub(super) fn is_forced(&self, pod: &Object) -> bool {
+        pod.annotation(keys::FORCE_REMOVE).is_some() || self.is_past_force_after(pod) && pod.release() == Some("forced")
+    }
+
+    pub(super) fn is_past_force_after(&self, pod: &Object) -> bool {
         let since = pod.annotation(keys::LEAVING_SINCE).and_then(|since| since.parse::<Timestamp>().ok());
-        let deadline = since.zip(self.scenario.policy.force_after_ms);
-        let is_overdue = deadline.is_some_and(|(since, after)| {
+        since.zip(self.scenario.policy.force_after_ms).is_some_and(|(since, after)| {
             self.wall(0) >= since.as_millisecond().unsigned_abs() + after || self.truth.coordinator_clock_wrong
-        });
-        pod.annotation(keys::FORCE_REMOVE).is_some() || is_overdue && pod.release() == Some("forced")
+        })
     }
 
     /// Whether the pod goes for an update that `drain-on` leaves out. A ReplicaSet has only as many of those as updates
