@@ -2,7 +2,8 @@
 #   docker build -f deploy/Dockerfile --target coordinator -t REGISTRY/drainwell-coordinator:TAG .
 #   docker build -f deploy/Dockerfile --target sidecar -t REGISTRY/drainwell-sidecar:TAG .
 # The target `testbed` is the ingester and writer that the demo and the tests run.
-# The tests do not build this file; they pack their images with deploy/pack-image.
+# The tests do not build this file; they pack their images with deploy/pack-image. Only the target `sidecar` has been
+# built: with Buildah, on a Debian 12 root and a local toolchain in place of the two base images.
 
 FROM rust:1.95-bookworm AS source
 WORKDIR /src

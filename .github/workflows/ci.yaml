@@ -1,3 +1,6 @@
+# On a tag vVERSION this also pushes both images, and the chart with those as its defaults, to the repository variable
+# REGISTRY (HOST/OWNER). It logs in with GitHub's token, or with the variable REGISTRY_USERNAME and the secret
+# REGISTRY_PASSWORD.
 name: CI
 
 on:
@@ -22,11 +25,12 @@ jobs:
 
   packages:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
+      - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
-      - run: tests/packages
+      - run: sudo -E env "PATH=$PATH" tests/packages
 
   advisories:
     runs-on: ubuntu-24.04

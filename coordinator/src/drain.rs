@@ -8,9 +8,20 @@ use serde::{Deserialize, Serialize};
 /// The longest name that Kubernetes accepts.
 const NAME_LIMIT: usize = 253;
 
+/// The most pods that a status lists.
+pub const LEAVING_LIMIT: usize = 200;
+
+/// The label of a Drain that stands for the pods of another owner. It has no owner reference.
+pub(crate) const OTHER_OWNER: &str = "drainwell.dev/other-owner";
+
 /// The name of a workload's Drain. One that would be too long ends in a digest of the workload's name.
 pub fn name(kind: Kind, workload: &str) -> String {
-    let name = format!("{}-{workload}", kind.as_str()).to_lowercase();
+    if kind == Kind::Other { workload.to_owned() } else { name_after(kind.as_str(), workload) }
+}
+
+/// The same for an object of any kind.
+pub fn name_after(kind: &str, workload: &str) -> String {
+    let name = format!("{kind}-{workload}").to_lowercase();
     if name.len() <= NAME_LIMIT {
         return name;
     }
@@ -28,7 +39,7 @@ pub fn name(kind: Kind, workload: &str) -> String {
     kind = "Drain",
     namespaced,
     status = "DrainStatus",
-    doc = "The drain of one StatefulSet, Deployment or Argo Rollout.",
+    doc = "The drain of one workload, or of the pods of any other owner.",
     scale(
         spec_replicas_path = ".spec.replicas",
         status_replicas_path = ".status.replicas",
@@ -59,6 +70,8 @@ pub struct DrainStatus {
     pub phase: String,
     /// Why, in one line.
     pub reason: String,
+    /// The Drain whose `spec.cancelled` holds this workload: this one, or another zone's in its group.
+    pub cancelled_by: Option<String>,
     /// The size that is asked for.
     pub wanted: i32,
     /// The pods that exist and are not terminating.

@@ -19,6 +19,6 @@ mod cache;
 
 mod k8s;
 
-mod causes;
+pub mod causes;
 mod clock;
 pub mod drain;

@@ -73,7 +73,8 @@ impl Replica {
             recent_evictions: Arc::default(),
             identity,
         };
-        let webhooks = webhooks::router(context).merge(inject::router(sidecar, signer.clone(), &registry)?);
+        let injector = inject::router(context.clone(), sidecar, signer.clone(), &registry)?;
+        let webhooks = webhooks::router(context).merge(injector);
         let executor = Arc::new(Executor { api, cache, pods, limiter, clock });
         Ok(Self { namespaces, executor, reporter, signer, webhooks, synced: Arc::default() })
     }
@@ -113,9 +114,7 @@ impl Replica {
 
     /// The Drains of this one's group, itself included.
     pub(crate) fn group(&self, namespace: &str, drain: &str) -> Vec<String> {
-        match WorkloadKey::of_drain(namespace, drain) {
-            Some(key) => self.executor.cache.lock().group(&key).iter().map(WorkloadKey::drain_name).collect(),
-            None => vec![drain.to_owned()],
-        }
+        let key = WorkloadKey::of_drain(namespace, drain);
+        self.executor.cache.lock().group(&key).iter().map(WorkloadKey::drain_name).collect()
     }
 }

@@ -3,8 +3,6 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: celery
-  annotations:
-    drainwell.dev/delay: 5s
 spec:
   replicas: 4
   selector:
@@ -15,16 +13,7 @@ spec:
         app: celery
         drainwell.dev/enabled: "true"
       annotations:
-        drainwell.dev/on-prepare: |
-          - exec: [celery, control, --timeout=5, -d, "celery@$(POD_NAME)", cancel_consumer, celery]
-        drainwell.dev/on-cancel: |
-          - exec: [celery, control, --timeout=5, -d, "celery@$(POD_NAME)", add_consumer, celery]
-        # Reserved tasks become active, so they are read first.
-        drainwell.dev/drained-when: |
-          - exec: [celery, inspect, --timeout=5, -d, "celery@$(POD_NAME)", --json, reserved]
-            expect: size(json['celery@$(POD_NAME)']) == 0
-          - exec: [celery, inspect, --timeout=5, -d, "celery@$(POD_NAME)", --json, active]
-            expect: size(json['celery@$(POD_NAME)']) == 0
+        drainwell.dev/preset: celery
     spec:
       securityContext:
         runAsNonRoot: true

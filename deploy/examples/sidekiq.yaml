@@ -3,8 +3,6 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: sidekiq
-  annotations:
-    drainwell.dev/delay: 0s
 spec:
   replicas: 2
   selector:
@@ -15,13 +13,7 @@ spec:
         app: sidekiq
         drainwell.dev/enabled: "true"
       annotations:
-        drainwell.dev/on-prepare: |
-          - signal: TSTP sidekiq
-        drainwell.dev/on-cancel: replace
-        # The process's title says how many threads are busy. It is renewed only with each heartbeat, hence the `for`.
-        drainwell.dev/drained-when: |
-          - exec: [pgrep, -f, '^sidekiq .*\[0 of']
-            for: 15s
+        drainwell.dev/preset: sidekiq
     spec:
       securityContext:
         runAsNonRoot: true

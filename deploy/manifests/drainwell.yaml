@@ -69,7 +69,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: The drain of one StatefulSet, Deployment or Argo Rollout.
+        description: The drain of one workload, or of the pods of any other owner.
         properties:
           spec:
             description: The drain of one workload. The coordinator creates it; people
@@ -102,6 +102,11 @@ spec:
                 default: false
                 description: Whether the workload has kept that size since.
                 type: boolean
+              cancelledBy:
+                description: 'The Drain whose `spec.cancelled` holds this workload:
+                  this one, or another zone''s in its group.'
+                nullable: true
+                type: string
               conditions:
                 default: []
                 description: Valid, Conflict, StableShort and Warning.
@@ -251,12 +256,20 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [drainwell]
     verbs: [get, list, watch, patch]
+  # Uncordoning a node reopens the pods that were being evicted from it.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete]
   - apiGroups: [""]
     resources: [services]
     verbs: [list, watch]
+  # To size a sidecar so that its pod is admitted.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list]
   # No claim is ever deleted. OwnerReferencesPermissionEnforcement asks that right of whoever changes a claim's owners.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
@@ -270,9 +283,17 @@ rules:
   - apiGroups: [apps]
     resources: [statefulsets/scale, deployments/scale]
     verbs: [update, patch]
+  # At the end of an update zone by zone, its revision becomes the current one.
+  - apiGroups: [apps]
+    resources: [statefulsets/status]
+    verbs: [patch]
   - apiGroups: [argoproj.io]
     resources: [rollouts, experiments]
     verbs: [get, list, watch]
+  # Only to free a blue-green Rollout that Argo Rollouts before 1.7.2 is stuck on.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [patch]
   - apiGroups: [argoproj.io]
     resources: [rollouts/scale]
     verbs: [update, patch]
@@ -421,9 +442,7 @@ spec:
       serviceAccountName: drainwell
       enableServiceLinks: false
       securityContext:
-        runAsGroup: 65532
         runAsNonRoot: true
-        runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
       affinity:
@@ -453,6 +472,8 @@ spec:
           args:
             - --sidecar-image=$(SIDECAR_IMAGE)
             - '--sidecar-resources={"limits":{"cpu":"1","memory":"128Mi"},"requests":{"cpu":"10m","memory":"16Mi"}}'
+            - --https-port=9443
+            - --metrics-port=9830
             - --webhook-configuration=drainwell
             - "--log-level=info"
             - --log-format=text
@@ -571,6 +592,8 @@ webhooks:
           - statefulsets/scale
           - deployments
           - deployments/scale
+          - daemonsets
+          - replicasets
         operations: [CREATE, UPDATE]
         scope: Namespaced
       - apiGroups: [argoproj.io]
@@ -578,6 +601,7 @@ webhooks:
         resources: [rollouts, rollouts/scale]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE], scope: Namespaced}
     matchConditions:
       - name: a-service-may-select-managed-pods
@@ -591,11 +615,16 @@ webhooks:
         expression: >-
           !(request.?namespace.orValue('') == 'drainwell'
           && request.resource.resource == 'deployments' && request.?name.orValue('') == 'drainwell')
+      - name: not-made-by-a-controller
+        expression: >-
+          !(request.resource.resource in ['jobs', 'replicasets']
+          && object.?metadata.?ownerReferences.hasValue())
       # A Rollout may take its keys from the Deployment that it refers to.
       - name: may-be-managed
         expression: >-
-          request.?subResource.orValue('') == 'scale' || request.resource.group != 'apps'
-          || [object, oldObject].exists(o, o != null && [o.?metadata, o.?spec.?template.?metadata].exists(m,
+          request.?subResource.orValue('') == 'scale' || !(request.resource.group in ['apps', 'batch'])
+          || [object, oldObject].exists(o, o != null && [o.?metadata, o.?spec.?template.?metadata,
+          o.?spec.?jobTemplate.?spec.?template.?metadata].exists(m,
           [m.?labels, m.?annotations].exists(keys, keys.orValue({}).exists(key,
           key.contains('drainwell')))))
   - name: eviction.drainwell.dev
@@ -612,3 +641,19 @@ webhooks:
         expression: >-
           !(request.?namespace.orValue('') == 'drainwell'
           && request.?name.orValue('').matches('^drainwell-[bcdf24-9]{5,10}-[b-df-hj-np-tv-xz24-9]{5}$'))
+  # Only the install check's dry run has this label.
+  - name: install-check.drainwell.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: drainwell, namespace: "drainwell", path: /install-check, port: 443}
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 3
+    rules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "drainwell"
+    objectSelector:
+      matchExpressions:
+        - {key: drainwell.dev/install-check, operator: Exists}

@@ -1,3 +1,5 @@
+# The chart with its default values, in the namespace drainwell, without the install and uninstall checks.
+# For another namespace or other values, use `helm template --no-hooks`.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

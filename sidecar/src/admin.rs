@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use drainwell_protocol::deletion::WAIT_PATH;
 use drainwell_protocol::machine::Answer;
 use drainwell_protocol::status::Status;
 use drainwell_protocol::token::Action;
@@ -74,7 +75,11 @@ impl Admin {
             (PREPARE_PATH, _) => return not_allowed("GET, POST, DELETE"),
             (SEAL_PATH, &Method::POST) => Action::Seal,
             (SEAL_PATH, _) => return not_allowed("POST"),
-            ("/metrics" | "/healthz" | "/ready", _) if !reads => return not_allowed("GET"),
+            ("/metrics" | "/healthz" | "/ready" | WAIT_PATH, _) if !reads => return not_allowed("GET"),
+            (WAIT_PATH, _) => {
+                self.control.wait_for_drain().await;
+                return reply(StatusCode::OK, "text/plain", "ok\n".into());
+            }
             ("/metrics", _) => {
                 let page = self.control.metrics();
                 return reply(StatusCode::OK, "text/plain; version=0.0.4", page.into());

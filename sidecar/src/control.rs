@@ -1,9 +1,11 @@
 //! Drives the state machine: moves the gate, saves the state and runs the jobs that it asks for.
 
 mod check;
+mod deletion;
 mod hooks;
 
 use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,11 +17,13 @@ use tokio::sync::Notify;
 use tokio::task::{spawn_blocking, spawn_local};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use crate::clock;
 use crate::hooks::Hooks;
 use crate::metrics::Counters;
 use crate::proxy::Proxy;
 use crate::store::Store;
+use crate::{clock, pod_epoch};
+
+const READ_EPOCH_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Control {
     machine: RefCell<Machine>,
@@ -28,6 +32,7 @@ pub struct Control {
     hooks: Hooks,
     hook_state: hooks::HookState,
     check_state: check::CheckState,
+    reporting: deletion::Reporting,
     counters: Rc<Counters>,
     /// The number of the newest attachment.
     attachment: Cell<u64>,
@@ -47,6 +52,7 @@ impl Control {
             hooks,
             hook_state: hooks::HookState::default(),
             check_state: check::CheckState::default(),
+            reporting: deletion::Reporting::default(),
             counters,
             attachment: Cell::new(0),
             stirred,
@@ -73,6 +79,11 @@ impl Control {
 
     /// Takes what the coordinator says beside a call, unless it is a replay or has been overtaken. Says whether it did.
     pub fn attach(&self, attachment: Attachment) -> bool {
+        // That is final, so it can be neither stale nor a reason to forget the peers.
+        if let Some(told) = attachment.hooks.terminating {
+            self.change(|machine| machine.set_terminating(told));
+            return true;
+        }
         if attachment.number <= self.attachment.get() {
             return false;
         }
@@ -109,6 +120,7 @@ impl Control {
             gate.set(self.machine.borrow().gate());
             // A failure is reported by the next hook or check, which tries again.
             let _ = self.set_restart_lock();
+            self.report_deletion();
             self.changed.notify_waiters();
             self.log_change(&mut logged);
             match step {
@@ -124,6 +136,19 @@ impl Control {
                     }
                 }
             }
+        }
+    }
+
+    /// Reads the pod's epoch for as long as nothing else says that the pod is to drain.
+    pub async fn follow_pod_epoch(self: Rc<Self>, path: PathBuf) {
+        if self.machine.borrow().follows_pod_epoch() {
+            tracing::warn!("the pod is to drain and no such state was saved, so it starts closed, with a new clock");
+        }
+        while self.machine.borrow().follows_pod_epoch() {
+            if let Ok(epoch) = pod_epoch::read(&path) {
+                self.change(|machine| machine.follow_pod_epoch(epoch));
+            }
+            tokio::time::sleep(READ_EPOCH_EVERY).await;
         }
     }
 

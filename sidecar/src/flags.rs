@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::error::ErrorKind;
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use drainwell_protocol::duration;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use drainwell_protocol::hooks::HookSettings;
+use drainwell_protocol::presets::Preset;
 use drainwell_protocol::settings::{Connections, InFlight, LateWrites, Routes, WriteGrace, split_protocol};
+use drainwell_protocol::{duration, keys};
 
 use crate::address::Address;
 use crate::hooks::HookFlags;
@@ -36,6 +37,12 @@ pub enum Other {
         #[arg(required = true, value_name = "LISTEN=TARGET", value_parser = redirect)]
         ports: Vec<Redirect>,
     },
+    /// Tell the sidecar in this container that the container is about to be stopped, then exit
+    PreStop {
+        /// That sidecar's state directory
+        #[arg(long, value_name = "DIR", env = "DRAINWELL_STATE_DIR")]
+        state_dir: PathBuf,
+    },
     /// Copy this program to a path, for the runner's container, then exit
     Install { path: PathBuf },
     /// Run the commands and send the signals that a sidecar asks for on a Unix socket
@@ -44,6 +51,9 @@ pub enum Other {
 
 #[derive(Args)]
 pub struct Flags {
+    /// An application's name. It supplies the defaults of the other flags, but for the ports to gate
+    #[arg(long, value_name = "NAME", value_parser = Preset::named)]
+    preset: Option<&'static Preset>,
     /// A port to gate. An address is IP:PORT, or :PORT for this pod; add /tcp if the stream is not plain HTTP
     #[arg(long = "proxy", value_name = "LISTEN=TARGET[/tcp]", value_parser = proxied, value_delimiter = ',')]
     pub proxies: Vec<Proxied>,
@@ -67,13 +77,25 @@ pub struct Flags {
     forward_to: Vec<ForwardTo>,
     #[command(flatten)]
     pub hooks: HookFlags,
+    /// How long a deleted pod may drain before its application is stopped; 0s is off
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
+    pub delete_grace: Duration,
+    /// How long a deleted pod is kept after its ingest stops, if that fits in --delete-grace
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
+    pub delay: Duration,
+    /// Where to write how the drain on deletion ended
+    #[arg(long, value_name = "FILE")]
+    pub termination_log: Option<PathBuf>,
 
     /// Where the API and the metrics are served
     #[arg(long, value_name = "ADDRESS", default_value = ":9820")]
     pub admin: Address,
     /// A directory that outlives this process, for the state of the drain
-    #[arg(long, value_name = "DIR", required = true)]
+    #[arg(long, value_name = "DIR", env = "DRAINWELL_STATE_DIR", required = true)]
     pub state_dir: Option<PathBuf>,
+    /// A file with the pod's epoch annotation, which keeps a draining pod closed if the state is lost
+    #[arg(long, value_name = "FILE")]
+    pub epoch_file: Option<PathBuf>,
     /// A file with the coordinator's public key; it is read again when a token does not verify
     #[arg(long, value_name = "FILE")]
     pub public_key_file: Option<PathBuf>,
@@ -130,10 +152,27 @@ pub struct Redirect {
 #[derive(Clone)]
 pub struct Ips(pub Vec<IpAddr>);
 
+impl Cli {
+    /// Reads the arguments again, with each key of the preset as the default of the flag of its name.
+    fn parse_with(preset: &'static Preset) -> Self {
+        let command = Self::command().mut_args(|flag| {
+            let key = format!("{}{}", keys::PREFIX, flag.get_long().unwrap_or_default());
+            match preset.keys.get(&key) {
+                // With no pod to say where the application is, ports are gated by --proxy.
+                Some(ports) if key == keys::INGEST_PORTS && ports != "none" => flag,
+                Some(value) => flag.default_value(value.as_str()),
+                None => flag,
+            }
+        });
+        Self::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    }
+}
+
 impl Command {
     /// Exits with a usage message if the arguments are bad.
     pub fn from_arguments() -> Self {
-        let Cli { other, flags } = Cli::parse();
+        let written = Cli::parse();
+        let Cli { other, flags } = written.flags.preset.map_or(written, Cli::parse_with);
         if let Some(other) = other {
             return Self::Other(other);
         }

@@ -11,6 +11,7 @@ mod flags;
 mod hooks;
 mod log;
 mod metrics;
+mod pod_epoch;
 mod proxy;
 #[cfg(target_os = "linux")]
 mod redirect;
@@ -42,6 +43,8 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
         Command::Other(Other::Redirect { ports }) => Ok(redirect::install(&ports)?),
         #[cfg(not(target_os = "linux"))]
         Command::Other(Other::Redirect { .. }) => Err("redirect needs Linux".into()),
+        Command::Other(Other::PreStop { state_dir }) => store::announce_pre_stop(&state_dir)
+            .map_err(|error| format!("no sidecar with a --delete-grace uses {}: {error}", state_dir.display()).into()),
         Command::Other(Other::Install { path }) => {
             commands::install(&path).map_err(|error| format!("cannot install as {}: {error}", path.display()).into())
         }

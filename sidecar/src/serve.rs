@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
+use drainwell_protocol::deletion::DeleteGrace;
 use drainwell_protocol::hooks::HookSettings;
 use drainwell_protocol::machine::{Config, Machine};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -16,13 +17,13 @@ use crate::address::{Address, BACKLOG};
 use crate::admin::{self, Admin};
 use crate::application::Application;
 use crate::auth::Auth;
-use crate::clock;
 use crate::control::Control;
 use crate::flags::{Flags, Proxied};
 use crate::hooks::Hooks;
 use crate::metrics::Counters;
 use crate::proxy::{self, Budget, Gate, Limits, Listener, Port, Proxy, WriteRecord};
 use crate::store::Store;
+use crate::{clock, pod_epoch};
 
 /// Descriptors that client connections may not use up: the API's, and those for refusals, listeners and files.
 const RESERVED_FILES: u64 = admin::MAX_CONNECTIONS as u64 + 256;
@@ -33,6 +34,8 @@ const READ_GRACE: Duration = Duration::from_secs(15);
 pub enum Error {
     #[error("cannot use the state directory {0}: {1}")]
     StateDir(PathBuf, #[source] io::Error),
+    #[error("cannot read the pod's epoch from {0}: {1}")]
+    EpochFile(PathBuf, #[source] io::Error),
     #[error("cannot listen on {0}: {1}")]
     Listen(Address, #[source] io::Error),
     #[error("cannot watch for signals: {0}")]
@@ -42,13 +45,14 @@ pub enum Error {
 pub async fn run(flags: Flags, settings: HookSettings) -> Result<(), Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Signals)?;
-    let proxy = start(&flags, settings)?;
+    let (proxy, control) = start(&flags, settings)?;
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
 
     tracing::info!("stopping");
+    control.stop();
     proxy.gate.stop();
     let finished = async {
         let mut tick = tokio::time::interval(Duration::from_millis(20));
@@ -69,23 +73,33 @@ pub async fn run(flags: Flags, settings: HookSettings) -> Result<(), Error> {
     Ok(())
 }
 
-fn start(flags: &Flags, settings: HookSettings) -> Result<Rc<Proxy>, Error> {
+fn start(flags: &Flags, settings: HookSettings) -> Result<(Rc<Proxy>, Rc<Control>), Error> {
     let directory = flags.state_dir.clone().unwrap_or_default();
     let unusable = |error| Error::StateDir(directory.clone(), error);
     let store = Store::open(&directory).map_err(unusable)?;
-    let record = WriteRecord::open(&directory).map_err(unusable)?;
+    let pre_stop = (!flags.delete_grace.is_zero()).then(|| store.listen_for_pre_stop());
+    let pre_stop = pre_stop.transpose().map_err(unusable)?;
+    let epoch = match &flags.epoch_file {
+        Some(path) => pod_epoch::read(path).map_err(|error| Error::EpochFile(path.clone(), error))?,
+        None => 0,
+    };
+    let found = store.load();
+    let record = WriteRecord::open(&directory, epoch > 0 || found != Ok(None)).map_err(unusable)?;
     let mut hooks = Hooks::new(settings, flags.hooks.clone(), flags.pod_ip.0.clone());
     let config = Config {
         uid: flags.pod_uid.clone(),
         boot_id: clock::boot_id(),
         gated: !flags.proxies.is_empty(),
-        shed_ms: u64::try_from(flags.shed_period.as_millis()).unwrap_or(u64::MAX),
+        shed_ms: millis(flags.shed_period),
         on_prepare: hooks.settings.on_prepare.len(),
         on_cancel: hooks.settings.on_cancel.len(),
         on_seal: hooks.settings.on_seal.len(),
         check: !hooks.settings.drained_when.is_empty(),
     };
-    let machine = Machine::start(config, store.load(), clock::now()).with_hooks(&hooks.settings);
+    let machine = Machine::start(config, found, clock::now())
+        .with_hooks(&hooks.settings)
+        .with_delete_grace(DeleteGrace { limit_ms: millis(flags.delete_grace), delay_ms: millis(flags.delay) })
+        .with_pod_epoch(epoch);
     let counters = Counters::default();
     let gate = Gate::start(machine.gate(), flags.in_flight().cut_after(), record);
     let (proxy, listening_on) = start_proxy(flags, gate, &counters)?;
@@ -98,14 +112,25 @@ fn start(flags: &Flags, settings: HookSettings) -> Result<Rc<Proxy>, Error> {
     tracing::info!("serving the API on {address}");
     hooks.own_ports.push(address.port);
     let counters = Rc::new(counters);
-    let control = Rc::new(Control::new(machine, Rc::clone(&proxy), store, hooks, Rc::clone(&counters)));
+    let control = Control::new(machine, Rc::clone(&proxy), store, hooks, Rc::clone(&counters));
+    let control = Rc::new(control.with_termination_log(flags.termination_log.clone()));
     if flags.public_key_file.is_none() {
         control.start_alone();
     }
     let auth = Auth::new(flags.pod_uid.clone(), flags.public_key_file.clone(), flags.allow_unauthenticated);
     spawn_local(Rc::clone(&control).run());
-    spawn_local(Rc::new(Admin { control, auth, counters }).serve(listener));
-    Ok(proxy)
+    if let Some(socket) = pre_stop {
+        spawn_local(Rc::clone(&control).hear_pre_stop(socket));
+    }
+    if let Some(path) = flags.epoch_file.clone() {
+        spawn_local(Rc::clone(&control).follow_pod_epoch(path));
+    }
+    spawn_local(Rc::new(Admin { control: Rc::clone(&control), auth, counters }).serve(listener));
+    Ok((proxy, control))
+}
+
+fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }
 
 /// Also returns the ports that it listens on.

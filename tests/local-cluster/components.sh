@@ -2,8 +2,10 @@
 # Starts and kills the cluster's programs, and cuts its network. All of this runs inside its namespaces.
 
 : "${state:?}" "${cache:?}"
-node_ip=10.88.0.1
-pod_range=10.88.0.0/16
+# The first node, which also runs the control plane and the name server.
+control_ip=10.88.0.1
+# The pods of all nodes.
+pod_range=10.88.0.0/15
 sidecar_port=9820
 
 if [[ $(type -P iptables) == "$cache"/* ]]; then
@@ -56,7 +58,7 @@ start_now() {
 # The mangle table is ours alone: kube-proxy accepts established connections early in the filter table.
 # The kubelet's probes and the API server's proxy come from the node, and are not forwarded.
 cut_rule() {
-  iptables --wait -t mangle "$1" FORWARD -p tcp -d "${2:-$pod_range}" ! -s $node_ip --dport $sidecar_port -j DROP
+  iptables --wait -t mangle "$1" FORWARD -p tcp -d "${2:-$pod_range}" ! -s $control_ip --dport $sidecar_port -j DROP
 }
 
 cut_now() { cut_rule --check "$@" 2>/dev/null || cut_rule --append "$@"; }

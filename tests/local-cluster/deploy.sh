@@ -4,9 +4,17 @@
 : "${root:?}" "${state:?}"
 registry=${DRAINWELL_REGISTRY:-localhost}
 
+import_on_every_node() {
+  local import=(ctr --namespace k8s.io images import "$1") file
+  inside "${import[@]}" || return
+  for file in "$state"/nodes/*/node.pid; do
+    [[ ! -e $file ]] || inside nsenter --target "$(<"$file")" --mount "${import[@]}" || return
+  done
+}
+
 # load_image NAME:TAG PROGRAM [OPTION]...
 load_image() {
-  local archive loader=(inside ctr --namespace k8s.io images import) status=0
+  local archive loader=(import_on_every_node) status=0
   if external; then
     [[ ${DRAINWELL_LOAD_IMAGE:-} ]] ||
       die "set DRAINWELL_LOAD_IMAGE to a command that loads an image archive, such as 'kind load image-archive'," \
@@ -64,7 +72,8 @@ deploy() {
   done
   inside true
   if [[ ! ${DRAINWELL_REGISTRY:-} ]]; then
-    [[ ! $build ]] || (cd "$root" && cargo build --workspace "${programs[@]/#/--bin=}")
+    # The tests run the plugin's two programs from the build.
+    [[ ! $build ]] || (cd "$root" && cargo build --workspace "${programs[@]/#/--bin=}" --bin 'kubectl*')
     for program in "${programs[@]}"; do
       is_loaded "$program" && continue
       say "Loading the image $registry/$program:dev"

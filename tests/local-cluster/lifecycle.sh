@@ -36,7 +36,7 @@ check_machine() {
   done
   unshare --net --mount --pid --fork true || die "this machine does not allow new namespaces$other"
   need etcd kube-apiserver kube-controller-manager kubectl helm openssl ip
-  [[ $1 == node ]] || return 0
+  (($1 > 0)) || return 0
   need kube-scheduler kubelet kube-proxy coredns containerd containerd-shim-runc-v2 ctr runc host-local \
     iptables iptables-save iptables-restore conntrack
   for module in overlay br_netfilter; do modprobe $module 2>/dev/null || true; done
@@ -44,7 +44,7 @@ check_machine() {
   [[ -d /proc/sys/net/bridge ]] || die "the kernel lacks the br_netfilter module$other"
 }
 
-# launch node|no-node [OWNER-PID]
+# launch NODES [OWNER-PID]
 launch() {
   check_machine "$1"
   ! live_pid supervisor >/dev/null || die "the cluster $DRAINWELL_CLUSTER is already up"
@@ -76,24 +76,39 @@ supervise() {
 }
 
 clean_up() {
-  local pid hierarchy
+  local pid hierarchy folder
   if pid=$(live_pid init); then
     kill -KILL "$pid"
     await 60 test ! -e "/proc/$pid" || die "process $pid of the cluster does not end"
   fi
   for hierarchy in $(cgroup_hierarchies); do
-    [[ ! -d $hierarchy/$cgroup ]] || await 10 find "$hierarchy/$cgroup" -depth -type d -delete || true
+    for folder in "$hierarchy/$cgroup" "$hierarchy/$cgroup"-local-*; do
+      [[ ! -d $folder ]] || await 10 find "$folder" -depth -type d -delete || true
+    done
   done
   rm -rf "$state"
 }
 
+# Sets `nodes` from the leading flag, and `rest` to the arguments after it.
+read_nodes() {
+  nodes=1
+  case ${1:-} in
+    --no-node) nodes=0 && shift ;;
+    --nodes | --nodes=*)
+      if [[ $1 == *=* ]]; then nodes=${1#*=}; else nodes=${2:-} && shift; fi
+      [[ $nodes =~ ^[1-9]$ ]] || die "--nodes takes a number from 1 to 9"
+      shift
+      ;;
+  esac
+  rest=("$@")
+}
+
 up() {
   ! external || die "up starts the local cluster; unset DRAINWELL_KUBECONFIG"
-  case $* in
-    '') launch node ;;
-    --no-node) launch no-node ;;
-    *) usage ;;
-  esac
+  local nodes rest
+  read_nodes "$@"
+  ((${#rest[@]} == 0)) || usage
+  launch "$nodes"
   trap - EXIT
 }
 
@@ -108,14 +123,14 @@ down() {
 }
 
 with() {
-  local mode=node
-  [[ ${1:-} != --no-node ]] || { mode=no-node && shift; }
-  (($#)) || usage
+  local nodes rest
+  read_nodes "$@"
+  ((${#rest[@]})) || usage
   if ! external; then
     choose_cluster "run-$$"
-    launch $mode $$
+    launch "$nodes" $$
   fi
-  "$@"
+  "${rest[@]}"
 }
 
 inside() {

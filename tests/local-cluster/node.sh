@@ -1,7 +1,26 @@
 # shellcheck shell=bash
-# The cluster's one node: containerd, kubelet, scheduler, kube-proxy and CoreDNS.
+# A node's containerd, kubelet and kube-proxy, and the scheduler and CoreDNS that come with the first.
 
-: "${root:?}" "${state:?}" "${cgroup:?}" "${node_ip:?}" "${pod_range:?}"
+: "${root:?}" "${state:?}" "${cgroup:?}" "${control_ip:?}" "${pod_range:?}"
+
+# choose_node NUMBER: sets the node's name, zone and addresses. The zones are a, b and c, in turn.
+choose_node() {
+  local zones=(a b c)
+  zone=${zones[($1 - 1) % 3]}
+  if (($1 == 1)); then
+    node=local node_ip=$control_ip node_pods=10.88.0.0/16 gateway=$control_ip
+  else
+    node=local-$1 node_ip=10.90.$1.2 node_pods=10.89.$1.0/24 gateway=10.89.$1.1
+  fi
+}
+
+make_bridge() {
+  ip link set lo up
+  ip link add pods type bridge
+  # A bridge otherwise takes the lowest address of its ports, which would change as pods come and go.
+  ip link set pods address 02:00:0a:58:00:01 up
+  ip address add "$gateway/${node_pods#*/}" dev pods
+}
 
 # cover FILE TEXT: in this mount namespace only, the file reads as the text.
 cover() {
@@ -24,7 +43,7 @@ isolate() {
   mount --make-rshared /
   # With systemd-resolved the file is in /run, which is now empty.
   [[ -e $resolver ]] || install -D /dev/null "$resolver"
-  cover "$resolver" "nameserver $node_ip"$'\nsearch svc.cluster.local cluster.local\noptions ndots:5'
+  cover "$resolver" "nameserver $control_ip"$'\nsearch svc.cluster.local cluster.local\noptions ndots:5'
   # These are machine-wide, and the kubelet sets each that does not already read as it wants.
   for setting in kernel/panic:10 kernel/panic_on_oops:1 vm/panic_on_oom:0 vm/overcommit_memory:1 \
     kernel/keys/root_maxbytes:25000000 kernel/keys/root_maxkeys:1000000; do
@@ -62,7 +81,7 @@ start_runtime() {
   cat >cni/pods.conflist <<JSON
 {"name": "pods", "cniVersion": "1.0.0", "plugins": [{
   "type": "bridge", "bridge": "pods", "hairpinMode": true,
-  "ipam": {"type": "host-local", "ranges": [[{"subnet": "$pod_range", "gateway": "$node_ip"}]], "routes": [{"dst": "0.0.0.0/0", "gw": "$node_ip"}]}
+  "ipam": {"type": "host-local", "ranges": [[{"subnet": "$node_pods", "gateway": "$gateway"}]], "routes": [{"dst": "0.0.0.0/0", "gw": "$gateway"}]}
 }]}
 JSON
   # Images live in memory: an overlay cannot be stacked on every file system, and nothing is left to delete.
@@ -84,7 +103,7 @@ TOML
   ctr --namespace k8s.io images import pause.tar
 }
 
-start_node() {
+start_kubelet() {
   cat >kubelet.yaml <<YAML
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
@@ -98,7 +117,7 @@ containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 clusterDomain: cluster.local
-clusterDNS: [$node_ip]
+clusterDNS: [$control_ip]
 resolvConf: ""
 maxPods: 250
 # A full disk or a busy machine must not evict the pods under test.
@@ -111,20 +130,39 @@ cpuCFSQuota: false
 crashLoopBackOff: {maxContainerRestartPeriod: 2s}
 featureGates: {KubeletCrashLoopBackOffMax: true}
 YAML
+  component kubelet --kubeconfig kubelet.kubeconfig --config kubelet.yaml --node-ip "$node_ip" \
+    --node-labels "topology.kubernetes.io/zone=$zone" --housekeeping-interval 50s
+  # The zeros leave the machine's connection tracking settings alone.
+  component kube-proxy --kubeconfig kube-proxy.kubeconfig --cluster-cidr "$pod_range" --oom-score-adj 0 \
+    --conntrack-max-per-core 0 --conntrack-tcp-timeout-close-wait 0 --conntrack-tcp-timeout-established 0
+}
+
+start_scheduler_and_dns() {
   cat >Corefile <<CONF
 . {
-  bind $node_ip
+  bind $control_ip
   kubernetes cluster.local {
     kubeconfig $state/coredns.kubeconfig local
   }
 }
 CONF
-  component kubelet --kubeconfig kubelet.kubeconfig --config kubelet.yaml --node-ip "$node_ip" --housekeeping-interval 50s
   component kube-scheduler --kubeconfig scheduler.kubeconfig --leader-elect=false --secure-port 0
-  # The zeros leave the machine's connection tracking settings alone.
-  component kube-proxy --kubeconfig kube-proxy.kubeconfig --cluster-cidr "$pod_range" --oom-score-adj 0 \
-    --conntrack-max-per-core 0 --conntrack-tcp-timeout-close-wait 0 --conntrack-tcp-timeout-established 0
   component coredns -conf Corefile
-  expect kubelet kubectl wait node/local --for create --timeout 20s
-  expect kubelet kubectl wait node/local --for condition=Ready --timeout 20s
+}
+
+# start_worker NUMBER: before the first node mounts anything, so that the worker holds no copy of that.
+start_worker() {
+  mkdir -p "nodes/local-$1/log"
+  unshare --net --mount --uts "$root/tests/local-cluster/worker" "$1" &
+  # Its mount namespace is made before its network is.
+  await 60 ip link show "local-$1" || die "the node local-$1 did not start"
+}
+
+# expect_node NUMBER
+expect_node() {
+  local node node_ip node_pods gateway zone state=$state
+  choose_node "$1"
+  (($1 == 1)) || state+=/nodes/$node
+  expect kubelet kubectl wait "node/$node" --for create --timeout 20s
+  expect kubelet kubectl wait "node/$node" --for condition=Ready --timeout 20s
 }

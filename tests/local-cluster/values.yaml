@@ -6,6 +6,9 @@ sidecar:
   # Requests are kept small so that one node has room for every test's pods.
   resources:
     requests: {cpu: 1m, memory: 8Mi}
+# Its Job would add seconds to every install. One test turns it on.
+installCheck:
+  enabled: false
 # The kind that the test of replicas-from defines.
 scaleSources:
   - {apiGroups: [example.com], resources: [sizes]}

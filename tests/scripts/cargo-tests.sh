@@ -32,11 +32,22 @@ run_test() (
   inside env "RUST_TEST_THREADS=${RUST_TEST_THREADS:-200}" "$copy/tests" "$@"
 )
 
+# Puts first the targets whose tests take the cluster one at a time, and so leave the processors to other work.
+waiting_targets_first() {
+  awk '{ print ($0 ~ "/tests/(faults|operations)/main.rs" ? 0 : 1) "\t" $0 }' | sort | cut -f 2-
+}
+
 cluster_tests() {
-  local targets=(--test '*') programs source manifest program status=0
-  (($# == 0)) || { targets=(--test "$1") && shift; }
+  local programs source manifest program status=0
   inside true
-  programs=$(build_tests "${targets[@]}")
+  if (($#)); then
+    programs=$(build_tests --test "$1")
+    shift
+  else
+    # tests/all has built them already.
+    programs=${DRAINWELL_BUILT_TESTS:-$(build_tests --test '*')}
+    programs=$(waiting_targets_first <<<"$programs")
+  fi
   while IFS=$'\t' read -r source manifest program; do
     ! needs_cluster "$source" || run_test "$source" "$manifest" "$program" "$@" </dev/null || status=1
   done <<<"$programs"

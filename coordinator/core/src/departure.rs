@@ -53,4 +53,10 @@ impl<'a> Departure<'a> {
         let (order, readiness, deleted_by) = (Order::Any, Readiness::Kept, Deleter::Requester);
         Self { pod, cause, delay, order, readiness, deleted_by, obstacle: None, is_replacement: false }
     }
+
+    /// Whether a cancel of the group's drain keeps the pod. An eviction that is not drained is no part of that.
+    pub fn can_be_cancelled(&self) -> bool {
+        let is_plain_eviction = self.cause == Cause::Eviction && self.delay.is_none();
+        !is_plain_eviction
+    }
 }

@@ -1,5 +1,5 @@
-//! What one plan hands to the next: enough to notice a writer that keeps undoing the declared size, and to make a
-//! deleted Drain again.
+//! What one plan hands to the next: enough to notice a writer that keeps undoing the declared size or a controller
+//! that stays stuck, and to make a deleted Drain again.
 
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// Overwrites are forgotten once the size has held this long after the last answer could have ended.
 const PEACE: Duration = Duration::from_secs(900);
 
-/// All but `drain` is also kept in the Drain's status, for the next leader. No pod's safety rests on that copy.
+/// All but the last two fields are also kept in the Drain's status, for the next leader. No pod's safety rests on that copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct History {
     /// The size that the last plan wanted.
@@ -26,6 +26,8 @@ pub struct History {
     pub overwritten_at: Option<Time>,
     /// The workload's Drain as it was last seen.
     pub drain: Option<SavedDrain>,
+    /// Since when its controller has looked stuck on a known fault, without a break.
+    pub stalled_since: Option<Time>,
 }
 
 /// What would be lost with a Drain.
@@ -51,7 +53,8 @@ impl History {
             DesiredSize::Hold => Self::default(),
             DesiredSize::Unknown => self,
         };
-        Self { drain: self.saved_drain(workload), ..history }
+        let stalled_since = workload.controller().stall().map(|_| self.stalled_since.unwrap_or(now));
+        Self { drain: self.saved_drain(workload), stalled_since, ..history }
     }
 
     fn saved_drain(self, workload: &Workload) -> Option<SavedDrain> {

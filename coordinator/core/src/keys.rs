@@ -54,7 +54,7 @@ fn home(key: &str) -> Option<(&'static [Place], &'static str)> {
         Some((&[Place::PodAnnotations], "spec.template.metadata.annotations"))
     } else if key == keys::ENABLED || key == keys::INGEST {
         Some((&[Place::PodLabels], "spec.template.metadata.labels"))
-    } else if key == keys::FORCE_REMOVE || keys::WRITTEN.contains(&key) {
+    } else if keys::REQUESTS.contains(&key) || keys::WRITTEN.contains(&key) {
         Some((&[Place::PodAnnotations], "a single pod's annotations"))
     } else {
         None
@@ -93,7 +93,7 @@ pub fn check(workload: &Meta, template: &Meta) -> Vec<Problem> {
 }
 
 fn unknown(key: &str) -> String {
-    let known = keys::POLICY.iter().chain(keys::SIDECAR).copied().chain([keys::ENABLED, keys::FORCE_REMOVE]);
+    let known = keys::POLICY.iter().chain(keys::SIDECAR).chain(keys::REQUESTS).copied().chain([keys::ENABLED]);
     match nearest(key, known, 3) {
         Some(known) => format!("is not a known key; did you mean {known}?"),
         None => "is not a known key; remove it".to_owned(),

@@ -22,6 +22,7 @@ pub mod verdict;
 mod wait;
 mod words;
 pub mod workloads;
+mod zone_budget;
 
 #[cfg(test)]
 mod tests;
@@ -32,12 +33,13 @@ pub use drainwell_protocol::settings::Problem;
 pub use history::{History, SavedDrain};
 pub use plan::{Plan, plan};
 pub use pod::{
-    Application, Cause, Container, ContainerState, DrainAnnotations, EVICTION_LAPSE, Endpoint, Ingest, LastCall,
-    Lifecycle, Pod, PodHooks, Release,
+    Application, Cause, Container, ContainerState, DrainAnnotations, EVICTION_LAPSE, Endpoint, EvictionDetails, Ingest,
+    LastCall, Lifecycle, Pod, PodDeletion, PodHooks, PodRehearsal, Release,
 };
 pub use report::{Phase, PodReport, Report, Stage};
 pub use snapshot::{DisruptionBudget, Drain, ObjectVersion, Scale, VolumeClaim, VolumeClaims, Workload};
 pub use step::{Change, DrainEdit, Step};
 pub use time::{Time, backoff};
 pub use wait::Wait;
-pub use workloads::{Kind, PodLayout, ReplicaSet, Rollout, StatefulSet};
+pub use workloads::{Kind, OtherOwner, PodLayout, ReplicaSet, Rollout, StatefulSet};
+pub use zone_budget::ZoneBudget;

@@ -26,6 +26,8 @@ words! {
 pub struct Report {
     pub phase: Phase,
     pub reason: String,
+    /// The name of the Drain whose cancel holds the workload: its own, or another zone's.
+    pub cancelled_by: Option<String>,
     pub wanted: u32,
     pub current: u32,
     pub pods: Vec<PodReport>,
@@ -42,7 +44,7 @@ pub struct Report {
 pub struct PodReport {
     pub name: String,
     pub uid: String,
-    /// `None` while the pod is being reopened.
+    /// `None` while the pod rehearses or is being reopened.
     pub cause: Option<Cause>,
     pub stage: Stage,
     pub wait: Wait,

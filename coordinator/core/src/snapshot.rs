@@ -48,16 +48,6 @@ impl Workload {
         &self.seen.uid
     }
 
-    /// How messages name it: "StatefulSet ingester".
-    pub(crate) fn title(&self) -> String {
-        format!("{} {}", self.kind().as_str(), self.name())
-    }
-
-    /// The name of its Drain, unless that would be too long for a name.
-    pub(crate) fn drain_name(&self) -> String {
-        format!("{}-{}", self.kind().as_str().to_lowercase(), self.name())
-    }
-
     /// The pods that its controller counts.
     pub fn active(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|pod| pod.is_active())

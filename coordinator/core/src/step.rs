@@ -1,5 +1,6 @@
 //! What a plan asks the coordinator to do. Each write names the version of the object that it assumed.
 
+use drainwell_protocol::rehearsal::Record;
 use drainwell_protocol::token::{Action, Claims};
 
 use crate::words::words;
@@ -24,6 +25,11 @@ pub enum Step {
     },
     Delete {
         pod: ObjectVersion,
+    },
+    /// Write on the pod how its rehearsal stands. One that has ended loses its request.
+    Rehearsal {
+        pod: ObjectVersion,
+        record: Record,
     },
     /// Write the workload's `/scale`.
     Scale {
@@ -65,6 +71,11 @@ pub enum Step {
         workload: ObjectVersion,
         revision: String,
     },
+    /// Give a Rollout's stable ReplicaSet the size that Argo failed to, in its spec and in Argo's annotation.
+    ResizeStable {
+        set: ObjectVersion,
+        replicas: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -92,6 +103,8 @@ words! {
         Revoke = "revoke",
         Cancel = "cancel",
         Open = "open",
+        /// Forgets the request to evict the pod, since its node was uncordoned.
+        Withdraw = "withdraw",
         /// Bookkeeping that moves the pod nowhere.
         Note = "note",
     }
@@ -101,7 +114,11 @@ impl Step {
     /// The pod that it is about.
     pub fn pod(&self) -> Option<&ObjectVersion> {
         match self {
-            Self::Mark { pod, .. } | Self::Call { pod, .. } | Self::Rekey { pod } | Self::Delete { pod } => Some(pod),
+            Self::Mark { pod, .. }
+            | Self::Call { pod, .. }
+            | Self::Rekey { pod }
+            | Self::Delete { pod }
+            | Self::Rehearsal { pod, .. } => Some(pod),
             Self::Scale { .. }
             | Self::ReadClaims { .. }
             | Self::Disown { .. }
@@ -110,7 +127,8 @@ impl Step {
             | Self::EditDrain { .. }
             | Self::WriteBack { .. }
             | Self::NoteDownscale { .. }
-            | Self::FinishUpdate { .. } => None,
+            | Self::FinishUpdate { .. }
+            | Self::ResizeStable { .. } => None,
         }
     }
 
@@ -126,8 +144,9 @@ impl Step {
                 DrainEdit::ForgetEarlierSize(_) | DrainEdit::TurnUntil(_) | DrainEdit::Delete => true,
                 DrainEdit::Replicas(_) | DrainEdit::Adopt => false,
             },
-            Self::Delete { .. } | Self::Disown { .. } | Self::RestoreDrain { .. } => true,
+            Self::Delete { .. } | Self::Disown { .. } | Self::RestoreDrain { .. } | Self::ResizeStable { .. } => true,
             Self::Rekey { .. }
+            | Self::Rehearsal { .. }
             | Self::Scale { .. }
             | Self::ReadClaims { .. }
             | Self::CreateDrain { .. }

@@ -7,6 +7,9 @@ use drainwell_protocol::{duration, keys};
 
 use crate::Cause;
 
+/// Ends a sentence about a pod that only a person can let go.
+pub(crate) const HOW_TO_FORCE: &str = "use kubectl drainwell force (the annotation drainwell.dev/force-remove)";
+
 /// Why a pod has not moved on.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
@@ -17,6 +20,10 @@ pub enum Wait {
         limit: u32,
     },
     LastOpen,
+    /// The same, where `min-open` is more than 1.
+    MinOpen {
+        limit: u32,
+    },
     Budget {
         name: String,
     },
@@ -62,13 +69,29 @@ pub enum Wait {
         zone: String,
         why: String,
     },
+    /// The zone budget has no room. `budget` is the key or the object that sets it.
+    ZoneBudget {
+        budget: String,
+        why: String,
+    },
     ZoneTurn {
         zone: String,
         gap: Duration,
     },
+    /// A workload that comes earlier in the group has more than `size` pods. `is_asked` says that it is to shrink so far.
+    GroupOrder {
+        workload: String,
+        size: u32,
+        is_asked: bool,
+    },
     Seal,
     Removal {
         cause: Cause,
+    },
+    /// It stays, and is closed only so that its check can be timed. `problem` is a hook that fails.
+    Rehearsal {
+        limit: Duration,
+        problem: Option<String>,
     },
     Reopen,
     ReopenUnreachable {
@@ -98,7 +121,7 @@ impl Wait {
             Self::Invalid => "invalid",
             Self::Cancelled => "cancelled",
             Self::Slot { .. } => "max-draining",
-            Self::LastOpen => "last-open-pod",
+            Self::LastOpen | Self::MinOpen { .. } => "last-open-pod",
             Self::Budget { .. } => "disruption-budget",
             Self::Claims => "claims",
             Self::Choice => "choice",
@@ -113,9 +136,12 @@ impl Wait {
             Self::HigherOrdinal { .. } => "higher-ordinal",
             Self::PodNotReady { .. } => "pod-not-ready",
             Self::ZoneNotWhole { .. } => "zone-not-whole",
+            Self::ZoneBudget { .. } => "max-unavailable",
             Self::ZoneTurn { .. } => "group-gap",
+            Self::GroupOrder { .. } => "group-order",
             Self::Seal => "seal",
             Self::Removal { .. } => "removal",
+            Self::Rehearsal { .. } => "rehearsal",
             Self::Reopen => "reopen",
             Self::ReopenRefused { .. } => "on-cancel",
         }
@@ -124,7 +150,9 @@ impl Wait {
     /// Whether time alone will not end this wait.
     pub fn blocks(&self) -> bool {
         match self {
+            Self::GroupOrder { is_asked, .. } => !is_asked,
             Self::LastOpen
+            | Self::MinOpen { .. }
             | Self::Budget { .. }
             | Self::NoSidecar
             | Self::Missing
@@ -134,6 +162,7 @@ impl Wait {
             | Self::ApplicationDown { .. }
             | Self::PodNotReady { .. }
             | Self::ZoneNotWhole { .. }
+            | Self::ZoneBudget { .. }
             | Self::ReopenUnreachable { .. }
             | Self::ReopenRefused { .. } => true,
             Self::Invalid
@@ -148,6 +177,7 @@ impl Wait {
             | Self::ZoneTurn { .. }
             | Self::Seal
             | Self::Removal { .. }
+            | Self::Rehearsal { .. }
             | Self::Reopen => false,
         }
     }
@@ -156,19 +186,23 @@ impl Wait {
 /// Reads on from the pod's name: "ingester-4 waits out its 12h delay".
 impl fmt::Display for Wait {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let force = keys::FORCE_REMOVE;
         match self {
             Self::Invalid => write!(f, "is kept until the configuration is valid"),
             Self::Cancelled => write!(f, "is kept because the drain was cancelled"),
             Self::Slot { limit } => write!(f, "waits to be closed: {} is {limit}", keys::MAX_DRAINING),
-            Self::LastOpen => write!(f, "is the last open Ready pod; add a replica, or annotate it {force}=<reason>"),
+            Self::LastOpen => {
+                write!(f, "is the last open Ready pod; add a replica, set {} to 0, or {HOW_TO_FORCE}", keys::MIN_OPEN)
+            }
+            Self::MinOpen { limit } => {
+                write!(f, "would leave fewer than {limit} open Ready pods; add a replica, or lower {}", keys::MIN_OPEN)
+            }
             Self::Budget { name } => {
                 write!(f, "waits for PodDisruptionBudget {name}, with closed pods counted as down")
             }
             Self::Claims => write!(f, "waits for its volume claims to be read"),
             Self::Choice => write!(f, "is closed next, unless another pod says that it is idle"),
             Self::NoSidecar => {
-                write!(f, "has no sidecar and cannot be drained; to remove it anyway, annotate it {force}=<reason>")
+                write!(f, "has no sidecar and cannot be drained; to remove it anyway, {HOW_TO_FORCE}")
             }
             Self::Missing => write!(
                 f,
@@ -176,10 +210,7 @@ impl fmt::Display for Wait {
                  or lower spec.replicas yourself to go on without it"
             ),
             Self::Unreachable { why } => {
-                write!(
-                    f,
-                    "is unreachable or answers wrongly ({why}); to remove it undrained, annotate it {force}=<reason>"
-                )
+                write!(f, "is unreachable or answers wrongly ({why}); to remove it undrained, {HOW_TO_FORCE}")
             }
             Self::Closing { in_flight: 0 } => write!(f, "is stopping its ingest"),
             Self::Closing { in_flight } => write!(f, "is stopping its ingest, with {in_flight} writes open"),
@@ -193,18 +224,29 @@ impl fmt::Display for Wait {
             Self::ApplicationDown { detail } => write!(
                 f,
                 "cannot drain while its application is down ({detail}), and its volume may hold data; \
-                 mend the application, or to go on without a drain, annotate the pod {force}=<reason>"
+                 mend the application, or to go on without a drain, {HOW_TO_FORCE}"
             ),
             Self::HigherOrdinal { pod } => write!(f, "can only go after {pod}"),
             Self::PodNotReady { pod } => write!(f, "cannot go yet: its controller waits for {pod} to be Ready"),
             Self::ZoneNotWhole { zone, why } => write!(f, "waits for zone {zone} to be whole: {why}"),
+            Self::ZoneBudget { budget, why } => write!(f, "waits for room under {budget}: {why}"),
             Self::ZoneTurn { zone, gap } => {
                 write!(f, "waits until {} after the removals in zone {zone}", duration::format(*gap))
+            }
+            Self::GroupOrder { workload, size, is_asked: true } => {
+                write!(f, "waits for {workload} to shrink to {size} first")
+            }
+            Self::GroupOrder { workload, size, is_asked: false } => {
+                write!(f, "waits for {workload}, whose {} is lower; scale that down to {size} too", keys::GROUP_ORDER)
             }
             Self::Seal => write!(f, "is being sealed"),
             Self::Removal { cause: Cause::Eviction } => write!(f, "is released and waits for the eviction's retry"),
             Self::Removal { cause: Cause::ScaleDown | Cause::Update } => {
                 write!(f, "is released and waits to be deleted")
+            }
+            Self::Rehearsal { limit, problem } => {
+                write!(f, "is closed for a rehearsal of {} at most", duration::format(*limit))?;
+                problem.iter().try_for_each(|problem| write!(f, ", and is retrying: {problem}"))
             }
             Self::Reopen => write!(f, "is being reopened"),
             Self::ReopenUnreachable { why } => write!(f, "stays closed for now: it is unreachable ({why})"),

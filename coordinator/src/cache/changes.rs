@@ -2,30 +2,31 @@
 
 use std::collections::BTreeSet;
 
-use drainwell_core::{Kind, Pod};
+use drainwell_core::{Kind, Pod, PodDeletion};
 
-use super::WorkloadKey;
 use super::namespace::{Id, NamespaceCache, id};
 use super::read::{Facts, Object};
+use super::{WorkloadKey, other_owner};
 use crate::k8s::ObjectKind;
 
 /// What happened since the reconciler last looked.
 #[derive(Default)]
 pub struct Changes {
     pub dirty: BTreeSet<WorkloadKey>,
-    /// Pods that have just stopped being active, as they last were.
+    /// Pods that have just stopped being active, as they last were. One that drains on deletion comes again when it ends.
     pub exits: Vec<(WorkloadKey, Pod)>,
 }
 
 /// The pod and its workload, if this change ends it.
 pub(super) fn exit(objects: &NamespaceCache, old: &Object, new: Option<&Object>) -> Option<(Id, Pod)> {
-    let before = &old.pod().filter(|facts| facts.pod.is_active())?.pod;
+    let before = &old.pod().filter(|facts| facts.pod.is_active() || facts.pod.awaits_deletion_outcome())?.pod;
     let last = match new.filter(|new| new.seen.uid == old.seen.uid).and_then(Object::pod) {
         Some(after) if after.pod.is_active() => return None,
-        Some(after) => &after.pod,
-        None => before,
+        Some(after) if after.pod.awaits_deletion_outcome() && !before.is_active() => return None,
+        Some(after) => after.pod.clone(),
+        None => Pod { deletion: PodDeletion { has_ended: true, ..before.deletion.clone() }, ..before.clone() },
     };
-    Some((objects.present_or_former_owner(old)?, last.clone()))
+    Some((objects.present_or_former_owner(old)?, last))
 }
 
 /// The workloads whose plan may depend on an object that changes from `old` to `new`.
@@ -53,13 +54,15 @@ pub(super) fn concerned(
             }
             Facts::Pod(_) | Facts::ReplicaSet(_) | Facts::Experiment => {
                 ids.extend(objects.owner_of(object).and_then(id));
+                ids.extend(other_owner::id(object));
             }
             Facts::Drain(_) => {
-                ids.extend(WorkloadKey::of_drain("", name).map(|key| (key.name, key.kind)));
+                let key = WorkloadKey::of_drain("", name);
+                ids.push((key.name, key.kind));
                 ids.extend(objects.owner_of(object).and_then(id));
                 ids.extend(objects.followers_of(name).cloned());
             }
-            Facts::Service(_) | Facts::Budget(_) | Facts::Present if !differs => {}
+            Facts::Service(_) | Facts::Budget(_) | Facts::ZoneBudget(_) if !differs => {}
             Facts::Service(service) => {
                 let is_selected = |(name, kind): &&Id| {
                     let facts = objects.workload(*kind, name).map(|facts| objects.template_of(facts).unwrap_or(facts));
@@ -69,11 +72,12 @@ pub(super) fn concerned(
             }
             Facts::Budget(_) => {
                 let is_evicted = |pod: &&Object| pod.pod().is_some_and(|facts| facts.eviction_note.is_some());
-                ids.extend(
-                    objects.all(ObjectKind::Pod).filter(is_evicted).filter_map(|pod| id(objects.owner_of(pod)?)),
-                );
+                ids.extend(objects.all(ObjectKind::Pod).filter(is_evicted).filter_map(|pod| objects.workload_of(pod)));
             }
-            Facts::Present => ids.extend(objects.configs.keys().cloned()),
+            // It may select a StatefulSet that is not managed yet.
+            Facts::ZoneBudget(_) => ids.extend(objects.all(ObjectKind::Workload(Kind::StatefulSet)).filter_map(id)),
+            // A node's pods are in other namespaces, so the store looks for them.
+            Facts::Node { .. } | Facts::Present => {}
         }
     }
     ids.into_iter()

@@ -18,9 +18,10 @@ impl WorkloadKey {
     }
 
     /// The workload that a Drain of this name would belong to.
-    pub fn of_drain(namespace: &str, drain: &str) -> Option<Self> {
-        let (kind, name) = drain.split_once('-')?;
-        Some(Self::new(namespace, Kind::parse(kind)?, name))
+    pub fn of_drain(namespace: &str, drain: &str) -> Self {
+        let known = drain.split_once('-').and_then(|(kind, name)| Some((Kind::parse(kind)?, name)));
+        let (kind, name) = known.unwrap_or((Kind::Other, drain));
+        Self::new(namespace, kind, name)
     }
 
     pub fn path(&self) -> String {

@@ -1,17 +1,24 @@
 //! Requests that go past the cache: reads of what must not be stale, and writes whose answer updates it.
 
-use drainwell_core::{Kind, ObjectVersion, Time, VolumeClaims};
+use drainwell_core::{Kind, ObjectVersion, Time, VolumeClaims, Workload};
 use futures::future::try_join_all;
 use kube::ResourceExt;
+use kube::api::ListParams;
 use serde_json::Value;
 
 use super::{Cache, WorkloadKey, reflector};
-use crate::cache::read;
-use crate::k8s::{ApiObject, ApiServer, Error, ObjectKind};
+use crate::cache::read::pod::PodObject;
+use crate::cache::read::{self, Facts, Object};
+use crate::k8s::{ApiObject, ApiServer, Error, ObjectKind, in_time};
 
 /// Brings the cache up to date on the group's workloads, ReplicaSets, Drains and sources.
+///
+/// A workload and its ReplicaSets must show one moment, and the watches go on changing the cache meanwhile. If the
+/// workload were older than their sizes, a scale-down would look like an update. If it were newer, it would vouch for
+/// sizes that its controller has replaced.
 pub async fn read_group(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -> Result<(), Error> {
-    try_join_all(group.iter().map(|key| async move {
+    let sizes_before: Vec<_> = group.iter().map(|key| set_sizes(cache, key)).collect();
+    let progress_as_read = try_join_all(group.iter().map(|key| async move {
         let (followed, reading) = {
             let store = cache.lock();
             let config = store.namespace(&key.namespace).config(key);
@@ -27,14 +34,39 @@ pub async fn read_group(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -
             }
         };
         let workload = async {
+            if key.kind == Kind::Other {
+                return Ok(None);
+            }
             read_one(api, cache, ObjectKind::Workload(key.kind), &key.namespace, &key.name).await?;
-            read_sets(api, cache, key).await
+            let progress = progress(cache, key);
+            read_sets(api, cache, key).await.map(|()| progress)
         };
         let drain = read_one(api, cache, ObjectKind::Drain, &key.namespace, &own);
-        futures::try_join!(workload, drain, source)
+        futures::try_join!(workload, drain, source).map(|(progress, (), ())| progress)
     }))
-    .await
-    .map(drop)
+    .await?;
+    for ((key, sizes), as_read) in group.iter().zip(sizes_before).zip(progress_as_read) {
+        if key.kind != Kind::StatefulSet && (set_sizes(cache, key) != sizes || progress(cache, key) != as_read) {
+            return Err(Error::Behind(key.name.clone()));
+        }
+    }
+    Ok(())
+}
+
+/// The cached workload's generation, and whether its controller has observed that.
+fn progress(cache: &Cache, key: &WorkloadKey) -> Option<(i64, bool)> {
+    let store = cache.lock();
+    let facts = store.namespace(&key.namespace).workload(key.kind, &key.name);
+    facts.map(|facts| (facts.generation, facts.observed))
+}
+
+/// The `spec.replicas` of each of its cached ReplicaSets.
+fn set_sizes(cache: &Cache, key: &WorkloadKey) -> Vec<u32> {
+    let store = cache.lock();
+    let objects = store.namespace(&key.namespace);
+    let Some(workload) = objects.get(ObjectKind::Workload(key.kind), &key.name) else { return Vec::new() };
+    let size = |set: &Object| if let Facts::ReplicaSet(set) = &set.facts { Some(set.replicas) } else { None };
+    objects.replica_sets(workload).filter_map(size).collect()
 }
 
 async fn read_one(api: &ApiServer, cache: &Cache, class: ObjectKind, namespace: &str, name: &str) -> Result<(), Error> {
@@ -48,14 +80,7 @@ async fn read_one(api: &ApiServer, cache: &Cache, class: ObjectKind, namespace: 
     if agrees { Ok(()) } else { Err(Error::Behind(name.to_owned())) }
 }
 
-/// A workload that its controller has observed vouches for its ReplicaSets, so they must be no older than it is.
 async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<(), Error> {
-    let progress = || {
-        let store = cache.lock();
-        let facts = store.namespace(&key.namespace).workload(key.kind, &key.name);
-        facts.map(|facts| (facts.generation, facts.observed))
-    };
-    let before = progress();
     let owner = {
         let store = cache.lock();
         let objects = store.namespace(&key.namespace);
@@ -74,7 +99,31 @@ async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<
             return Err(Error::Behind(set.name_any()));
         }
     }
-    if progress() == before { Ok(()) } else { Err(Error::Behind(key.name.clone())) }
+    Ok(())
+}
+
+/// Each zone's snapshot, with its pods as the API server has them now. The cache is left as it is.
+pub async fn read_zones(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -> Result<Vec<Workload>, Error> {
+    try_join_all(group.iter().map(|key| async move {
+        let gone = || Error::Behind(key.name.clone());
+        let labels = {
+            let store = cache.lock();
+            let objects = store.namespace(&key.namespace);
+            objects.selector(objects.workload(key.kind, &key.name).ok_or_else(gone)?).to_string()
+        };
+        // One zone in one page, which the API server serves from memory and as of one moment.
+        let pods = api.api::<PodObject>(&ObjectKind::Pod.resource(), Some(&key.namespace));
+        let pods = in_time(pods.list(&ListParams::default().labels(&labels))).await?;
+        let pods: Vec<_> = pods.items.iter().map(read::pod).collect();
+
+        let store = cache.lock();
+        let mut zone = store.snapshot(key).ok_or_else(gone)?.workload;
+        let objects = store.namespace(&key.namespace);
+        let own = pods.iter().filter(|pod| objects.owner_of(pod).is_some_and(|owner| owner.seen.uid == zone.uid()));
+        zone.pods = own.filter_map(|pod| Some(pod.pod()?.pod.clone())).collect();
+        Ok(zone)
+    }))
+    .await
 }
 
 /// Claims are not watched, since most of a cluster's are none of Drainwell's business.

@@ -1,10 +1,12 @@
 //! What is known of the cluster. Reflectors fill a store with slim facts, and the core's snapshots are made from it.
 
 mod changes;
+mod cordons;
 pub mod discovery;
 mod key;
 pub mod live;
 mod namespace;
+pub mod other_owner;
 pub mod read;
 pub mod reflector;
 pub mod scale_source;
@@ -12,6 +14,7 @@ pub mod snapshot;
 mod store;
 #[cfg(test)]
 mod tests;
+mod zone_budget;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 

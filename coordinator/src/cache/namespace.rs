@@ -9,6 +9,7 @@ use drainwell_core::workloads::rollout;
 use drainwell_core::{Config, Kind};
 use kube::core::Selector;
 
+use super::other_owner;
 use crate::cache::read::manifest::WorkloadFacts;
 use crate::cache::read::pod::PodFacts;
 use crate::cache::read::related::DrainFacts;
@@ -17,7 +18,7 @@ use crate::cache::read::{Facts, Object};
 use crate::k8s::ObjectKind;
 
 /// A workload within its namespace. Name first, which is the order of a group's zones.
-pub(super) type Id = (String, Kind);
+pub type Id = (String, Kind);
 
 pub(super) fn id(workload: &Object) -> Option<Id> {
     Some((workload.seen.name.clone(), workload.workload()?.description.kind))
@@ -33,6 +34,8 @@ pub struct Origin {
 pub(super) struct Entry {
     pub object: Object,
     pub origin: Origin,
+    /// The last list that had begun when a request brought the object up to date. Zero if none has.
+    pub refreshed_during: u64,
 }
 
 #[derive(Default)]
@@ -42,6 +45,8 @@ pub struct NamespaceCache {
     children: HashMap<String, BTreeSet<String>>,
     /// Of the managed workloads only.
     pub(super) configs: BTreeMap<Id, Arc<Config>>,
+    /// The names of the pods that may have some other owner, by the name of their Drain.
+    pub(super) other_owners: HashMap<String, BTreeSet<String>>,
     groups: HashMap<String, BTreeSet<Id>>,
     /// The managed workloads that take their size from a Drain, by its name.
     followers: HashMap<String, BTreeSet<Id>>,
@@ -101,12 +106,15 @@ impl NamespaceCache {
         };
         let new_parent = entry.as_ref().and_then(parent);
         let new_label = entry.as_ref().and_then(required_label);
+        let drain = |entry: &Entry| other_owner::id(&entry.object).map(|(name, _)| name);
+        let new_drain = entry.as_ref().and_then(drain);
         let old = match entry {
             Some(entry) => table.insert(name.to_owned(), entry),
             None => table.remove(name),
         };
         let old_parent = old.as_ref().and_then(parent);
         relink(&mut self.children, old_parent, new_parent, name.to_owned());
+        relink(&mut self.other_owners, old.as_ref().and_then(drain), new_drain, name.to_owned());
         relink(&mut self.services_by_label, old.as_ref().and_then(required_label), new_label, name.to_owned());
     }
 
@@ -137,8 +145,27 @@ impl NamespaceCache {
         owners.flat_map(|owner| self.children(ObjectKind::Pod, &owner.seen.uid)).collect()
     }
 
+    pub(super) fn pods_of_other_zones(&self, id: &Id) -> Vec<&PodFacts> {
+        let others = self.group(id).into_iter().filter(|zone| zone != id);
+        let others = others.filter_map(|(name, kind)| self.get(ObjectKind::Workload(kind), &name));
+        others.flat_map(|zone| self.pods_under(zone)).filter_map(Object::pod).collect()
+    }
+
+    /// Whether a cached pod has an owner of this name, whatever its kind, that is no workload.
+    pub fn has_other_owner_named(&self, name: &str) -> bool {
+        self.other_owners.keys().any(|drain| drain.strip_suffix(name).is_some_and(|kind| kind.ends_with('-')))
+    }
+
+    /// The workload in whose snapshot the pod is.
+    pub(super) fn workload_of(&self, pod: &Object) -> Option<Id> {
+        self.owner_of(pod).and_then(id).or_else(|| other_owner::id(pod))
+    }
+
+    /// A pod can end before a watch has brought its owner. It is then counted as the pods of other owners are.
     pub(super) fn present_or_former_owner(&self, pod: &Object) -> Option<Id> {
-        self.owner_of(pod).and_then(id).or_else(|| self.former_owners.get(&pod.seen.uid).cloned())
+        let former = || self.former_owners.get(&pod.seen.uid).cloned();
+        let unknown = || pod.pod()?.is_enabled.then(|| (other_owner::drain_name(pod), Kind::Other));
+        self.owner_of(pod).and_then(id).or_else(former).or_else(unknown)
     }
 
     pub fn workload(&self, kind: Kind, name: &str) -> Option<&WorkloadFacts> {
@@ -209,10 +236,16 @@ impl NamespaceCache {
         &self.template_of(facts).filter(|_| facts.selector.selects_all()).unwrap_or(facts).selector
     }
 
+    pub(super) fn read_config(&self, description: &Description, grafana: bool) -> Config {
+        let mut config = Config::read(description, grafana);
+        config.add_zone_aware_budgets(description, self.zone_aware_budgets());
+        config
+    }
+
     /// Reads a workload's configuration again, after it or its partner changed.
     pub(super) fn configure(&mut self, id: &Id, grafana: bool) {
         let facts = self.workload(id.1, &id.0).filter(|facts| !facts.deleting);
-        let config = facts.map(|facts| Config::read(&self.describe(&id.0, facts), grafana));
+        let config = facts.map(|facts| self.read_config(&self.describe(&id.0, facts), grafana));
         let config = config.filter(|config| config.managed);
         let new_group = config.as_ref().and_then(|config| config.policy.group.clone());
         let new_drain = config.as_ref().and_then(followed_drain);

@@ -21,9 +21,9 @@ use crate::cache::read::{self, Facts, Object, selector};
 use crate::k8s::watch::{RetryingWatch, changes};
 use crate::k8s::{ApiObject, ApiServer, ObjectKind, PAGE};
 
-/// For each page, etcd counts all that follow it, so small pages make a long list slow. Pods are parsed slim enough
-/// for large ones.
-const POD_PAGE: u32 = 1000;
+/// For each page, etcd counts all that follow it, so small pages make a long list slow. Large ones raise the peak of
+/// memory, since the client holds a page's text twice.
+const POD_PAGE: u32 = 300;
 
 /// The kinds that exist wherever Drainwell is installed.
 const BUILT_IN: [ObjectKind; 7] = [
@@ -63,6 +63,9 @@ pub fn start_all(api: &ApiServer, cache: &Cache, namespaces: &[String]) -> impl 
         for scope in &scopes {
             reflectors.push(Reflector::start(api, cache, class, scope.as_deref(), &labels, None));
         }
+    }
+    if namespaces.is_empty() {
+        reflectors.push(Reflector::start(api, cache, ObjectKind::Node, None, "", None));
     }
     let zone_budgets = cache.lock().grafana.then_some(ObjectKind::ZoneBudget);
     let mut optional = Vec::new();
@@ -143,7 +146,10 @@ impl Reflector {
     ) -> Self {
         let resource = class.resource();
         let number = unsynced(cache, format!("{} in {}", resource.plural, namespace.unwrap_or("all namespaces")));
-        let config = watcher::Config::default().labels(labels);
+        let config = match class {
+            ObjectKind::Node => watcher::Config::default().fields(super::cordons::UNSCHEDULABLE),
+            _ => watcher::Config::default().labels(labels),
+        };
         let task = if class == ObjectKind::Pod {
             let events = RetryingWatch::<PodObject>::new(api.api(&resource, namespace), config.page_size(POD_PAGE));
             tokio::spawn(fill(cache.clone(), class, number, events, |_, pod| Ok(read::pod(pod)), key))
@@ -181,7 +187,7 @@ async fn fill<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
     loop {
         let (object, listed, deleted) = match events.next().await {
             Event::Init => {
-                origin.list += 1;
+                origin.list = cache.lock().begin_list();
                 continue;
             }
             Event::InitDone => {

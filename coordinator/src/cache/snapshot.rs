@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use drainwell_core::config::services;
-use drainwell_core::{Config, DisruptionBudget, Endpoint, History, Ingest, Pod, PodLayout, Scale, Time, Workload};
+use drainwell_core::{
+    Config, DisruptionBudget, Endpoint, History, Ingest, Kind, Pod, PodLayout, Scale, Time, Workload,
+};
 use drainwell_protocol::keys;
 use kube::core::{Expression, SelectorExt};
 
@@ -26,6 +28,9 @@ pub struct Snapshot {
 impl Store {
     /// What the reconciler remembers of the workload is left empty.
     pub fn snapshot(&self, key: &WorkloadKey) -> Option<Snapshot> {
+        if key.kind == Kind::Other {
+            return self.other_owner_snapshot(key, None);
+        }
         let objects = self.namespace(&key.namespace);
         let object = objects.get(ObjectKind::Workload(key.kind), &key.name)?;
         let config = objects.config(key).cloned().unwrap_or_default();
@@ -37,7 +42,7 @@ impl Store {
     pub fn for_plan(&self, key: &WorkloadKey, public_key: &str) -> Option<(Snapshot, String, Option<DrainStatus>)> {
         let objects = self.namespace(&key.namespace);
         let stored = objects.drain(&key.drain_name()).map(|facts| facts.status.clone());
-        if stored.is_none() && objects.config(key).is_none() {
+        if stored.is_none() && objects.config(key).is_none() && key.kind != Kind::Other {
             return None;
         }
         let mut snapshot = self.snapshot(key)?;
@@ -46,13 +51,15 @@ impl Store {
                 objects.pod(&pod.seen.name).and_then(|facts| facts.public_key.as_deref()) != Some(public_key);
         }
         let open = Expression::Equal(keys::INGEST.to_owned(), Ingest::Open.as_str().to_owned());
-        Some((snapshot, selector::and(objects.selector(objects.workload(key.kind, &key.name)?), open), stored))
+        let selector = objects.workload(key.kind, &key.name).map(|facts| selector::and(objects.selector(facts), open));
+        Some((snapshot, selector.unwrap_or_default(), stored))
     }
 
     /// The snapshot of a workload that was read live or is being admitted, among the cached rest.
     pub fn snapshot_of(&self, key: &WorkloadKey, object: &Object) -> Option<Snapshot> {
         let description = self.namespace(&key.namespace).describe(&key.name, object.workload()?);
-        let mut snapshot = self.assemble(key, object, Arc::new(Config::read(&description, self.grafana)))?;
+        let config = self.namespace(&key.namespace).read_config(&description, self.grafana);
+        let mut snapshot = self.assemble(key, object, Arc::new(config))?;
         snapshot.warnings.extend(snapshot.workload.config.cautions(&description));
         Some(snapshot)
     }
@@ -72,7 +79,9 @@ impl Store {
         let pods: Vec<_> =
             owners.iter().flat_map(|uid| objects.children(ObjectKind::Pod, uid)).filter_map(Object::pod).collect();
         let now = self.clock.now();
-        let is_evicted = pods.iter().any(|facts| facts.pod.eviction_until(now).is_some());
+        // A pod that this zone closes also counts against a budget that it shares with another zone's evicted pod.
+        let neighbours = objects.pods_of_other_zones(&(key.name.clone(), key.kind));
+        let is_evicted = pods.iter().copied().chain(neighbours).any(|facts| facts.pod.eviction_until(now).is_some());
         let (problems, mut warnings) = config.settings.as_ref().map_or_else(Default::default, |settings| {
             let description = &template.unwrap_or(facts).description;
             services::bypasses(description, settings, objects.services_for(&description.template.labels))
@@ -80,7 +89,7 @@ impl Store {
         warnings.extend(config.warnings.iter().cloned());
         warnings.extend(config.policy.forced_queue_warning(facts.replicas));
         warnings.extend(self.sources.get(key).and_then(|reading| reading.warning.clone()));
-        warnings.extend(zone_budget(objects).filter(|_| config.policy.group.is_some()));
+        warnings.extend(objects.zone_budget_warnings(key, &config));
         let template_seen = facts
             .template_from
             .as_ref()
@@ -93,7 +102,7 @@ impl Store {
             problems,
             shape,
             budgets: if is_evicted { budgets(objects, &pods, now) } else { Vec::new() },
-            pods: pods.into_iter().map(|facts| pod(facts, &config, now)).collect(),
+            pods: pods.into_iter().map(|facts| self.pod(facts, &config, now)).collect(),
             all_pods: false,
             source: self.source(key, &config),
             drain: objects.drain(&key.drain_name()).map(|facts| facts.drain.clone()),
@@ -122,14 +131,15 @@ impl Store {
             }),
         )
     }
-}
 
-fn pod(facts: &PodFacts, config: &Config, now: Time) -> Pod {
-    let is_direct = config.policy.grafana.direct && facts.pod.endpoint == Endpoint::Missing;
-    Pod {
-        endpoint: if is_direct { Endpoint::Application } else { facts.pod.endpoint },
-        close_in_flight: facts.has_close_in_flight(now),
-        ..facts.pod.clone()
+    pub(super) fn pod(&self, facts: &PodFacts, config: &Config, now: Time) -> Pod {
+        let is_direct = config.policy.grafana.direct && facts.pod.endpoint == Endpoint::Missing;
+        Pod {
+            endpoint: if is_direct { Endpoint::Application } else { facts.pod.endpoint },
+            close_in_flight: facts.has_close_in_flight(now),
+            was_uncordoned: self.was_uncordoned(facts),
+            ..facts.pod.clone()
+        }
     }
 }
 
@@ -154,11 +164,4 @@ pub fn budgets(objects: &NamespaceCache, pods: &[&PodFacts], now: Time) -> Vec<D
         Some(DisruptionBudget { name: object.seen.name.clone(), allowed: facts.allowed, closed, pods: names })
     };
     objects.all(ObjectKind::Budget).filter_map(budget).collect()
-}
-
-fn zone_budget(objects: &NamespaceCache) -> Option<String> {
-    let name = &objects.all(ObjectKind::ZoneBudget).next()?.seen.name;
-    Some(format!(
-        "ZoneAwarePodDisruptionBudget {name} is not enforced by Drainwell; replace it with a PodDisruptionBudget"
-    ))
 }

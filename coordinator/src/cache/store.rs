@@ -17,6 +17,8 @@ pub struct Store {
     pub(super) clock: Clock,
     /// How many reflectors have been given a number.
     pub(super) reflectors: u64,
+    /// How many lists they have begun.
+    lists: u64,
     namespaces: BTreeMap<String, NamespaceCache>,
     /// The watches that have not finished their first list, by their number.
     pub(super) unsynced: BTreeMap<u64, String>,
@@ -33,6 +35,7 @@ impl Store {
             grafana,
             clock,
             reflectors: 0,
+            lists: 0,
             namespaces: BTreeMap::new(),
             unsynced: BTreeMap::new(),
             sources: HashMap::new(),
@@ -62,7 +65,7 @@ impl Store {
     }
 
     pub fn has_managed_workloads(&self) -> bool {
-        self.namespaces.values().any(|objects| !objects.configs.is_empty())
+        self.namespaces.values().any(|objects| !objects.configs.is_empty() || !objects.other_owners.is_empty())
     }
 
     /// Marks every workload that is managed or still has a Drain.
@@ -71,22 +74,41 @@ impl Store {
             self.changes
                 .dirty
                 .extend(objects.configs.keys().map(|(name, kind)| WorkloadKey::new(namespace, *kind, name)));
-            self.changes.dirty.extend(
-                objects.all(ObjectKind::Drain).filter_map(|it| WorkloadKey::of_drain(namespace, &it.seen.name)),
-            );
+            self.changes
+                .dirty
+                .extend(objects.all(ObjectKind::Drain).map(|it| WorkloadKey::of_drain(namespace, &it.seen.name)));
+            self.changes.dirty.extend(objects.other_owners.keys().map(|name| WorkloadKey::of_drain(namespace, name)));
         }
     }
 
-    /// An object from a watch. An event may be older than what a write has told us; a new list is the truth.
+    /// Marks the workloads whose pods somebody has tried to evict from this node while it was cordoned.
+    fn touch_evicted_from(&mut self, node: &str) {
+        let is_evicted = |pod: &&Object| pod.pod().is_some_and(|it| it.pod.eviction.cordoned && *it.node == *node);
+        for (namespace, objects) in self.namespaces.iter().filter(|_| self.tracks_changes) {
+            let owners = objects.all(ObjectKind::Pod).filter(is_evicted).filter_map(|pod| objects.workload_of(pod));
+            self.changes.dirty.extend(owners.map(|(name, kind)| WorkloadKey::new(namespace, kind, &name)));
+        }
+    }
+
+    /// Gives a list its number, before it is asked for.
+    pub fn begin_list(&mut self) -> u64 {
+        self.lists += 1;
+        self.lists
+    }
+
+    /// An object from a watch. An event may be older than what a request has told us, and so may a list that was under
+    /// way then. A later list is the truth, even if versions have gone back, as after etcd is restored.
     pub fn apply(&mut self, namespace: &str, class: ObjectKind, object: Object, origin: Origin, listed: bool) {
         let known = self.namespace(namespace).entry(class, &object.seen.name);
         // Most of what a watch reports during a drain are the echoes of our own writes.
         if known.is_some_and(|known| known.origin == origin && known.object == object) {
             return;
         }
-        let newer = known.map(|known| &known.object).filter(|known| !listed && is_newer(&known.seen, &object.seen));
-        let object = newer.cloned().unwrap_or(object);
-        self.replace(namespace, class, &object.seen.name.clone(), Some(Entry { object, origin }));
+        let refreshed_during = known.map_or(0, |known| known.refreshed_during);
+        let may_be_behind = !listed || refreshed_during >= origin.list;
+        let newer = known.filter(|known| may_be_behind && is_newer(&known.object.seen, &object.seen));
+        let object = newer.map_or(object, |known| known.object.clone());
+        self.replace(namespace, class, &object.seen.name.clone(), Some(Entry { object, origin, refreshed_during }));
     }
 
     /// An object that a request returned. Only a watch adds objects, since only it will say when they are gone.
@@ -95,8 +117,8 @@ impl Store {
         let known = self.namespace(namespace).entry(class, &object.seen.name);
         let Some(known) = known.filter(|known| known.object.seen.uid == object.seen.uid) else { return false };
         if is_newer(&object.seen, &known.object.seen) {
-            let origin = known.origin;
-            self.replace(namespace, class, &object.seen.name.clone(), Some(Entry { object, origin }));
+            let (origin, refreshed_during) = (known.origin, self.lists);
+            self.replace(namespace, class, &object.seen.name.clone(), Some(Entry { object, origin, refreshed_during }));
         }
         true
     }
@@ -146,6 +168,9 @@ impl Store {
     }
 
     fn replace(&mut self, namespace: &str, class: ObjectKind, name: &str, mut entry: Option<Entry>) {
+        if class == ObjectKind::Node && self.namespace(namespace).get(class, name).is_some() != entry.is_some() {
+            self.touch_evicted_from(name);
+        }
         let objects = self.namespaces.entry(namespace.to_owned()).or_default();
         let old = objects.get(class, name);
         if let Some(entry) = &mut entry {
@@ -153,20 +178,20 @@ impl Store {
             keep_expected_close(old, &mut entry.object);
         }
         let new = entry.as_ref().map(|entry| &entry.object);
-        let is_workload = matches!(class, ObjectKind::Workload(_));
+        let is_configuration = matches!(class, ObjectKind::Workload(_) | ObjectKind::ZoneBudget);
         if self.tracks_changes
             && let Some((owner, pod)) = old.and_then(|old| exit(objects, old, new))
         {
             self.changes.exits.push((WorkloadKey::new(namespace, owner.1, &owner.0), pod));
         }
         let mut touched: BTreeSet<Id> = BTreeSet::new();
-        if self.tracks_changes || is_workload {
+        if self.tracks_changes || is_configuration {
             touched.extend(concerned(objects, class, old, new));
         }
         // The zones that it had before count too.
         touched.extend(touched.clone().iter().flat_map(|id| objects.group(id)));
         objects.replace(class, name, entry);
-        if is_workload {
+        if is_configuration {
             for id in &touched {
                 objects.configure(id, self.grafana);
             }

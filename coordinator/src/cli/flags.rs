@@ -38,6 +38,15 @@ pub enum Command {
     },
     /// Print the CustomResourceDefinition of Drain
     Crd,
+    /// Fail, with the reason, unless the API server reaches the webhooks
+    InstallCheck {
+        /// The release's namespace [default: its pod's, or the kubeconfig's]
+        #[arg(long, value_name = "NAME", value_parser = namespace)]
+        namespace: Option<String>,
+        /// How long to keep trying
+        #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = at_least::<0>)]
+        timeout: Duration,
+    },
     /// Fail if removing Drainwell now would delete a pod undrained, or leave one closed
     UninstallCheck(Scope),
 }
@@ -73,10 +82,16 @@ pub struct Flags {
     /// Also act on rollout-operator's labels and annotations
     #[arg(long)]
     pub grafana_annotations: bool,
-    /// Where to serve the webhooks and the API [default: port 9443 of every address]
+    /// The port of the webhooks and the API
+    #[arg(long, value_name = "PORT", default_value_t = 9443)]
+    pub https_port: u16,
+    /// The port of /metrics, /healthz and /ready
+    #[arg(long, value_name = "PORT", default_value_t = 9830)]
+    pub metrics_port: u16,
+    /// Where to serve the webhooks and the API [default: --https-port of every address]
     #[arg(long, value_name = "IP:PORT")]
     pub https_address: Option<SocketAddr>,
-    /// Where to serve /metrics, /healthz and /ready [default: port 9830 of every address]
+    /// Where to serve /metrics, /healthz and /ready [default: --metrics-port of every address]
     #[arg(long, value_name = "IP:PORT")]
     pub metrics_address: Option<SocketAddr>,
     /// Serve tls.crt and tls.key from this folder, and leave caBundle alone

@@ -1,7 +1,8 @@
 //! The program: parses the command line and runs the command.
 
-mod check;
+pub mod check;
 pub mod flags;
+mod install_check;
 mod serve;
 mod uninstall;
 
@@ -37,6 +38,10 @@ pub fn main() -> ExitCode {
         }
         Some(Command::Check { files, grafana_annotations }) => check::run(&files, grafana_annotations),
         Some(Command::Crd) => crd(),
+        Some(Command::InstallCheck { namespace, timeout }) => block_on(async {
+            let client = kube::Client::try_default().await.context("cannot find a cluster")?;
+            install_check::run(client, namespace.as_deref(), timeout).await
+        }),
         Some(Command::UninstallCheck(scope)) => block_on(uninstall_check(scope)),
     };
     result.map_or_else(

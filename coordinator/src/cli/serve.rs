@@ -23,9 +23,6 @@ use crate::server::tls::files::Files;
 use crate::server::tls::own::Own;
 use crate::server::{api, requests, serve};
 
-const HTTPS_PORT: u16 = 9443;
-const METRICS_PORT: u16 = 9830;
-
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     exit_on_panic();
     let stage = watch::Sender::new(Stage::Starting("the signing key"));
@@ -37,8 +34,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         cluster.default_namespace.clone_from(namespace);
     }
     let client = Client::try_from(cluster.clone()).context("cannot make a Kubernetes client")?;
-    let https = bind(flags.https_address, HTTPS_PORT).await?;
-    let metrics = bind(flags.metrics_address, METRICS_PORT).await?;
+    let https = bind(flags.https_address, flags.https_port).await?;
+    let metrics = bind(flags.metrics_address, flags.metrics_port).await?;
     let identity = flags.identity.clone().unwrap_or_else(default_identity);
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, namespace = cluster.default_namespace, "starting");
 

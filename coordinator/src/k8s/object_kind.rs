@@ -16,6 +16,7 @@ pub enum ObjectKind {
     Budget,
     ZoneBudget,
     Claim,
+    Node,
     Definition,
 }
 
@@ -30,7 +31,8 @@ impl ObjectKind {
             Self::Workload(Kind::Rollout) => ("argoproj.io", "v1alpha1", "Rollout", "rollouts"),
             Self::ReplicaSet => ("apps", "v1", "ReplicaSet", "replicasets"),
             Self::Experiment => ("argoproj.io", "v1alpha1", "Experiment", "experiments"),
-            Self::Pod => ("", "v1", "Pod", "pods"),
+            // Of any other owner, only the pods are read.
+            Self::Pod | Self::Workload(Kind::Other) => ("", "v1", "Pod", "pods"),
             Self::Drain => ("drainwell.dev", "v1alpha1", "Drain", "drains"),
             Self::Service => ("", "v1", "Service", "services"),
             Self::Budget => ("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets"),
@@ -38,7 +40,7 @@ impl ObjectKind {
                 ("rollout-operator.grafana.com", "v1", "ZoneAwarePodDisruptionBudget", "zoneawarepoddisruptionbudgets")
             }
             Self::Claim => ("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
-
+            Self::Node => ("", "v1", "Node", "nodes"),
             Self::Definition => ("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"),
         };
         ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)

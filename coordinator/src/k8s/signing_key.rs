@@ -1,4 +1,8 @@
 //! Keeps the key that signs calls to sidecars: made once, shared through a Secret, and followed when it is replaced.
+//!
+//! The Secret holds an Ed25519 key as PKCS#8 under `key`, as `openssl genpkey -algorithm ed25519` writes it. A new key
+//! reaches running sidecars through their pod's annotation, and until then they refuse the coordinator, which retries.
+//! An unreadable key is logged and ignored, and keeps a new replica from turning Ready.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

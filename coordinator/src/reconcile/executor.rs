@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use drainwell_core::compat::LAST_DOWNSCALE;
-use drainwell_core::{DrainEdit, ObjectVersion, Step, VolumeClaims};
+use drainwell_core::workloads::rollout::SIZED_FOR;
+use drainwell_core::{DrainEdit, Kind, ObjectVersion, Step, VolumeClaims};
 use drainwell_protocol::hooks::Orders;
 use drainwell_protocol::keys;
 use drainwell_protocol::token::Attachment;
@@ -13,6 +14,7 @@ use serde_json::{Value, json};
 use super::marks;
 use crate::cache::{Cache, WorkloadKey, live, read};
 use crate::clock::{self, Clock};
+use crate::drain::OTHER_OWNER;
 use crate::k8s::{ApiServer, Error, ObjectKind, WriteLimiter};
 use crate::pods::{Answer, PodClient};
 
@@ -55,14 +57,18 @@ impl Executor {
                 let answer = self.pods.call(&self.cache, key, pod, claims, Some(attachment)).await;
                 Ok(Outcome::Answer(Box::new(answer), attachment.hooks.clone()))
             }
-            Step::Mark { pod, marks, .. } => {
+            Step::Mark { pod, change, marks } => {
                 let cached = self.cache.lock().namespace(namespace).pod(&pod.name).cloned();
                 let facts = cached.ok_or_else(|| Error::Behind(pod.name.clone()))?;
-                self.patch(namespace, ObjectKind::Pod, pod, "", marks::patch(&facts, marks, self.clock.now())).await
+                let patch = marks::patch(&facts, *change, marks, self.clock.now());
+                self.patch(namespace, ObjectKind::Pod, pod, "", patch).await
             }
             Step::Rekey { pod } => {
                 let patch = json!({"metadata": {"annotations": {keys::PUBLIC_KEY: self.pods.public_key()}}});
                 self.patch(namespace, ObjectKind::Pod, pod, "", patch).await
+            }
+            Step::Rehearsal { pod, record } => {
+                self.patch(namespace, ObjectKind::Pod, pod, "", marks::rehearsal(record)).await
             }
             Step::Delete { pod } => {
                 let deleted = self.api.delete(&ObjectKind::Pod.path(namespace, &pod.name), pod).await?;
@@ -96,6 +102,11 @@ impl Executor {
                 let patch = json!({"status": {"currentRevision": revision}});
                 self.patch(namespace, ObjectKind::Workload(key.kind), workload, "/status", patch).await
             }
+            Step::ResizeStable { set, replicas } => {
+                let annotations = json!({SIZED_FOR: replicas.to_string()});
+                let patch = json!({"metadata": {"annotations": annotations}, "spec": {"replicas": replicas}});
+                self.patch(namespace, ObjectKind::ReplicaSet, set, "", patch).await
+            }
         }
     }
 
@@ -106,10 +117,12 @@ impl Executor {
         replicas: u32,
         cancelled: bool,
     ) -> Result<Outcome, Error> {
+        let mut metadata = ownership(key, owner);
+        metadata["name"] = key.drain_name().into();
         let drain = json!({
             "apiVersion": ObjectKind::Drain.resource().api_version,
             "kind": "Drain",
-            "metadata": {"name": key.drain_name(), "ownerReferences": [owner_reference(key, owner)]},
+            "metadata": metadata,
             "spec": {"replicas": replicas, "cancelled": cancelled},
         });
         self.api.create(&ObjectKind::Drain.collection(&key.namespace), drain).await.map(|_| Outcome::Unseen)
@@ -128,7 +141,7 @@ impl Executor {
                 ("", json!({"spec": {"replicas": replicas}}))
             }
             DrainEdit::TurnUntil(until) => ("/status", json!({"status": {"turnUntil": clock::format(until)}})),
-            DrainEdit::Adopt => ("", json!({"metadata": {"ownerReferences": [owner_reference(key, owner)]}})),
+            DrainEdit::Adopt => ("", json!({"metadata": ownership(key, owner)})),
             DrainEdit::Delete => return self.api.delete(&key.drain_path(), drain).await.map(|_| Outcome::Unseen),
         };
         self.patch(&key.namespace, ObjectKind::Drain, drain, part, patch).await
@@ -161,7 +174,12 @@ impl Executor {
     }
 }
 
-fn owner_reference(key: &WorkloadKey, uid: &str) -> Value {
+/// The metadata that makes a Drain this workload's.
+fn ownership(key: &WorkloadKey, uid: &str) -> Value {
+    if key.kind == Kind::Other {
+        return json!({"labels": {OTHER_OWNER: "true"}});
+    }
     let resource = ObjectKind::Workload(key.kind).resource();
-    json!({"apiVersion": resource.api_version, "kind": resource.kind, "name": key.name, "uid": uid, "controller": true})
+    let (version, kind) = (resource.api_version, resource.kind);
+    json!({"ownerReferences": [{"apiVersion": version, "kind": kind, "name": key.name, "uid": uid, "controller": true}]})
 }

@@ -1,14 +1,15 @@
 //! Writes marks as a pod's label and annotations. `cache::read::pod` is the way back.
 
-use drainwell_core::{Cause, DrainAnnotations, Ingest, Release, Time};
+use drainwell_core::{Cause, Change, DrainAnnotations, Ingest, Release, Time};
 use drainwell_protocol::keys;
+use drainwell_protocol::rehearsal::Record;
 use serde_json::{Value, json};
 
 use crate::cache::read::pod::{DELETION_COST, LEAVING_COST, PodFacts};
 use crate::clock;
 
 /// A merge patch, in which `null` removes a key.
-pub(super) fn patch(facts: &PodFacts, marks: &DrainAnnotations, now: Time) -> Value {
+pub(super) fn patch(facts: &PodFacts, change: Change, marks: &DrainAnnotations, now: Time) -> Value {
     let mut annotations = json!({
         keys::EPOCH: (marks.epoch > 0).then(|| marks.epoch.to_string()),
         keys::PREPARED_AT: marks.prepared_at.map(|seconds| clock::format(Time::from_secs(seconds))),
@@ -19,7 +20,10 @@ pub(super) fn patch(facts: &PodFacts, marks: &DrainAnnotations, now: Time) -> Va
         keys::LEAVING_SINCE: marks.since.map(clock::format),
         keys::FORCE_REMOVE: marks.force,
     });
-    if facts.pod.eviction_until(now).is_none() {
+    // The note may be all that makes the pod a managed one, so it stays until the pod is open again.
+    let is_forgotten = !facts.pod.remembers_eviction(now) && marks.ingest != Some(Ingest::Closed);
+    if is_forgotten || change == Change::Withdraw {
+        annotations[keys::EVICTION_DETAILS] = Value::Null;
         annotations[keys::EVICTION_REQUESTED] = Value::Null;
     }
     if facts.pod.ordinal.is_none() {
@@ -30,6 +34,14 @@ pub(super) fn patch(facts: &PodFacts, marks: &DrainAnnotations, now: Time) -> Va
     json!({"metadata": {"labels": {keys::INGEST: marks.ingest.map(Ingest::as_str)}, "annotations": annotations}})
 }
 
+pub(super) fn rehearsal(record: &Record) -> Value {
+    let mut annotations = json!({keys::REHEARSAL: json!(record).to_string()});
+    if let Record::Ended(_) = record {
+        annotations[keys::REHEARSE] = Value::Null;
+    }
+    json!({"metadata": {"annotations": annotations}})
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -38,7 +50,7 @@ mod tests {
     /// Applies the patch as the API server would, and reads the pod back.
     fn write(pod: &mut Value, marks: &DrainAnnotations) -> PodFacts {
         let facts = |pod: &Value| read::pod::facts(&serde_json::from_value(pod.clone()).unwrap());
-        let patch = patch(&facts(pod), marks, Time(0));
+        let patch = patch(&facts(pod), Change::Note, marks, Time(0));
         json_patch::merge(pod, &patch);
         facts(pod)
     }
@@ -68,10 +80,28 @@ mod tests {
     }
 
     #[test]
+    fn a_pinned_pod_still_counts_as_a_pod_for_karpenter() {
+        let mut pod = pod();
+        write(&mut pod, &released());
+        let cost: f64 = pod["metadata"]["annotations"][DELETION_COST].as_str().unwrap().parse().unwrap();
+        assert!(cost < -1e6 && 1.0 + cost / 2_f64.powi(27) >= 0.5, "{cost}");
+    }
+
+    #[test]
+    fn a_pod_that_release_0_1_0_pinned_is_pinned_anew_and_keeps_its_own_cost() {
+        let mut pod = pod();
+        pod["metadata"]["annotations"] =
+            json!({keys::EPOCH: "1", DELETION_COST: "-2147483647", keys::SAVED_DELETION_COST: "7"});
+        let old = read::pod::facts(&serde_json::from_value(pod.clone()).unwrap()).pod;
+        let new = write(&mut pod, &old.marks).pod;
+        assert_eq!([(old.stale_cost, old.cost), (new.stale_cost, new.cost)], [(true, 7), (false, 7)]);
+    }
+
+    #[test]
     fn a_cancel_leaves_no_mark_and_restores_the_owners_deletion_cost() {
         let mut pod = pod();
         write(&mut pod, &released());
-        assert_eq!(pod["metadata"]["annotations"][DELETION_COST], i32::MIN.to_string());
+        assert_eq!(pod["metadata"]["annotations"][DELETION_COST], (LEAVING_COST - 1).to_string());
         write(&mut pod, &DrainAnnotations { ingest: Some(Ingest::Open), epoch: 4, ..DrainAnnotations::default() });
         assert_eq!(pod["metadata"]["annotations"], json!({keys::EPOCH: "4", DELETION_COST: "7"}));
     }

@@ -20,6 +20,8 @@ pub(super) struct WorkloadState {
     pub record: History,
     /// By pod UID.
     pub contacts: HashMap<String, LastCall>,
+    /// By pod UID, the restarts of each sidecar that may have lost its state in one.
+    sidecar_restarts: HashMap<String, u32>,
     /// With the [`claims_basis`] from before they were read.
     pub claims: Option<(u64, VolumeClaims)>,
     /// The UIDs of the pods that the last plan had waiting for a drain.
@@ -40,7 +42,15 @@ impl WorkloadState {
     /// Adds what is remembered to a snapshot.
     pub fn recall(&mut self, workload: &mut Workload) {
         let mut contacts = std::mem::take(&mut self.contacts);
+        let restarts_before = std::mem::take(&mut self.sidecar_restarts);
         for pod in &mut workload.pods {
+            if pod.volatile_sidecar_restarts > 0 {
+                self.sidecar_restarts.insert(pod.seen.uid.clone(), pod.volatile_sidecar_restarts);
+                // What it said before, such as that it is sealed, may no longer be so.
+                if restarts_before.get(&pod.seen.uid) != Some(&pod.volatile_sidecar_restarts) {
+                    continue;
+                }
+            }
             if let Some((uid, contact)) = contacts.remove_entry(&pod.seen.uid) {
                 pod.contact = Some(contact.clone());
                 self.contacts.insert(uid, contact);

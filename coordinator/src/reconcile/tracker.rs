@@ -21,6 +21,7 @@ const PERSISTENT: u32 = 4;
 pub(super) enum StepTarget {
     Pod(String),
     Workload(WorkloadKey),
+    ReplicaSet(String),
     Claims(WorkloadKey),
     Source(WorkloadKey),
     NewDrain(WorkloadKey),
@@ -33,12 +34,15 @@ impl StepTarget {
     /// The step's target, and the object that it assumes.
     pub fn of<'a>(step: &'a Step, key: &WorkloadKey, first: &WorkloadKey) -> (Self, Option<&'a ObjectVersion>) {
         match step {
-            Step::Mark { pod, .. } | Step::Call { pod, .. } | Step::Rekey { pod } | Step::Delete { pod } => {
-                (Self::Pod(pod.uid.clone()), Some(pod))
-            }
+            Step::Mark { pod, .. }
+            | Step::Call { pod, .. }
+            | Step::Rekey { pod }
+            | Step::Delete { pod }
+            | Step::Rehearsal { pod, .. } => (Self::Pod(pod.uid.clone()), Some(pod)),
             Step::Scale { workload, .. }
             | Step::NoteDownscale { workload, .. }
             | Step::FinishUpdate { workload, .. } => (Self::Workload(key.clone()), Some(workload)),
+            Step::ResizeStable { set, .. } => (Self::ReplicaSet(set.uid.clone()), Some(set)),
             Step::ReadClaims { .. } | Step::Disown { .. } => (Self::Claims(key.clone()), None),
             Step::WriteBack { .. } => (Self::Source(key.clone()), None),
             Step::CreateDrain { .. } | Step::RestoreDrain { .. } => (Self::NewDrain(key.clone()), None),

@@ -4,9 +4,8 @@ use drainwell_core::{Drain, Phase, Plan, PodReport, Policy, Report, Stage, Step,
 use drainwell_protocol::token::Action;
 
 use crate::clock;
-use crate::drain::{Condition, DrainStatus, Leaving};
+use crate::drain::{Condition, DrainStatus, LEAVING_LIMIT, Leaving};
 
-const LEAVING_LIMIT: usize = 200;
 /// The most bytes of a reason or a condition's message.
 const TEXT_LIMIT: usize = 2048;
 /// The conditions that are bad news when true.
@@ -47,6 +46,7 @@ pub fn of(
     DrainStatus {
         phase: report.phase.as_str().to_owned(),
         reason: cut(&report.reason),
+        cancelled_by: report.cancelled_by.clone(),
         wanted: signed(report.wanted),
         current: signed(report.current),
         next_removal: awaits_delay.filter_map(due_at).min().map(clock::format),
@@ -118,7 +118,7 @@ pub fn undrained(report: &Report, policy: &Policy) -> Vec<String> {
 
 pub fn step_name(step: &Step) -> &'static str {
     match step {
-        Step::Mark { .. } => "mark-pod",
+        Step::Mark { .. } | Step::Rehearsal { .. } => "mark-pod",
         Step::Call { claims, .. } => match claims.action {
             Action::Status => "poll",
             Action::Prepare => "prepare",
@@ -133,6 +133,7 @@ pub fn step_name(step: &Step) -> &'static str {
         Step::CreateDrain { .. } | Step::RestoreDrain { .. } | Step::EditDrain { .. } => "write-drain",
         Step::WriteBack { .. } => "write-back",
         Step::NoteDownscale { .. } | Step::FinishUpdate { .. } => "write-workload",
+        Step::ResizeStable { .. } => "resize-stable",
     }
 }
 

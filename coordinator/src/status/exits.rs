@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use drainwell_core::Time;
-use drainwell_core::verdict::Exit;
+use drainwell_core::verdict::{self, Exit};
 
 use super::events::Note;
 use super::{Reporter, Subject, drain_status};
@@ -35,9 +35,8 @@ impl Reporter {
             return;
         }
         self.metrics.removed(&subject.key, exit);
-        if exit == Exit::Vanished {
-            let text = format!("{pod} went away before its drain was over; what it still held may be lost");
-            self.events.send(subject, Note::warning("Vanished", text));
+        if let Some(note) = note(pod, exit) {
+            self.events.send(subject, note);
         }
     }
 
@@ -46,9 +45,36 @@ impl Reporter {
     pub fn missed_exits(&self, subject: &Subject, objects: &NamespaceCache, stored: &DrainStatus) {
         for entry in drain_status::unfinished(stored, self.clock.now()) {
             let pod = objects.pod(&entry.pod).map(|facts| &facts.pod).filter(|pod| pod.seen.uid == entry.uid);
-            if pod.is_none_or(|pod| !pod.is_active() && pod.release().is_none()) {
-                self.exit(subject, &entry.pod, &entry.uid, Exit::Vanished);
-            }
+            let exit = match pod {
+                Some(pod) if pod.is_active() || pod.release().is_some() || pod.awaits_deletion_outcome() => continue,
+                Some(pod) if pod.deletion.report.is_some() || pod.completed => {
+                    verdict::exit_without_workload(pod, true)
+                }
+                Some(_) | None => Exit::Vanished,
+            };
+            self.exit(subject, &entry.pod, &entry.uid, exit);
         }
     }
+}
+
+/// A released pod has had its Event.
+fn note(pod: &str, exit: Exit) -> Option<Note> {
+    const MAY_BE_LOST: &str = "what it still held may be lost";
+    Some(match exit {
+        Exit::Released(_) | Exit::Lossy | Exit::Ordinary => return None,
+        Exit::DrainedOnDeletion => {
+            Note::normal("DrainedOnDeletion", format!("{pod} was deleted, and drained before it was stopped"))
+        }
+        Exit::LossyOnDeletion { lost, writes_cut } => Note::warning(
+            "Lossy",
+            format!("{pod} was deleted and drained, but its losses rose by {lost} and {writes_cut} writes were cut"),
+        ),
+        Exit::OutOfTime(unfinished) => Note::warning(
+            "OutOfTime",
+            format!("{pod} was deleted, and stopped before {}; {MAY_BE_LOST}", unfinished.describe()),
+        ),
+        Exit::Vanished => {
+            Note::warning("Vanished", format!("{pod} went away before its drain was over; {MAY_BE_LOST}"))
+        }
+    })
 }

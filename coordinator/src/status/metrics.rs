@@ -37,6 +37,8 @@ pub(super) struct Counts {
     pub cancelled: u64,
     vanished: u64,
     lossy: u64,
+    drained_on_deletion: u64,
+    out_of_time: u64,
     other: u64,
     /// In the order of `Release::ALL`.
     released: [u64; Release::ALL.len()],
@@ -93,7 +95,9 @@ impl Metrics {
         shown.kept_until = self.clock.now() + KEPT;
         match exit {
             Exit::Released(release) => shown.counts.released[release as usize] += 1,
-            Exit::Lossy => shown.counts.lossy += 1,
+            Exit::Lossy | Exit::LossyOnDeletion { .. } => shown.counts.lossy += 1,
+            Exit::DrainedOnDeletion => shown.counts.drained_on_deletion += 1,
+            Exit::OutOfTime(_) => shown.counts.out_of_time += 1,
             Exit::Vanished => shown.counts.vanished += 1,
             Exit::Ordinary => shown.counts.other += 1,
         }
@@ -160,7 +164,7 @@ impl Scrape {
             )?,
             removed: counter(
                 "drainwell_pods_removed_total",
-                "Managed pods that ended: drained, never-started, exempt, other, lossy, or undrained as forced or vanished.",
+                "Managed pods that ended, by outcome. Those that may have lost data are forced, lossy, out-of-time or vanished.",
                 &["outcome"],
             )?,
             cancelled: counter("drainwell_pods_cancelled_total", "Pods whose drain was cancelled.", &[])?,
@@ -173,9 +177,14 @@ impl Scrape {
             gauge.with_label_values(&[&workload, more].concat()).set(value);
         };
         let released = Release::ALL.iter().map(|why| why.as_str()).zip(counts.released);
-        for (outcome, count) in
-            released.chain([("lossy", counts.lossy), ("vanished", counts.vanished), ("other", counts.other)])
-        {
+        let others = [
+            ("lossy", counts.lossy),
+            ("drained-on-deletion", counts.drained_on_deletion),
+            ("out-of-time", counts.out_of_time),
+            ("vanished", counts.vanished),
+            ("other", counts.other),
+        ];
+        for (outcome, count) in released.chain(others) {
             self.removed.with_label_values(&[&workload[..], &[outcome]].concat()).inc_by(count);
         }
         let Some(report) = report else { return };

@@ -7,7 +7,8 @@ mod metrics;
 
 use std::sync::Arc;
 
-use drainwell_core::{Change, DrainEdit, LastCall, ObjectVersion, Phase, Release, Step, Time, Workload};
+use drainwell_core::{Change, DrainEdit, Kind, LastCall, ObjectVersion, Phase, Release, Step, Time, Workload};
+use drainwell_protocol::rehearsal::{Finding, Record};
 use prometheus::Registry;
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -107,7 +108,9 @@ impl Reporter {
         };
         self.metrics.step(name, outcome);
         let (Some(step), StepResult::Done) = (step, result) else { return };
-        if let Some(note) = announce(step) {
+        // An owner's next pod may come just as the Drain is deleted after its last one.
+        let is_routine = workload.kind == Kind::Other && matches!(step, Step::RestoreDrain { cancelled: false, .. });
+        if let Some(note) = announce(step).filter(|_| !is_routine) {
             self.events.send(subject, note);
         }
         if matches!(step, Step::Mark { change: Change::Cancel, .. }) {
@@ -181,8 +184,16 @@ fn announce(step: &Step) -> Option<Note> {
             return Some(Note::routine("Scaled", format!("set spec.replicas to {replicas}")));
         }
         Step::Delete { pod } => return Some(Note::normal("Deleted", format!("deleted the released pod {}", pod.name))),
+        Step::Rehearsal { pod, record } => return Some(announce_rehearsal(&pod.name, record)),
         Step::Disown { claim, .. } => {
             return Some(Note::normal("ClaimKept", format!("claim {} no longer goes with its pod", claim.name)));
+        }
+        Step::ResizeStable { set, replicas } => {
+            let text = format!(
+                "resized the stable ReplicaSet {} to {replicas}, which Argo Rollouts before 1.7.2 waits for and never does",
+                set.name
+            );
+            return Some(Note::warning("Repaired", text));
         }
         Step::RestoreDrain { replicas, cancelled } => {
             let text =
@@ -225,6 +236,20 @@ fn announce(step: &Step) -> Option<Note> {
         (Change::Revoke, _) => Note::normal("Revoked", format!("took back the release of {pod}")),
         (Change::Cancel, _) => Note::normal("Reopening", format!("cancelled the drain of {pod}")),
         (Change::Open, _) => Note::normal("Reopened", format!("{pod} takes writes again")),
+        (Change::Withdraw, _) => Note::routine("Uncordoned", format!("dropped the request to evict {pod}")),
         (Change::Note, _) => return None,
     })
+}
+
+fn announce_rehearsal(pod: &str, record: &Record) -> Note {
+    match record {
+        Record::Running { .. } => Note::normal("Rehearsing", format!("closing {pod} for a rehearsal")),
+        Record::Ended(Finding { message, lost: 0, writes_cut: 0, .. }) => {
+            Note::normal("Rehearsed", format!("{pod} {message}"))
+        }
+        Record::Ended(Finding { message, lost, writes_cut, .. }) => {
+            let text = format!("{pod} {message}; it cut {writes_cut} writes, and its losses counter rose by {lost}");
+            Note::warning("Rehearsed", text)
+        }
+    }
 }

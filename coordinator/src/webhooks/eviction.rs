@@ -12,20 +12,20 @@ use kube::api::DynamicObject;
 use kube::core::admission::AdmissionRequest;
 use tokio::time::Instant;
 
-use super::eviction_note::Note;
+use super::eviction_note::{Note, details_to_note};
 use super::owner::{Found, cached_owner, live_owner};
-use super::{Context, Verdict, until};
+use super::{Context, Verdict, until, zone_budget};
 use crate::cache::read::pod::PodFacts;
 use crate::cache::read::{self, Object};
-use crate::cache::{WorkloadKey, snapshot};
+use crate::cache::{WorkloadKey, other_owner, snapshot};
 use crate::k8s::{ApiObject, Error, ObjectKind};
 
 type Request = AdmissionRequest<DynamicObject>;
 
 /// For all that is asked of the API server. It lets the eviction through after 5 s.
 const TIME_LIMIT: Duration = Duration::from_millis(2500);
-/// A request is noted again once the last note is this old.
-const RENEW: Duration = Duration::from_secs(10);
+/// The VictoriaMetrics operator retries an eviction only if the error holds the API server's own sentence.
+const BUDGET_WORDS: &str = "Cannot evict pod as it would violate the pod's disruption budget.";
 
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
     let recent = || context.recent_evictions.lock().expect("a panic ends the process");
@@ -39,7 +39,10 @@ pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
         refusal(context, request).await.inspect(|_| recent().refused(context.clock.now()))
     };
     match refusal {
-        Some(why) => Verdict::refuse(StatusCode::TOO_MANY_REQUESTS, why),
+        Some(why) => Verdict::refuse(
+            StatusCode::TOO_MANY_REQUESTS,
+            format!("{why} (for evicters that retry only on these words: {BUDGET_WORDS})"),
+        ),
         None => Verdict::default(),
     }
 }
@@ -56,24 +59,39 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
             let Some(pod) = cached else {
                 return is_named_after_ours(context, namespace, name).then(|| not_yet(error));
             };
-            let owner = cached_owner(context, namespace, &pod);
+            let owner = match cached_owner(context, namespace, &pod) {
+                Found::Absent if other_owner::id(&pod).is_some() => Found::Other,
+                found => found,
+            };
             (pod, owner, Some(not_yet(error)))
         }
     };
     let (key, workload) = match owner {
         Found::Workload(key, workload) if workload.config.managed => (key, *workload),
         Found::Workload(..) | Found::Unsupported => return None,
+        Found::Other | Found::Orphaned => own_workload(context, namespace, &pod)?,
         Found::Absent => return doubt,
     };
     let (facts, now) = (pod.pod()?, context.clock.now());
+    let needs_zone_room = verdict::needs_zone_room(&facts.pod, &workload);
     let Eviction { refusal, note } = judge(context, &key, workload, facts, now);
     let refusal = refusal.or(doubt);
-    if !note || is_dry_run(request) || was_noted_lately(context, namespace, facts, now) {
+    if refusal.is_none() && needs_zone_room {
+        let refusal = zone_budget::refusal(context, &key, &facts.pod, is_dry_run(request));
+        return until(deadline, refusal).await.unwrap_or_else(|error| Some(not_yet(error)));
+    }
+    if !note || is_dry_run(request) {
         return refusal;
     }
+    let Some(details) = details_to_note(context, &key, facts, now) else { return refusal };
     // A pass rests on a release, which must still stand when the note keeps it from lapsing.
-    let note =
-        Note { namespace: namespace.to_owned(), pod: pod.seen.clone(), at: now, only_if_unchanged: refusal.is_none() };
+    let note = Note {
+        namespace: namespace.to_owned(),
+        pod: pod.seen.clone(),
+        at: now,
+        details,
+        only_if_unchanged: refusal.is_none(),
+    };
     let noted = until(deadline, context.eviction_notes.write(&context.api, note)).await;
     match (refusal, noted) {
         (Some(why), _) => Some(why),
@@ -82,13 +100,27 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
     }
 }
 
+/// The workload of a pod that takes its policy from its own annotations; `None` if it has not opted in, or has ended.
+fn own_workload(context: &Context, namespace: &str, pod: &Object) -> Option<(WorkloadKey, Workload)> {
+    let facts = pod.pod().filter(|facts| facts.is_enabled)?;
+    let key = WorkloadKey::new(namespace, Kind::Other, &other_owner::drain_name(pod));
+    let snapshot = context.cache.lock().other_owner_snapshot(&key, Some(facts))?;
+    Some((key, snapshot.workload))
+}
+
 /// For a pod that is not in the cache: a new one, or one without the sidecar, which only the leader watches.
 fn is_named_after_ours(context: &Context, namespace: &str, pod: &str) -> bool {
     let Some((owner, _)) = pod.rsplit_once('-') else { return false };
     let store = context.cache.lock();
     let objects = store.namespace(namespace);
-    let stateful_set = objects.config(&WorkloadKey::new(namespace, Kind::StatefulSet, owner));
-    stateful_set.is_some_and(|config| config.managed) || objects.get(ObjectKind::ReplicaSet, owner).is_some()
+    let is_managed = |kind, name| objects.config(&WorkloadKey::new(namespace, kind, name)).is_some_and(|it| it.managed);
+    // Its ReplicaSet may be as new as itself.
+    let above = owner.rsplit_once('-').map_or("", |(name, _hash)| name);
+    is_managed(Kind::StatefulSet, owner)
+        || is_managed(Kind::Deployment, above)
+        || is_managed(Kind::Rollout, above)
+        || objects.get(ObjectKind::ReplicaSet, owner).is_some()
+        || objects.has_other_owner_named(owner)
 }
 
 /// The pod and its owner; `None` if the pod does not exist or has nothing to do with Drainwell.
@@ -96,6 +128,7 @@ async fn read_live(context: &Context, namespace: &str, name: &str) -> Result<Opt
     let is_ours = |pod: &ApiObject| {
         pod.labels().contains_key(keys::INGEST)
             || pod.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str()))
+            || zone_budget::covers_unlabelled(context, namespace, pod)
     };
     let Some(pod) = context.api.find(&ObjectKind::Pod.path(namespace, name)).await?.filter(is_ours) else {
         return Ok(None);
@@ -114,14 +147,6 @@ fn judge(context: &Context, key: &WorkloadKey, mut workload: Workload, pod: &Pod
     let group: Vec<_> = store.group(key).iter().filter_map(|zone| Some(store.snapshot(zone)?.workload)).collect();
     drop(store);
     verdict::eviction(&pod.pod, &workload, &group, now)
-}
-
-/// The cache knows when this replica saw the note, which needs no trust in the clock of the one that wrote it.
-fn was_noted_lately(context: &Context, namespace: &str, pod: &PodFacts, now: Time) -> bool {
-    let store = context.cache.lock();
-    let cached = store.namespace(namespace).pod(&pod.pod.seen.name);
-    let cached = cached.filter(|cached| cached.eviction_note == pod.eviction_note);
-    cached.unwrap_or(pod).pod.eviction_seen.is_some_and(|noted| now < noted + RENEW)
 }
 
 /// `kubectl drain --dry-run=server` says so only inside the Eviction.

@@ -2,13 +2,20 @@
 
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
-use drainwell_core::{ObjectVersion, Time};
+use drainwell_core::{EvictionDetails, Kind, ObjectVersion, Pod, Time};
 use drainwell_protocol::keys;
 use serde_json::json;
 
+use super::Context;
+use crate::cache::WorkloadKey;
+use crate::cache::read::pod::PodFacts;
 use crate::clock;
 use crate::k8s::{ApiServer, Error, ObjectKind};
+
+/// A request is noted again once the last note is this old.
+const RENEW: Duration = Duration::from_secs(10);
 
 /// The UIDs of the pods whose note is being written. Drainers retry, and one write for each pod is enough.
 #[derive(Clone, Default)]
@@ -18,8 +25,32 @@ pub(super) struct Note {
     pub namespace: String,
     pub pod: ObjectVersion,
     pub at: Time,
+    pub details: EvictionDetails,
     /// The note fails if the pod has changed in any way.
     pub only_if_unchanged: bool,
+}
+
+/// What to note with a request that is made now; `None` if the last note will still do.
+pub(super) fn details_to_note(
+    context: &Context,
+    key: &WorkloadKey,
+    live: &PodFacts,
+    now: Time,
+) -> Option<EvictionDetails> {
+    let store = context.cache.lock();
+    // The cache knows when this replica saw the note, which needs no trust in the clock of the one that wrote it.
+    let cached = store.namespace(&key.namespace).pod(live.pod.name());
+    let timed = cached.filter(|cached| cached.eviction_note == live.eviction_note).unwrap_or(live);
+    let pod =
+        Pod { eviction_seen: timed.pod.eviction_seen, was_uncordoned: store.was_uncordoned(live), ..live.pod.clone() };
+    let details = EvictionDetails {
+        cordoned: store.is_on_cordoned_node(live),
+        no_workload: key.kind == Kind::Other,
+        ..pod.next_eviction(now)
+    };
+    let is_fresh = pod.eviction_seen.is_some_and(|noted| now < noted + RENEW);
+    let says_the_same = details == EvictionDetails { retrying: details.retrying, ..pod.eviction };
+    if is_fresh && says_the_same { None } else { Some(details) }
 }
 
 impl EvictionNotes {
@@ -48,7 +79,10 @@ impl EvictionNotes {
 
 async fn patch(api: &ApiServer, note: &Note) -> Result<(), Error> {
     let path = ObjectKind::Pod.path(&note.namespace, &note.pod.name);
-    let annotations = json!({keys::EVICTION_REQUESTED: clock::format(clock::whole(note.at))});
+    let annotations = json!({
+        keys::EVICTION_REQUESTED: clock::format(clock::whole(note.at)),
+        keys::EVICTION_DETAILS: Some(note.details.to_string()).filter(|words| !words.is_empty()),
+    });
     let change = json!({"metadata": {"uid": note.pod.uid, "annotations": annotations}});
     if note.only_if_unchanged {
         api.patch_seen(&path, &note.pod, change).await?;

@@ -37,7 +37,8 @@ async fn decide(context: &Context, request: &Request) -> Result<Deletion, Error>
     };
     let ask = |found: Found, live| match found {
         Found::Workload(_, workload) => verdict::gate(&facts.pod, Owner::Workload(&workload), live),
-        Found::Unsupported => verdict::gate(&facts.pod, Owner::Unsupported, live),
+        Found::Other => verdict::gate(&facts.pod, Owner::Other, live),
+        Found::Orphaned | Found::Unsupported => verdict::gate(&facts.pod, Owner::Unsupported, live),
         Found::Absent => verdict::gate(&facts.pod, Owner::Absent, live),
     };
     // A released pod passes whoever owns it, so a wave of deletions needs no snapshots.

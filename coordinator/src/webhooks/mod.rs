@@ -7,11 +7,16 @@ mod eviction;
 mod eviction_note;
 mod gate;
 pub mod inject;
+mod other_owner;
 mod owner;
 mod service;
+#[cfg(test)]
+mod tests;
 mod undo;
 mod workload;
+mod zone_budget;
 
+use std::future::ready;
 use std::sync::{Arc, Mutex};
 
 use axum::extract::State;
@@ -27,7 +32,7 @@ use tokio::time::{Instant, timeout_at};
 pub use self::eviction_note::EvictionNotes;
 use crate::cache::Cache;
 use crate::clock::Clock;
-use crate::k8s::{ApiServer, Error};
+use crate::k8s::{ApiObject, ApiServer, Error};
 use crate::pods::PodClient;
 use crate::status::Reporter;
 
@@ -51,7 +56,15 @@ pub fn router(context: Context) -> Router {
         .route("/workload", answer("workload", |context, request| Box::pin(workload::review(context, request))))
         .route("/eviction", answer("eviction", |context, request| Box::pin(eviction::review(context, request))))
         .route("/undo", answer("undo", |context, request| Box::pin(undo::review(context, request))))
+        .route("/install-check", answer("install-check", |_, request| Box::pin(ready(install_check(request)))))
         .with_state(context)
+}
+
+/// How `install-check` knows that its request got here.
+pub const INSTALL_CHECK_ANSWER: &str = "the API server reaches Drainwell's webhooks";
+
+fn install_check(_: &AdmissionRequest<ApiObject>) -> Verdict {
+    Verdict::refuse(StatusCode::FORBIDDEN, INSTALL_CHECK_ANSWER.to_owned())
 }
 
 #[derive(Default)]

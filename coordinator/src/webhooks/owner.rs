@@ -11,6 +11,11 @@ use crate::k8s::{Error, ObjectKind};
 /// What a pod belongs to.
 pub enum Found {
     Workload(WorkloadKey, Box<Workload>),
+    /// Any other owner, or none.
+    Other,
+    /// A workload made the pod, and has left it or its ReplicaSet behind.
+    Orphaned,
+    /// A Rollout whose template is missing.
     Unsupported,
     Absent,
 }
@@ -37,7 +42,10 @@ pub fn cached_owner(context: &Context, namespace: &str, pod: &Object) -> Found {
 pub async fn live_owner(context: &Context, namespace: &str, pod: &Object) -> Result<Found, Error> {
     let mut controller = pod.controller.clone();
     for _ in 0..ObjectKind::OWNER_DEPTH {
-        let Some(Controller { class: Some(class), name, uid }) = controller.filter(|it| is_name(&it.name)) else {
+        if controller.is_none() && pod.pod().is_some_and(|facts| facts.has_workload_label) {
+            return Ok(Found::Orphaned);
+        }
+        let Some(Controller { class: Some(class), name, uid, .. }) = controller.filter(|it| is_name(&it.name)) else {
             break;
         };
         let owner = context.api.find(&class.path(namespace, &name)).await?;
@@ -50,5 +58,5 @@ pub async fn live_owner(context: &Context, namespace: &str, pod: &Object) -> Res
         }
         controller = owner.controller;
     }
-    Ok(Found::Unsupported)
+    Ok(Found::Other)
 }

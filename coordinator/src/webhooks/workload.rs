@@ -47,7 +47,12 @@ async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> 
     let is_it = |class: &ObjectKind| class.resource().plural == request.resource.resource;
     let class =
         drainwell_core::Kind::ALL.into_iter().map(ObjectKind::Workload).chain([ObjectKind::ReplicaSet]).find(is_it);
-    let Some((class, new)) = class.zip(request.object.as_ref()) else { return Ok(Verdict::default()) };
+    let Some(new) = request.object.as_ref() else { return Ok(Verdict::default()) };
+    let as_other_owner = || {
+        let warnings = super::other_owner::template_warnings(context, namespace, new)?;
+        Ok(Verdict { warnings, ..Verdict::default() })
+    };
+    let Some(class) = class else { return as_other_owner() };
     let is_scale = request.sub_resource.as_deref() == Some("scale");
     let size = |object: &ApiObject| match &object.spec["replicas"] {
         serde_json::Value::Null => u32::from(!is_scale),
@@ -58,7 +63,7 @@ async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> 
         let why = format!("{} has the label {}, which forbids a scale-down", request.name, compat::NO_DOWNSCALE);
         return Ok(Verdict::refuse(StatusCode::FORBIDDEN, why));
     }
-    let ObjectKind::Workload(kind) = class else { return Ok(Verdict::default()) };
+    let ObjectKind::Workload(kind) = class else { return as_other_owner() };
     let key = WorkloadKey::new(namespace, kind, &request.name);
     let snapshot_of =
         |object: &ApiObject| read::object(class, object).map(|object| context.cache.lock().snapshot_of(&key, &object));
@@ -68,6 +73,9 @@ async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> 
         (request.old_object.as_ref().map(snapshot_of).transpose()?.flatten(), snapshot_of(new)?)
     };
     let mut verdict = Verdict { warnings: new.as_ref().map(warnings).unwrap_or_default(), ..Verdict::default() };
+    if let Some(Snapshot { workload, .. }) = new.as_ref().or(old.as_ref()) {
+        verdict.warnings.extend(workload.config.policy.lone_pod_warning(kind, after));
+    }
     let Some(Snapshot { workload: mut old, .. }) = old else { return Ok(verdict) };
     old.replicas = before;
     verdict.warnings.extend(verdict::raising(new.as_ref().map_or(&old, |new| &new.workload), before, after));

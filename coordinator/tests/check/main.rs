@@ -33,8 +33,9 @@ fn objects() -> Vec<Value> {
 fn the_manual_shows_what_it_prints_for_a_valid_workload() {
     let (succeeded, output) = run(&["tests/check/ingester.yaml"], b"");
     assert!(succeeded && output.contains("is kept for 12h, and then until `GET :8080/drained` passes"), "{output}");
-    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/operations.md")).unwrap();
-    assert!(manual.contains(output.trim_start_matches("tests/check/")), "{output}");
+    let manual = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/application.md")).unwrap();
+    let excerpt = manual.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    assert!(excerpt.lines().count() > 3 && output.contains(excerpt), "{output}");
 }
 
 #[test]
@@ -82,7 +83,8 @@ fn an_error_names_the_place_the_key_and_the_fix() {
         ),
         ("\n  annotations:", "\n  anotations:", "delay: is under metadata.anotations"),
         ("- name: ingester", "- name: drainwell", "rename it"),
-        ("kind: StatefulSet", "kind: DaemonSet", "is not drained"),
+        ("kind: StatefulSet", "kind: Statefulset", "is not drained"),
+        ("kind: StatefulSet", "kind: DaemonSet", "delay: is not read here; move it to the pod template"),
         ("kind: StatefulSet\n", "", "no kind or apiVersion"),
         (
             "containerPort: 8080",
@@ -93,6 +95,31 @@ fn an_error_names_the_place_the_key_and_the_fix() {
     ] {
         assert!(SAMPLE.contains(from), "{from}");
         assert_says(&SAMPLE.replace(from, to), false, words);
+    }
+}
+
+#[test]
+fn a_lone_pod_and_a_delay_that_node_upgrades_will_not_wait_for_are_warned_of() {
+    assert_says(&SAMPLE.replace("replicas: \"3\"", "replicas: \"1\""), true, "warning: with one pod");
+    assert_says(&SAMPLE.replace("12h", "13h"), true, "GKE forces the pod out after 1h");
+}
+
+#[test]
+fn the_pods_of_any_other_owner_are_judged_by_their_own_keys() {
+    let mut pod = objects().remove(0)["spec"]["template"].take();
+    for (delay, success, words) in
+        [("10m", true, "An eviction is refused until"), ("soon", false, "error: drainwell.dev/delay")]
+    {
+        pod["metadata"]["annotations"]["drainwell.dev/delay"] = json!(delay);
+        for (version, kind, mut object) in [
+            ("v1", "Pod", pod.clone()),
+            ("apps/v1", "DaemonSet", json!({"spec": {"template": pod}})),
+            ("batch/v1", "CronJob", json!({"spec": {"jobTemplate": {"spec": {"template": pod}}}})),
+            ("example.com/v1", "Runner", json!({"spec": {"template": pod}})),
+        ] {
+            (object["apiVersion"], object["kind"]) = (json!(version), json!(kind));
+            assert_says(&object.to_string(), success, words);
+        }
     }
 }
 
@@ -126,7 +153,7 @@ fn a_rollout_is_judged_with_the_deployment_that_it_refers_to() {
         "spec": {"workloadRef": {"kind": "Deployment", "name": "ingester"}, "progressDeadlineSeconds": 99999},
     });
     assert_says(&rollout.to_string(), true, "is not checked");
-    assert_says(&format!("{rollout}{deployment}"), true, "Rollout r\n  Its declared size is 3");
+    assert_says(&format!("{rollout}{deployment}"), true, "  Its declared size is 3");
 }
 
 #[test]
@@ -164,4 +191,18 @@ fn a_damaged_manifest_never_crashes_it() {
     }
     let (succeeded, output) = run(&[], input.as_bytes());
     assert!(!succeeded && output.contains("managed workloads") && !output.contains('\u{1b}'));
+}
+
+#[test]
+fn a_preset_is_printed_as_the_keys_that_it_expands_to() {
+    let template = json!({
+        "metadata": {"labels": {"drainwell.dev/enabled": "true"}, "annotations": {"drainwell.dev/preset": "vmagent"}},
+        "spec": {"containers": [{"name": "vmagent", "ports": [{"name": "http", "containerPort": 8429}]}]},
+    });
+    let metadata = json!({"name": "vmagent", "annotations": {"drainwell.dev/delay": "1m"}});
+    let workload =
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": {"template": template}});
+    for words in ["run against vmagent 1.", "late-writes: forward", "delay is yours", "It needs", "is kept for 1m"] {
+        assert_says(&workload.to_string(), true, words);
+    }
 }

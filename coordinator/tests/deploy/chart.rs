@@ -54,6 +54,8 @@ fn a_wrong_value_is_refused_by_name() {
         ("coordinator.image.tag=1", "image"),
         ("coordinator.logFormat=xml", "logFormat"),
         ("coordinator.podLabels.drainwell\\.dev/enabled=yes", "cannot set drainwell.dev/enabled"),
+        ("webhooks.port=70000", "port"),
+        ("webhooks.port=9830", "must differ"),
         ("tls.secretName=a", "tls.caBundle"),
     ] {
         let error = template(&["--set", values]).unwrap_err();
@@ -64,7 +66,7 @@ fn a_wrong_value_is_refused_by_name() {
 #[test]
 fn only_webhooks_that_a_pod_opts_in_to_fail_closed_and_none_carries_a_bundle() {
     let objects = render("grafanaAnnotations=true");
-    assert_eq!(webhooks(&objects).len(), 6);
+    assert_eq!(webhooks(&objects).len(), 7);
     for webhook in webhooks(&objects) {
         let first = &webhook["objectSelector"]["matchExpressions"][0];
         let opted_in = first["key"].as_str().is_some_and(|key| key.starts_with("drainwell.dev/"))
@@ -80,7 +82,7 @@ fn with_watch_namespaces_nothing_cluster_wide_is_granted_but_by_name() {
     let objects = render("watchNamespaces={a,b},grafanaAnnotations=true");
     let role = of_kind(&objects, "ClusterRole").into_iter().find(|role| role["metadata"]["name"] == "drainwell");
     assert!(items(&role.unwrap()["rules"]).iter().all(|rule| rule["resourceNames"].is_array()));
-    for webhook in webhooks(&objects) {
+    for webhook in webhooks(&objects).into_iter().filter(|webhook| webhook["name"] != "install-check.drainwell.dev") {
         assert_eq!(webhook["namespaceSelector"]["matchExpressions"][0]["values"], json!(["a", "b"]));
     }
 }
@@ -99,7 +101,7 @@ fn two_releases_share_no_object_but_the_crd() {
 fn monitors_and_policies_name_the_ports_and_labels_that_exist() {
     let objects = render(
         "serviceMonitor.enabled=true,serviceMonitor.labels.release=p,podMonitor.enabled=true,\
-         networkPolicy.enabled=true,networkPolicy.isolatedNamespaces={a}",
+         webhooks.port=10250,coordinator.metricsPort=10251,networkPolicy.enabled=true,networkPolicy.isolatedNamespaces={a}",
     );
     let one = |kind| of_kind(&objects, kind)[0];
     let (service, pod, job) = (one("Service"), &one("Deployment")["spec"]["template"], &one("Job")["spec"]["template"]);

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use drainwell_protocol::keys;
+use drainwell_core::{Cause, Policy};
 use drainwell_protocol::settings::{ContainerPort, Settings};
+use drainwell_protocol::{duration, keys};
 use serde_json::Value;
 
-use crate::repository::{COORDINATOR, documents, files, items, read, run};
+use crate::repository::{COORDINATOR, documents, files, items, read, root, run};
 
 fn words(text: &str) -> BTreeSet<&str> {
     text.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c))
@@ -35,18 +36,60 @@ fn manual() -> String {
 }
 
 #[test]
-fn the_reference_has_a_row_for_every_key_and_for_no_other() {
+fn the_tables_of_keys_have_not_drifted() {
     let reference = read("docs/reference.md");
-    let sections: [(&str, &[&[&str]]); 3] = [
-        ("Policy keys", &[keys::POLICY]),
-        ("Sidecar keys", &[keys::SIDECAR]),
-        ("On a pod", &[keys::WRITTEN, &[keys::INGEST]]),
-    ];
-    for (heading, keys) in sections {
-        let section = reference.split("\n#").find(|section| section.starts_with(&format!("# {heading}\n"))).unwrap();
-        let keys: BTreeSet<_> = keys.concat().iter().map(|key| key.trim_start_matches(keys::PREFIX)).collect();
-        assert_eq!(row_names(section), keys, "under {heading}");
+    assert!(run("bash", &["deploy/key-tables"]).unwrap() == reference, "run deploy/generate");
+    let keys = [keys::POLICY, keys::SIDECAR, keys::REQUESTS, keys::WRITTEN].concat();
+    assert_documented(&reference, 40, keys.iter().map(|key| key.trim_start_matches(keys::PREFIX)));
+}
+
+#[test]
+fn the_defaults_in_the_tables_of_keys_are_those_of_the_code() {
+    let least = BTreeMap::from([(keys::ON_PREPARE.to_owned(), "POST :8080/stop".to_owned())]);
+    let settings = Settings::from_annotations(&least, &[]).unwrap();
+    let policy = Policy { drain_on: Cause::ALL.to_vec(), ..Policy::default() };
+    let reference = read("docs/reference.md");
+    // The first piece of code in the second cell of the key's row.
+    let documented = |key: &str| {
+        let start = format!("| `{}` | `", key.trim_start_matches(keys::PREFIX));
+        reference.lines().find_map(|line| line.strip_prefix(&start)?.split('`').next()).expect(key)
+    };
+    for (key, default) in [
+        (keys::GROUP_GAP, policy.group_gap),
+        (keys::RETRY_WINDOW, policy.retry_window),
+        (keys::DELETE_GRACE, policy.default_delete_grace()),
+        (keys::SHED_PERIOD, settings.shed_period),
+        (keys::WRITE_GRACE, settings.in_flight.cut_after().unwrap()),
+    ] {
+        assert_eq!(documented(key), duration::format(default), "{key}");
     }
+    assert_eq!(documented(keys::GROUP_ORDER), policy.group_order.to_string());
+    assert_eq!(documented(keys::MIN_OPEN), policy.min_open().to_string());
+    assert_eq!(documented(keys::CONNECTIONS).parse(), Ok(settings.in_flight.connections));
+    assert_eq!(documented(keys::LATE_WRITES).parse(), Ok(settings.in_flight.late_writes));
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    fn anchor(heading: &str) -> String {
+        let kept = heading.trim_start_matches('#').trim().chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+        kept.collect::<String>().to_lowercase().replace(' ', "-")
+    }
+    let mut broken = Vec::new();
+    for page in files("docs", "md").into_iter().chain([root().join("README.md")]) {
+        let text = read(&page);
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.starts_with("https://")) {
+            let (path, heading) = link.split_once('#').unwrap_or((link, ""));
+            let target = if path.is_empty() { page.clone() } else { page.parent().unwrap().join(path) };
+            let has_heading = || read(&target).lines().any(|line| line.starts_with('#') && anchor(line) == heading);
+            let leads_somewhere = target.exists() && (heading.is_empty() || has_heading());
+            if !leads_somewhere {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
 }
 
 #[test]
@@ -55,6 +98,7 @@ fn every_flag_is_in_the_manual() {
     let help = [
         run(COORDINATOR, &["--help"]),
         run(COORDINATOR, &["check", "--help"]),
+        run(COORDINATOR, &["install-check", "--help"]),
         run(COORDINATOR, &["uninstall-check", "--help"]),
         run(&sidecar.to_string_lossy(), &["--help"]),
     ];
@@ -107,7 +151,7 @@ fn every_description_of_an_application_is_accepted() {
     let page = read("docs/application.md");
     let examples: Vec<_> = page.split("```yaml").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     assert!(examples.len() >= 4);
-    let ports = [("otlp", 4317), ("game", 7777)].map(|(name, port)| ContainerPort { name: Some(name.into()), port });
+    let ports = [("http", 8080), ("game", 7777)].map(|(name, port)| ContainerPort { name: Some(name.into()), port });
     for example in examples {
         let annotations: BTreeMap<String, String> = serde_saphyr::from_str(example).unwrap();
         let known = [keys::POLICY, keys::SIDECAR].concat();

@@ -29,7 +29,7 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: The drain of one StatefulSet, Deployment or Argo Rollout.
+        description: The drain of one workload, or of the pods of any other owner.
         properties:
           spec:
             description: >-
@@ -65,6 +65,10 @@ spec:
                 default: false
                 description: Whether the workload has kept that size since.
                 type: boolean
+              cancelledBy:
+                description: "The Drain whose `spec.cancelled` holds this workload: this one, or another zone's in its group."
+                nullable: true
+                type: string
               conditions:
                 default: []
                 description: Valid, Conflict, StableShort and Warning.

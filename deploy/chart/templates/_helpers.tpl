@@ -22,7 +22,7 @@ subjects:
   - {kind: ServiceAccount, name: drainwell, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}
 
-{{/* What the coordinator's pods and the uninstall check's pod have in common. */}}
+{{/* What the coordinator's pods and the checks' pods have in common. */}}
 {{- define "drainwell.podSpec" -}}
 serviceAccountName: drainwell
 enableServiceLinks: false
@@ -47,7 +47,33 @@ securityContext:
   capabilities: {drop: [ALL]}
 {{- end }}
 
+{{/* The pod template of a Job that runs one of the coordinator's checks, up to its container's args. */}}
+{{- define "drainwell.checkPod" -}}
+metadata:
+  # Not the coordinator's name label, which the Service selects.
+  labels:
+    app.kubernetes.io/part-of: drainwell
+    sidecar.istio.io/inject: "false"
+  annotations:
+    linkerd.io/inject: disabled
+spec:
+  {{- include "drainwell.podSpec" . | nindent 2 }}
+  restartPolicy: Never
+  containers:
+    - name: check
+      {{- include "drainwell.container" . | nindent 6 }}
+{{- end }}
+
 {{/* A selector cannot ignore letter case, so it lists the spellings. */}}
 {{- define "drainwell.enabled" -}}
 ["true", "True", "TRUE"]
+{{- end }}
+
+{{/* The defaults are here too because `helm upgrade --reuse-values` from 0.1.0 does not bring new values. */}}
+{{- define "drainwell.httpsPort" -}}
+{{ .Values.webhooks.port | default 9443 }}
+{{- end }}
+
+{{- define "drainwell.metricsPort" -}}
+{{ .Values.coordinator.metricsPort | default 9830 }}
 {{- end }}

@@ -6,6 +6,10 @@
 - apiGroups: [""]
   resources: [services]
   verbs: [list, watch]
+# To size a sidecar so that its pod is admitted.
+- apiGroups: [""]
+  resources: [limitranges]
+  verbs: [list]
 # No claim is ever deleted. OwnerReferencesPermissionEnforcement asks that right of whoever changes a claim's owners.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
@@ -19,9 +23,17 @@
 - apiGroups: [apps]
   resources: [statefulsets/scale, deployments/scale]
   verbs: [update, patch]
+# At the end of an update zone by zone, its revision becomes the current one.
+- apiGroups: [apps]
+  resources: [statefulsets/status]
+  verbs: [patch]
 - apiGroups: [argoproj.io]
   resources: [rollouts, experiments]
   verbs: [get, list, watch]
+# Only to free a blue-green Rollout that Argo Rollouts before 1.7.2 is stuck on.
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [patch]
 - apiGroups: [argoproj.io]
   resources: [rollouts/scale]
   verbs: [update, patch]
@@ -41,7 +53,7 @@
 {{- end }}
 {{- if .Values.grafanaAnnotations }}
 - apiGroups: [apps]
-  resources: [statefulsets, statefulsets/status]
+  resources: [statefulsets]
   verbs: [patch]
 - apiGroups: [rollout-operator.grafana.com]
   resources: [replicatemplates]

@@ -2,6 +2,9 @@
 {{- if or (hasPrefix "drainwell.dev/" $key) (hasKey (include "drainwell.labels" $ | fromYaml) $key) }}
 {{- fail (printf "coordinator.podLabels cannot set %s: the chart's selectors and webhooks depend on it" $key) }}
 {{- end }}
+{{- end }}
+{{- if eq (include "drainwell.httpsPort" .) (include "drainwell.metricsPort" .) }}
+{{- fail "webhooks.port and coordinator.metricsPort must differ" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -10,7 +13,12 @@ metadata:
 spec:
   replicas: {{ .Values.coordinator.replicas }}
   strategy:
+    {{- if .Values.coordinator.hostNetwork }}
+    # A further pod would need a further node, since the ports are the node's.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
       app.kubernetes.io/name: drainwell
@@ -29,6 +37,9 @@ spec:
       {{- end }}
     spec:
       {{- include "drainwell.podSpec" . | nindent 6 }}
+      {{- if .Values.coordinator.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
       affinity:
         {{- with .Values.coordinator.affinity }}
         {{- toYaml . | nindent 8 }}
@@ -51,6 +62,8 @@ spec:
             {{- range .Values.sidecar.imagePullSecrets }}
             - {{ print "--sidecar-pull-secret=" .name | quote }}
             {{- end }}
+            - --https-port={{ include "drainwell.httpsPort" . }}
+            - --metrics-port={{ include "drainwell.metricsPort" . }}
             - --webhook-configuration={{ include "drainwell.clusterName" . }}
             - {{ print "--log-level=" .Values.coordinator.logLevel | quote }}
             - --log-format={{ .Values.coordinator.logFormat }}
@@ -74,8 +87,8 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: "metadata.annotations['sidecar-image']"}
           ports:
-            - {name: https, containerPort: 9443}
-            - {name: metrics, containerPort: 9830}
+            - {name: https, containerPort: {{ include "drainwell.httpsPort" . }}}
+            - {name: metrics, containerPort: {{ include "drainwell.metricsPort" . }}}
           readinessProbe:
             httpGet: {path: /ready, port: metrics}
             periodSeconds: 2

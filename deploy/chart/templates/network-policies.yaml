@@ -10,11 +10,11 @@ spec:
       app.kubernetes.io/part-of: drainwell
   policyTypes: [Ingress, Egress]
   ingress:
-    - ports: [{port: 9443}]
+    - ports: [{port: {{ include "drainwell.httpsPort" . }}}]
       {{- with $policy.httpsFrom }}
       from: {{ toJson . }}
       {{- end }}
-    - ports: [{port: 9830}]
+    - ports: [{port: {{ include "drainwell.metricsPort" . }}}]
       {{- with $policy.metricsFrom }}
       from: {{ toJson . }}
       {{- end }}

@@ -57,6 +57,10 @@ rules:
     verbs: [get, list, watch, patch]
   {{- end }}
   {{- if not .Values.watchNamespaces }}
+  # Uncordoning a node reopens the pods that were being evicted from it.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list, watch]
   {{- include "drainwell.workloadRules" . | nindent 2 }}
   {{- end }}
 ---

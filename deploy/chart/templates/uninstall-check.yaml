@@ -15,19 +15,7 @@ spec:
   backoffLimit: 0
   activeDeadlineSeconds: 120
   template:
-    metadata:
-      # Not the coordinator's name label, which the Service selects.
-      labels:
-        app.kubernetes.io/part-of: drainwell
-        sidecar.istio.io/inject: "false"
-      annotations:
-        linkerd.io/inject: disabled
-    spec:
-      {{- include "drainwell.podSpec" . | nindent 6 }}
-      restartPolicy: Never
-      containers:
-        - name: check
-          {{- include "drainwell.container" . | nindent 10 }}
+    {{- include "drainwell.checkPod" . | nindent 4 }}
           args:
             - uninstall-check
             {{- with .Values.watchNamespaces }}

@@ -76,8 +76,9 @@ webhooks:
           - statefulsets/scale
           - deployments
           - deployments/scale
-          {{- if .Values.grafanaAnnotations }}
+          - daemonsets
           - replicasets
+          {{- if .Values.grafanaAnnotations }}
           - replicasets/scale
           {{- end }}
         operations: [CREATE, UPDATE]
@@ -87,6 +88,7 @@ webhooks:
         resources: [rollouts, rollouts/scale]
         operations: [CREATE, UPDATE]
         scope: Namespaced
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, cronjobs], operations: [CREATE, UPDATE], scope: Namespaced}
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE], scope: Namespaced}
     matchConditions:
       - name: a-service-may-select-managed-pods
@@ -100,16 +102,21 @@ webhooks:
         expression: >-
           !(request.?namespace.orValue('') == '{{ .Release.Namespace }}'
           && request.resource.resource == 'deployments' && request.?name.orValue('') == 'drainwell')
+      - name: not-made-by-a-controller
+        expression: >-
+          !(request.resource.resource in ['jobs'{{ if not .Values.grafanaAnnotations }}, 'replicasets'{{ end }}]
+          && object.?metadata.?ownerReferences.hasValue())
       # A Rollout may take its keys from the Deployment that it refers to.
       - name: may-be-managed
         expression: >-
-          request.?subResource.orValue('') == 'scale' || request.resource.group != 'apps'
-          || [object, oldObject].exists(o, o != null && [o.?metadata, o.?spec.?template.?metadata].exists(m,
+          request.?subResource.orValue('') == 'scale' || !(request.resource.group in ['apps', 'batch'])
+          || [object, oldObject].exists(o, o != null && [o.?metadata, o.?spec.?template.?metadata,
+          o.?spec.?jobTemplate.?spec.?template.?metadata].exists(m,
           [m.?labels, m.?annotations].exists(keys, keys.orValue({}).exists(key,
           key.contains('drainwell'){{ if .Values.grafanaAnnotations }} || key.startsWith('grafana.com/') || key == 'rollout-group'{{ end }}))))
   - name: eviction.drainwell.dev
     {{- include "drainwell.webhook" (list . "/eviction") | nindent 4 }}
-    failurePolicy: Ignore
+    failurePolicy: {{ .Values.webhooks.evictionFailurePolicy | default "Ignore" }}
     sideEffects: NoneOnDryRun
     timeoutSeconds: 5
     rules:
@@ -119,6 +126,20 @@ webhooks:
         expression: >-
           !(request.?namespace.orValue('') == '{{ .Release.Namespace }}'
           && {{ include "drainwell.isCoordinatorPod" . }})
+  # Only the install check's dry run has this label.
+  - name: install-check.drainwell.dev
+    {{- include "drainwell.webhookClient" (list . "/install-check") | nindent 4 }}
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 3
+    rules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], resources: [leases], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+    objectSelector:
+      matchExpressions:
+        - {key: drainwell.dev/install-check, operator: Exists}
   {{- if eq (int .Values.coordinator.replicas) 1 }}
   # Of several replicas the disruption budget keeps one. A single one holds its own eviction back until it is the last.
   - name: own.eviction.drainwell.dev

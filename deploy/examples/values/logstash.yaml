@@ -3,9 +3,8 @@
 labels:
   drainwell.dev/enabled: "true"
 podAnnotations:
-  # Logstash reports its queue as JSON, which drained-when cannot read, so the delay alone has to outlast a backlog.
-  # If the pod runs a Prometheus exporter for Logstash, add a check on that.
-  drainwell.dev/delay: 15m
+  # The delay alone has to outlast a backlog, unless you add a drained-when on your pipelines in :9600/_node/stats.
+  drainwell.dev/delay: 10m
   drainwell.dev/ingest-ports: beats/tcp
 extraPorts:
   - name: beats

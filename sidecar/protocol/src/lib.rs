@@ -1,9 +1,12 @@
 //! What the sidecar and the coordinator agree on. Nothing here does I/O or reads a clock.
 
+pub mod deletion;
 pub mod duration;
 pub mod hooks;
 pub mod keys;
 pub mod machine;
+pub mod presets;
+pub mod rehearsal;
 pub mod settings;
 pub mod status;
 pub mod token;

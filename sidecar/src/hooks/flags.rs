@@ -50,7 +50,7 @@ impl HookFlags {
             (keys::ON_CANCEL, &self.on_cancel),
             (keys::ON_SEAL, &self.on_seal),
         ] {
-            if let Some(text) = text {
+            if let Some(text) = text.as_deref().filter(|text| !text.trim().is_empty()) {
                 settings.set(key, text, &[]).map_err(|why| format!("{}: {why}", flag(key)))?;
             }
         }

@@ -41,6 +41,8 @@ const SETTLE: Duration = Duration::from_secs(1);
 /// How long a write still counts after its client has reset it. The application may go on with it and will never say
 /// when it is done, so it gets what Kubernetes gives a pod by default.
 const RESET_WAIT: Duration = Duration::from_secs(30);
+/// How long a closing connection is still read, so that a reset does not overtake its last bytes.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// What the flags say about all ports.
 pub struct Config {

@@ -25,13 +25,15 @@ pub struct WriteRecord {
 }
 
 impl WriteRecord {
-    pub fn open(directory: &Path) -> io::Result<Self> {
+    /// `may_have_run` says that an earlier process may have passed writes, even if it has left no record.
+    pub fn open(directory: &Path, may_have_run: bool) -> io::Result<Self> {
         let path = directory.join(FILE);
         let is_new = !path.try_exists()?;
         let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         if is_new {
             // Once the byte has its place, a full disk cannot keep it from changing.
-            let _ = file.write_at(&[Writes::NoneEver as u8], 0);
+            let first = if may_have_run { Writes::Finished } else { Writes::NoneEver };
+            let _ = file.write_at(&[first as u8], 0);
         }
         // Without it, nobody can tell that no write has passed.
         let mut byte = [Writes::Finished as u8];

@@ -5,6 +5,7 @@ mod access;
 mod applications;
 mod checks;
 mod clients;
+mod deletion;
 mod drain;
 mod forward;
 mod grpc_go;

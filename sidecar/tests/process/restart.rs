@@ -65,6 +65,7 @@ fn nothing_is_promised_that_cannot_be_saved() {
     let sidecar = Sidecar::gating(App::start().port, &[]);
     // A directory in the way makes the write fail even for root.
     let obstacle = sidecar.path("state/state.json.next");
+    fs::remove_file(&obstacle).unwrap();
     fs::create_dir(&obstacle).unwrap();
     let reply = sidecar.signed(Action::Prepare, 1);
     assert_eq!((reply.code, reply.status().timestamp), (503, 0));
@@ -73,6 +74,7 @@ fn nothing_is_promised_that_cannot_be_saved() {
     sidecar.wait_for(State::Draining);
 
     // The disk still holds the clock, which a restart would resume. So no write may pass yet.
+    fs::remove_file(&obstacle).unwrap();
     fs::create_dir(&obstacle).unwrap();
     assert_eq!((sidecar.signed(Action::Cancel, 2).code, sidecar.write()), (503, 503));
     fs::remove_dir(&obstacle).unwrap();

@@ -14,6 +14,8 @@ fn bad_flags_are_named_before_anything_starts() {
     let state = directory.path().join("state");
     for (flags, named) in [
         (&[][..], "--proxy or --on-prepare"),
+        (&["--preset=vmagnet"], "did you mean vmagent?"),
+        (&["--preset=vmagent"], "give --proxy"),
         (&["--proxy=8080"], "LISTEN=TARGET"),
         (&["--proxy=:1=:2/udp"], "UDP"),
         (&["--proxy=:9821=:9820"], "sidecar's own"),
@@ -107,4 +109,14 @@ fn an_application_that_is_down_gives_a_retryable_502() {
     let sidecar = Sidecar::start(&[&format!("--proxy=127.0.0.1:0=127.0.0.5:{port}")]);
     assert_eq!((sidecar.write(), sidecar.metric("upstream_errors_total", "")), (502, 1));
     assert_eq!(sidecar.drain().in_flight, 0);
+}
+
+#[test]
+fn a_preset_supplies_the_flags_that_are_not_given() {
+    let app = App::start();
+    let hook = format!("--on-prepare=POST :{}/quiet", app.port);
+    let sidecar = Sidecar::gating(app.port, &["--preset=sidekiq", &hook, "--drained-when="]);
+    assert!(sidecar.drain().check.is_none());
+    let refused = sidecar.by_hand("DELETE");
+    assert!(refused.code == 409 && refused.body.contains("can only be replaced"), "{}", refused.body);
 }

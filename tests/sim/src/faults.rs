@@ -146,6 +146,7 @@ impl World {
             PodFault::CrashHelper if is_up && scenario.pod.layout != Layout::ApplicationAlone => self.crash_helper(id),
             PodFault::Reboot if is_up => {
                 containers.sidecar.booted_at = now;
+                self.lose_state(pod);
                 self.restart_sidecar(id, lasts / 4);
                 self.crash_application(id, Some(lasts / 4 + 100));
             }

@@ -17,6 +17,7 @@ macro_rules! trace {
 mod api;
 mod controllers;
 mod coordinator;
+mod evicters;
 mod faults;
 mod manifests;
 mod node;

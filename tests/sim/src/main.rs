@@ -7,6 +7,8 @@ use std::time::Instant;
 use clap::Parser;
 use drainwell_simulation::{Tally, run};
 
+const PROGRESS_EVERY: u64 = 1000;
+
 /// The seed that is running, for the message of a panic.
 static SEED: AtomicU64 = AtomicU64::new(0);
 
@@ -45,6 +47,9 @@ fn main() -> ExitCode {
         }
         tally += &outcome.tally;
         ran += 1;
+        if ran % PROGRESS_EVERY == 0 && ran < schedules {
+            eprintln!("up to seed {seed}, {failures} failed");
+        }
     }
     println!("{ran} schedules in {:.1?}, {failures} failed\n{tally}", started.elapsed());
     if failures > 0 && flags.replay.is_none() {

@@ -51,12 +51,16 @@ fn workload(scenario: &Scenario, zone: usize, size: usize, template: usize) -> V
             json!({"strategy": {"type": "RollingUpdate", "rollingUpdate": limits}})
         }
         Shape::Rollout(strategy) => json!({"strategy": rollout_strategy(strategy)}),
+        Shape::DaemonSet => json!({}),
     };
     spec["replicas"] = json!(size);
     spec["selector"] = json!({"matchLabels": {"name": name}});
     spec["template"] = pod_template(scenario, zone, template);
-    let mut metadata =
-        if scenario.has_sidecar() { own_keys(scenario, zone, size) } else { operator_keys(scenario, zone) };
+    let mut metadata = match scenario.shape {
+        Shape::DaemonSet => json!({}),
+        _ if scenario.has_sidecar() => own_keys(scenario, zone, size),
+        _ => operator_keys(scenario, zone),
+    };
     metadata["name"] = json!(name);
     if scenario.keys != Keys::Drainwell {
         metadata["labels"]["rollout-group"] = json!("app");
@@ -102,6 +106,8 @@ fn own_keys(scenario: &Scenario, zone: usize, size: usize) -> Value {
         (keys::DELAY, Some(duration(policy.delay_ms))),
         (keys::DRAIN_ON, Some(causes.join(", "))),
         (keys::MAX_DRAINING, policy.max_draining.map(|limit| limit.to_string())),
+        (keys::MIN_OPEN, policy.min_open.map(|limit| limit.to_string())),
+        (keys::MAX_UNAVAILABLE, policy.max_unavailable.map(|limit| limit.to_string())),
         (keys::FORCE_AFTER, policy.force_after_ms.map(duration)),
         (keys::GROUP, is_group.then(|| "app".to_owned())),
         (keys::GROUP_GAP, is_group.then(|| duration(policy.group_gap_ms))),
@@ -156,9 +162,14 @@ pub fn pod_template(scenario: &Scenario, zone: usize, template: usize) -> Value 
         (keys::ON_PREPARE, calls("prepare", pod.hooks)),
         (keys::ON_CANCEL, calls("cancel", pod.hooks)),
         (keys::ON_SEAL, calls("seal", usize::from(pod.on_seal))),
+        (keys::DELETE_GRACE, pod.delete_grace_ms.map(duration)),
         (keys::DRAINED_WHEN, pod.check.then(|| "GET :8080/drained".to_owned())),
     ];
-    json!({"metadata": {"labels": labels, "annotations": those_set(annotations)}, "spec": spec})
+    let mut metadata = json!({"labels": labels, "annotations": those_set(annotations)});
+    if scenario.shape == Shape::DaemonSet {
+        json_patch::merge(&mut metadata, &own_keys(scenario, zone, 0));
+    }
+    json!({"metadata": metadata, "spec": spec})
 }
 
 pub fn duration(millis: u64) -> String {

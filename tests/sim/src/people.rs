@@ -9,10 +9,7 @@ use crate::Count;
 use crate::api::{Kind, Object, Writer, number};
 use crate::manifests::{self, CRASHING_TEMPLATE, OPERATOR_DELAY, pod_template, workload_name};
 use crate::scenario::Mode;
-use crate::world::{World, pick, sleep};
-
-/// How often `kubectl drain` asks again.
-const EVICTION_RETRY_MS: u64 = 5000;
+use crate::world::{World, pick};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Act {
@@ -31,6 +28,8 @@ enum Act {
     /// Evicts up to three pods at once.
     DrainNode,
     DeletePod,
+    /// And applies it again.
+    DeleteWorkload,
     CancelAtSidecar,
     CancelAtDrain,
     DeleteDrain,
@@ -53,14 +52,22 @@ impl World {
             Act::BreakConfig,
             Act::DeleteDrain,
         ]);
+        if self.scenario.has_sidecar() {
+            acts.extend([Act::DeletePod, Act::DeleteWorkload]);
+        }
+        if self.scenario.is_about_evictions() {
+            acts.extend([DrainNode; 6]);
+        }
         match self.scenario.kind() {
             Kind::Rollout => acts.extend([Act::Abort, Act::Abort]),
             Kind::StatefulSet if self.scenario.is_on_delete() => acts.extend([Act::MoveStart, Update, CancelAtDrain]),
             Kind::StatefulSet => acts.extend([Act::MoveStart, Act::MovePartition]),
+            Kind::DaemonSet => acts.retain(|act| *act != Act::BreakConfig),
             _ => acts.extend([Act::Undo, Act::Undo]),
         }
-        let first = pick(&mut self.rng, &[Resize, Resize, Resize, Update, Update, Act::UpdateToCrash, DrainNode]);
-        let menu = [Resize, pick(&mut self.rng, &acts), pick(&mut self.rng, &acts), pick(&mut self.rng, &acts)];
+        let usual = if self.scenario.is_about_evictions() { DrainNode } else { Resize };
+        let first = pick(&mut self.rng, &[usual, usual, usual, Update, Update, Act::UpdateToCrash, DrainNode]);
+        let menu = [usual, pick(&mut self.rng, &acts), pick(&mut self.rng, &acts), pick(&mut self.rng, &acts)];
         self.after(100, move |world| world.act(first));
         for _ in 0..self.rng.u8(1..6) {
             let act = pick(&mut self.rng, &menu);
@@ -109,6 +116,7 @@ impl World {
                     self.remove(Kind::Drain, &drain.name, &Writer::Person);
                 }
             }
+            Act::DeleteWorkload => self.delete_and_apply_again(zone),
             Act::DrainNode => self.drain_node(),
             Act::CancelAtDrain => {
                 self.set_cancelled(zone, true);
@@ -151,30 +159,6 @@ impl World {
         pods.first().copied().cloned()
     }
 
-    /// Some evicters give up after a try or two, and the others never do.
-    fn drain_node(&mut self) {
-        let mut pods: Vec<_> =
-            self.store.objects.all(Kind::Pod).iter().filter(|pod| pod.is_active()).cloned().collect();
-        self.rng.shuffle(&mut pods);
-        pods.truncate(self.rng.usize(1..=3));
-        let tries = if self.rng.u8(..8) == 0 { self.rng.usize(1..=2) } else { usize::MAX };
-        for pod in pods {
-            self.truth.evictions.push(pod.id);
-            let sim = self.sim();
-            tokio::spawn(async move {
-                for _ in 0..tries {
-                    sim.evict(&pod).await;
-                    if sim.lock().pod(pod.id).is_none_or(|pod| pod.is_terminating()) {
-                        break;
-                    }
-                    sleep(EVICTION_RETRY_MS).await;
-                }
-                let evictions = &mut sim.lock().truth.evictions;
-                evictions.remove(evictions.iter().position(|id| *id == pod.id).expect("it was noted above"));
-            });
-        }
-    }
-
     /// Some cancels are left standing, for the review to find.
     fn resume_sometime(&mut self) {
         if self.rng.u8(..3) > 0 {
@@ -209,6 +193,13 @@ impl World {
 
     pub fn set_partition(&self, zone: usize, partition: usize) {
         self.apply(zone, json!({"spec": {"updateStrategy": {"rollingUpdate": {"partition": partition}}}}));
+    }
+
+    pub fn lift_min_open(&mut self) {
+        self.scenario.policy.min_open = Some(0);
+        for zone in 0..self.scenario.zones {
+            self.apply(zone, json!({"metadata": {"annotations": {keys::MIN_OPEN: "0"}}}));
+        }
     }
 
     fn set_delay(&self, zone: usize, delay: &str) {

@@ -24,9 +24,18 @@ pub struct Scenario {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Shape {
-    StatefulSet { ordered: bool, volumes: Volumes, on_delete: bool },
-    Deployment { max_surge: usize, max_unavailable: usize },
+    StatefulSet {
+        ordered: bool,
+        volumes: Volumes,
+        on_delete: bool,
+    },
+    Deployment {
+        max_surge: usize,
+        max_unavailable: usize,
+    },
     Rollout(Strategy),
+    /// Any other owner: it deletes its pods as it likes, and they carry their own policy.
+    DaemonSet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -72,6 +81,8 @@ pub struct Policy {
     pub drains_updates: bool,
     pub drains_evictions: bool,
     pub max_draining: Option<usize>,
+    pub min_open: Option<usize>,
+    pub max_unavailable: Option<usize>,
     pub force_after_ms: Option<u64>,
     pub group_gap_ms: u64,
     pub refuses_direct_scale: bool,
@@ -86,6 +97,8 @@ pub struct PodSpec {
     pub hooks: usize,
     pub on_seal: bool,
     pub check: bool,
+    /// `None` leaves it to the default.
+    pub delete_grace_ms: Option<u64>,
     pub layout: Layout,
 }
 
@@ -138,8 +151,22 @@ impl Scenario {
         };
         if keys == Keys::RolloutOperator {
             scenario.leave_out_the_sidecar(rng);
+        } else if shape == Shape::DaemonSet {
+            (scenario.mode, scenario.zones) = (Mode::Hold, 1);
+            scenario.policy = Policy { drains_evictions: true, refuses_direct_scale: false, ..scenario.policy };
+        } else if keys == Keys::Drainwell && rng.u8(..6) == 0 {
+            scenario.add_a_zone_budget(rng);
         }
         scenario
+    }
+
+    /// Mostly with several zones, and two replicas that answer evictions at the same time.
+    fn add_a_zone_budget(&mut self, rng: &mut Rng) {
+        self.policy.max_unavailable = Some(rng.usize(1..=2));
+        (self.zones, self.coordinators) = (pick(rng, &[1, 2, 2, 3]), pick(rng, &[1, 2, 2, 2]));
+        if let Shape::StatefulSet { on_delete, .. } = &mut self.shape {
+            *on_delete = rng.bool();
+        }
     }
 
     /// rollout-operator's keys can say less, and promise nothing if clocks differ.
@@ -150,6 +177,7 @@ impl Scenario {
             drains_updates: false,
             drains_evictions: false,
             max_draining: None,
+            min_open: None,
             force_after_ms: None,
             refuses_direct_scale: false,
             ..self.policy
@@ -167,13 +195,23 @@ impl Scenario {
             Shape::StatefulSet { .. } => Kind::StatefulSet,
             Shape::Deployment { .. } => Kind::Deployment,
             Shape::Rollout(_) => Kind::Rollout,
+            Shape::DaemonSet => Kind::DaemonSet,
         }
+    }
+
+    /// Whether what sets it apart shows only in evictions, so that it needs more of them.
+    pub fn is_about_evictions(&self) -> bool {
+        self.shape == Shape::DaemonSet || self.policy.max_unavailable.is_some()
+    }
+
+    pub fn min_open(&self) -> usize {
+        self.policy.min_open.unwrap_or(usize::from(self.shape != Shape::DaemonSet))
     }
 
     pub fn volumes(&self) -> Volumes {
         match self.shape {
             Shape::StatefulSet { volumes, .. } => volumes,
-            Shape::Deployment { .. } | Shape::Rollout(_) => Volumes::None,
+            Shape::Deployment { .. } | Shape::Rollout(_) | Shape::DaemonSet => Volumes::None,
         }
     }
 
@@ -194,12 +232,13 @@ impl Shape {
         if keys != Keys::Drainwell {
             return Self::StatefulSet { ordered, volumes, on_delete: rng.u8(..5) > 0 };
         }
-        match rng.u8(..4) {
-            0 => {
+        match rng.u8(..9) {
+            0 | 1 => {
                 let (max_surge, max_unavailable) = pick(rng, &[(1, 0), (1, 0), (1, 1), (2, 0), (0, 1)]);
                 Self::Deployment { max_surge, max_unavailable }
             }
-            1 => Self::Rollout(pick(rng, &[Strategy::BasicCanary, Strategy::RoutedCanary, Strategy::BlueGreen])),
+            2 => Self::DaemonSet,
+            3 | 4 => Self::Rollout(pick(rng, &[Strategy::BasicCanary, Strategy::RoutedCanary, Strategy::BlueGreen])),
             _ => Self::StatefulSet { ordered, volumes, on_delete: false },
         }
     }
@@ -212,6 +251,8 @@ impl Policy {
             drains_updates: rng.u8(..3) > 0,
             drains_evictions: rng.u8(..3) > 0,
             max_draining: pick(rng, &[None, None, Some(1), Some(1), Some(2)]),
+            min_open: pick(rng, &[None, None, None, None, Some(0), Some(2)]),
+            max_unavailable: None,
             force_after_ms: (rng.u8(..10) == 0).then_some(8000),
             group_gap_ms: pick(rng, &[0, 3000]),
             refuses_direct_scale: rng.u8(..20) == 0,
@@ -229,6 +270,7 @@ impl PodSpec {
             hooks: if gated { pick(rng, &[0, 0, 1]) } else { rng.usize(1..=2) },
             on_seal: rng.u8(..3) == 0,
             check: rng.u8(..3) == 0,
+            delete_grace_ms: pick(rng, &[None, None, Some(0), Some(3000), Some(9000)]),
             layout: pick(rng, &[alone, alone, Layout::WithHelper, Layout::ApplicationIsNativeSidecar]),
         }
     }

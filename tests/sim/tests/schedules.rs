@@ -15,6 +15,11 @@ fn no_pod_goes_undrained_no_limit_is_broken_and_everything_settles() {
     let reached = [
         Count::DrainedRemovals,
         Count::DrainedEvictions,
+        Count::DrainedOnDeletion,
+        Count::OutOfTime,
+        Count::ReturningEvicters,
+        Count::DeletedWorkloads,
+        Count::EvictionsWithinZoneBudget,
         Count::Reopenings,
         Count::TrueBlocks,
         Count::LostMessages,

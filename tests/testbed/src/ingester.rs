@@ -1,4 +1,12 @@
 //! An ingester that buffers in memory, and so loses writes unless it is drained.
+//!
+//! It holds each write for `FLUSH_AFTER_MS`, and then flushes it to the ledger.
+//!
+//! - `POST /push` takes a write whose body is its id. The id `discard` is acknowledged and not queued.
+//! - `GET /read` gives its name, `/ready` its readiness, and `/drained` 200 once its queue is empty.
+//! - `GET /metrics` has `queue_size{queue="writes"}` and `writes_total`, and `/state` has the queue and the hook calls.
+//! - `POST /control` sets `ready`, `sinkDown`, `hideMetric`, `fill`, `exit`, and `faults` such as
+//!   `{"POST /hooks/a": {"status": 500, "body": "no", "times": 1}}` or `{"POST /hooks/a": {"hang": true}}`.
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};

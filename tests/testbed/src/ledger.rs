@@ -32,7 +32,8 @@ pub struct Settings {
 #[derive(Default)]
 pub struct Books {
     pub issued: u64,
-    pub acknowledged: Vec<u64>,
+    /// Each write, and the pod that took it.
+    pub acknowledged: Vec<(u64, String)>,
     pub by_pod: BTreeMap<String, u64>,
     pub refused: u64,
     pub failed: u64,
@@ -84,9 +85,14 @@ async fn called(State(ledger): State<Ledger>, call: String) {
 
 async fn tally(State(ledger): State<Ledger>) -> Json<Value> {
     let books = ledger.books();
+    let mut unflushed: BTreeMap<&str, u64> = BTreeMap::new();
+    for (_, pod) in books.acknowledged.iter().filter(|(id, _)| !books.flushed.contains(id)) {
+        *unflushed.entry(pod).or_default() += 1;
+    }
     Json(json!({
         "acknowledged": books.acknowledged.len(),
-        "unflushed": books.acknowledged.iter().filter(|id| !books.flushed.contains(id)).count(),
+        "unflushed": unflushed.values().sum::<u64>(),
+        "unflushed_by_pod": unflushed,
         "refused": books.refused,
         "failed": books.failed,
         "by_pod": books.by_pod,

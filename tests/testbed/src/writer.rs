@@ -30,7 +30,7 @@ pub async fn run(ledger: Ledger, target: String, pause: Duration) {
         let mut books = ledger.books();
         match answer {
             Ok((StatusCode::OK, pod)) => {
-                books.acknowledged.push(id);
+                books.acknowledged.push((id, pod.clone()));
                 *books.by_pod.entry(pod).or_default() += 1;
                 pending = None;
             }

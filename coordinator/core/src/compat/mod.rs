@@ -8,14 +8,17 @@ mod spelling;
 #[cfg(test)]
 mod tests;
 pub(crate) mod upkeep;
+mod zone_budget;
 
-pub use policy::{CompatPolicy, MaxUnavailable, Updates};
+pub use policy::{CompatPolicy, Updates};
 pub(crate) use policy::{missing_leader, unreadable_last_downscale};
 pub use spelling::may_be_theirs;
+pub use zone_budget::ZoneAwareBudget;
 
 use crate::config::{Config, Description, value};
 use crate::keys::Meta;
-use crate::{Cause, Kind, Problem};
+pub use crate::zone_budget::MaxUnavailable;
+use crate::{Cause, Kind, Policy, Problem};
 
 pub const GROUP: &str = "rollout-group";
 pub const NO_DOWNSCALE: &str = "grafana.com/no-downscale";
@@ -68,6 +71,14 @@ pub(crate) fn rival(workload: &Meta) -> Option<Problem> {
     let message = "is a scaling key of rollout-operator, and two controllers must not scale one workload; \
                    remove it, or set the chart value grafanaAnnotations and uninstall rollout-operator";
     Some(Problem { key: key.to_owned(), message: message.to_owned() })
+}
+
+/// The label under which rollout-operator updates a workload, on one that Drainwell updates.
+pub(crate) fn rival_updater(workload: &Meta, policy: &Policy) -> Option<Problem> {
+    let message = "makes rollout-operator update these pods, as drainwell.dev/max-unavailable makes Drainwell; \
+                   remove one, or set the chart value grafanaAnnotations and uninstall rollout-operator";
+    let is_updated_twice = policy.update_limit.is_some() && workload.labels.contains_key(GROUP);
+    is_updated_twice.then(|| Problem { key: GROUP.to_owned(), message: message.to_owned() })
 }
 
 /// Adds the workload's rollout-operator keys to `config`. Where Drainwell's own keys say the same thing, those win.

@@ -2,6 +2,7 @@
 
 use super::endpoints::Url;
 use super::{LAST_DOWNSCALE, LEADER, NO_DOWNSCALE};
+use crate::zone_budget::MaxUnavailable;
 use crate::{Policy, Problem, Size, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -28,21 +29,6 @@ pub struct CompatPolicy {
 pub struct Updates {
     pub max_unavailable: MaxUnavailable,
     pub paused: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum MaxUnavailable {
-    Pods(u32),
-    Percent(u32),
-}
-
-impl MaxUnavailable {
-    pub fn of(self, replicas: u32) -> u32 {
-        match self {
-            Self::Pods(pods) => pods,
-            Self::Percent(percent) => (replicas.saturating_mul(percent) / 100).max(1),
-        }
-    }
 }
 
 impl Policy {
@@ -73,7 +59,9 @@ impl Policy {
 
     /// How its pods are updated, if the coordinator does that zone by zone.
     pub(crate) fn zone_updates(&self) -> Option<Updates> {
-        self.grafana.updates
+        let paused = self.grafana.updates.is_some_and(|updates| updates.paused);
+        let own = self.update_limit.map(|max_unavailable| Updates { max_unavailable, paused });
+        own.or(self.grafana.updates)
     }
 }
 

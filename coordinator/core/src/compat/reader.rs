@@ -142,14 +142,7 @@ impl Reader<'_> {
 
     fn max_unavailable(&mut self) -> MaxUnavailable {
         let Some(text) = self.text(MAX_UNAVAILABLE).map(|text| text.trim()) else { return MaxUnavailable::Pods(1) };
-        let parsed = match text.strip_suffix('%') {
-            Some(percent) => {
-                let percent = value::positive(percent.trim()).ok().filter(|percent| *percent <= 100);
-                percent.map(MaxUnavailable::Percent).ok_or_else(|| value::expected(text, "from 1% to 100%"))
-            }
-            None => value::positive(text).map(MaxUnavailable::Pods),
-        };
-        parsed.unwrap_or_else(|why| {
+        MaxUnavailable::parse(text).unwrap_or_else(|why| {
             self.config.warnings.push(format!("{MAX_UNAVAILABLE}: {why}; 1 is used"));
             MaxUnavailable::Pods(1)
         })

@@ -21,7 +21,7 @@ pub(super) fn warnings(description: &Description, policy: &Policy) -> Vec<String
             Some(if update_waits { "update or scale-down" } else { "scale-down" })
         }
         Kind::Rollout | Kind::Deployment => update_waits.then_some("update"),
-        Kind::StatefulSet => None,
+        Kind::StatefulSet | Kind::Other => None,
     };
     if let Some(change) = failing.filter(|_| policy.delay >= deadline) {
         warnings.push(format!(
@@ -37,8 +37,10 @@ pub(super) fn warnings(description: &Description, policy: &Policy) -> Vec<String
     if !policy.retry_window.is_zero() && description.kind != Kind::Rollout {
         warnings.push(format!("{} applies only to an Argo Rollout", keys::RETRY_WINDOW));
     }
-    if !policy.group_gap.is_zero() && policy.group.is_none() {
-        warnings.push(format!("{} has no effect without {}", keys::GROUP_GAP, keys::GROUP));
+    for (key, is_set) in [(keys::GROUP_GAP, !policy.group_gap.is_zero()), (keys::GROUP_ORDER, policy.group_order > 0)] {
+        if is_set && policy.group.is_none() {
+            warnings.push(format!("{key} has no effect without {}", keys::GROUP));
+        }
     }
     if policy.direct_scale == Some(DirectScale::Refuse) && policy.size == Size::Hold {
         warnings.push(format!(

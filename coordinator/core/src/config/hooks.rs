@@ -22,15 +22,17 @@ impl Config {
     /// Things to say when the workload is applied. Each may be just what its author wants, so the Drain is silent.
     pub fn cautions(&self, description: &Description) -> Vec<String> {
         let Some(hooks) = self.settings.as_ref().map(|settings| &settings.hooks) else { return Vec::new() };
-        let mut cautions = Vec::new();
-        if !hooks.on_cancel.is_empty() && hooks.on_start.is_empty() {
+        let mut cautions = self.remover_cautions(description.kind);
+        // What a preset supplies has been run against its program, which may well use ports that its chart omits.
+        let is_written = |key: &str| description.template.annotations.contains_key(key);
+        if is_written(keys::ON_CANCEL) && !hooks.on_cancel.is_empty() && hooks.on_start.is_empty() {
             cautions.push(format!(
                 "there is an on-cancel and no on-start: if on-prepare changes anything outside the pod, such as a \
                  ring, a pod that replaces a drained one finds it so; set {} to the same as on-cancel",
                 keys::ON_START
             ));
         }
-        for (key, port) in hooks.ports() {
+        for (key, port) in hooks.ports().filter(|(key, _)| is_written(key)) {
             let declared: Vec<_> = description.ports.iter().map(|declared| declared.port.to_string()).collect();
             if !declared.is_empty() && !declared.contains(&port.to_string()) {
                 let declared = declared.join(", ");
@@ -54,6 +56,7 @@ impl Config {
                 keys::MAX_DRAINING
             ));
         }
+        cautions.extend(self.own_pre_stop_caution(description));
         cautions.dedup();
         cautions
     }

@@ -1,14 +1,19 @@
 //! Turns what a user wrote on a workload into one policy, and says what is wrong with it.
 
 mod advice;
+mod deletion;
 mod hooks;
+mod own_keys;
 mod policy;
+mod removers;
 pub mod services;
 pub(crate) mod value;
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use drainwell_protocol::keys;
+use drainwell_protocol::presets::{self, Preset};
 use drainwell_protocol::settings::{Container, ContainerPort, Settings, gated_udp_port};
 
 pub use policy::{DirectScale, Policy, Size, Source};
@@ -38,6 +43,19 @@ pub struct Description {
     pub progress_deadline: Option<Duration>,
 }
 
+impl Description {
+    /// As if the template had its preset's keys written out. Past this nothing knows where a key came from.
+    fn with_preset(&self) -> Cow<'_, Self> {
+        match presets::expand(&self.template.annotations) {
+            Cow::Borrowed(_) => Cow::Borrowed(self),
+            Cow::Owned(annotations) => {
+                let template = Meta { labels: self.template.labels.clone(), annotations };
+                Cow::Owned(Self { template, ..self.clone() })
+            }
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Strategy {
     #[default]
@@ -64,15 +82,20 @@ pub struct Config {
 impl Config {
     /// With `grafana`, rollout-operator's labels and annotations are read too.
     pub fn read(description: &Description, grafana: bool) -> Self {
+        let description = &*description.with_preset();
         let Description { workload, template, .. } = description;
         let enabled = template.labels.get(keys::ENABLED);
         let opted_out = enabled.is_some_and(|value| value.eq_ignore_ascii_case("false"));
         let native = !opted_out && workload.keys().chain(template.keys()).any(is_ours);
+        if native && description.kind == Kind::Other {
+            return own_keys::read(description, Self::native);
+        }
         let mut config = if native { Self::native(description) } else { Self::default() };
         if grafana {
             compat::translate(description, &mut config);
         } else if native {
             config.problems.extend(compat::rival(workload));
+            config.problems.extend(compat::rival_updater(workload, &config.policy));
         }
         if native {
             config.require_delay(description);
@@ -116,7 +139,8 @@ impl Config {
     fn require_delay(&mut self, description: &Description) {
         let Description { workload, template, .. } = description;
         let written = workload.keys().chain(template.keys()).any(|key| key == keys::DELAY);
-        if !written && !self.policy.has_prepare_endpoint() {
+        let may_be_meant = Preset::of(&template.annotations).is_err();
+        if !written && !may_be_meant && !self.policy.has_prepare_endpoint() {
             let message = "is required; set it to how long a pod must be kept after its ingest stops, such as 5m or 0s";
             self.problems.push(Problem { key: keys::DELAY.to_owned(), message: message.to_owned() });
         }

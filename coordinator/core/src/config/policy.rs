@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use drainwell_protocol::keys;
 
-use super::Description;
 use super::value::{self, Parsed};
+use super::{Description, Strategy};
 use crate::compat::CompatPolicy;
 use crate::words::words;
+use crate::zone_budget::{MaxUnavailable, ZoneBudget};
 use crate::{Cause, Problem};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,9 +18,15 @@ pub struct Policy {
     pub direct_scale: Option<DirectScale>,
     pub drain_on: Vec<Cause>,
     pub max_draining: Option<u32>,
+    /// `None` is the default, which [`Policy::min_open`] gives.
+    pub min_open: Option<u32>,
     pub force_after: Option<Duration>,
     pub group: Option<String>,
     pub group_gap: Duration,
+    pub group_order: u32,
+    pub zone_budget: Option<ZoneBudget>,
+    /// `max-unavailable`, where the workload's controller leaves its updates to whoever deletes its pods.
+    pub update_limit: Option<MaxUnavailable>,
     pub retry_window: Duration,
     /// What only rollout-operator's keys can say. Only [`crate::compat`] looks inside.
     pub grafana: CompatPolicy,
@@ -76,6 +83,11 @@ impl Policy {
         self.drain_on.contains(&cause)
     }
 
+    /// How many serving pods an update or an eviction must leave.
+    pub fn min_open(&self) -> u32 {
+        self.min_open.unwrap_or(1)
+    }
+
     pub(super) fn read(description: &Description, problems: &mut Vec<Problem>) -> Self {
         let Description { workload, template, .. } = description;
         let text = |key: &str| workload.annotations.get(key).or_else(|| template.annotations.get(key));
@@ -83,6 +95,8 @@ impl Policy {
         let (delay, force_after) = (duration(keys::DELAY), duration(keys::FORCE_AFTER));
         let (group_gap, retry_window) = (duration(keys::GROUP_GAP), duration(keys::RETRY_WINDOW));
         let default_causes = if description.has_claims { vec![Cause::ScaleDown] } else { Cause::ALL.to_vec() };
+        let max_unavailable =
+            value::read(keys::MAX_UNAVAILABLE, text(keys::MAX_UNAVAILABLE), MaxUnavailable::parse, problems);
         Self {
             delay: delay.unwrap_or_default(),
             size: size(workload.annotations.get(keys::REPLICAS), text(keys::REPLICAS_FROM), problems),
@@ -90,9 +104,13 @@ impl Policy {
             drain_on: value::read(keys::DRAIN_ON, text(keys::DRAIN_ON), value::causes, problems)
                 .unwrap_or(default_causes),
             max_draining: value::read(keys::MAX_DRAINING, text(keys::MAX_DRAINING), value::positive, problems),
+            min_open: value::read(keys::MIN_OPEN, text(keys::MIN_OPEN), value::count, problems),
             force_after,
             group: value::read(keys::GROUP, text(keys::GROUP), value::name, problems),
             group_gap: group_gap.unwrap_or_default(),
+            group_order: value::read(keys::GROUP_ORDER, text(keys::GROUP_ORDER), value::count, problems).unwrap_or(0),
+            zone_budget: max_unavailable.map(ZoneBudget::new),
+            update_limit: max_unavailable.filter(|_| description.strategy == Strategy::OnDelete),
             retry_window: retry_window.unwrap_or_default(),
             grafana: CompatPolicy::default(),
         }

@@ -21,6 +21,8 @@ enum Priority {
     InOrder,
     /// A pod keeps the place that it has.
     AlreadyClosed,
+    /// It is wanted gone again before it has reopened, so closing it takes no further pod out of service.
+    Reopening,
     StillOpen,
 }
 
@@ -30,6 +32,8 @@ impl Priority {
             Self::InOrder
         } else if departure.pod.marks.is_leaving() || departure.pod.close_in_flight {
             Self::AlreadyClosed
+        } else if !departure.pod.is_open() {
+            Self::Reopening
         } else {
             Self::StillOpen
         }
@@ -48,10 +52,8 @@ impl<'a> Departures<'a> {
             let begun = workload.active().filter(|pod| pod.is_leaving_for(Cause::ScaleDown));
             found.extend(begun.map(|pod| Departure::new(pod, Cause::ScaleDown, policy)));
         }
-        if policy.drains(Cause::Eviction) {
-            let evicted = workload.active().filter(|pod| pod.eviction_until(now).is_some());
-            found.extend(evicted.map(|pod| eviction(workload, pod)));
-        }
+        let evicted = workload.active().filter(|pod| is_being_evicted(pod, workload, group, now));
+        found.extend(evicted.map(|pod| eviction(workload, pod, now)));
         super::hooks::replace::add(workload, group, &mut found, now);
         found.sort_by_key(Priority::of);
         Self::merge(found)
@@ -85,9 +87,25 @@ impl<'a> Departures<'a> {
     }
 }
 
+/// A pod that is kept closed for an evicter which has not come back gives way to one that is being waited for.
+/// Otherwise it could hold up a node drain for an hour.
+fn is_being_evicted(pod: &Pod, workload: &Workload, group: &[Workload], now: Time) -> bool {
+    let policy = workload.policy_of(pod);
+    // Under a zone budget an eviction needs a release even if it needs no drain.
+    let needs_release = pod.is_drained_on_eviction(policy, now) || policy.zone_budget.is_some();
+    if pod.eviction_until(now).is_none() || !needs_release {
+        return false;
+    }
+    let mut others = group.iter().chain([workload]).flat_map(Workload::active);
+    let gives_way = pod.evicter_is_overdue(now) && others.any(|other| other.is_awaited_by_evicter(now));
+    !gives_way
+}
+
 /// The API server refuses the eviction of a Ready pod under a disruption budget that has no room.
-fn eviction<'a>(workload: &Workload, pod: &'a Pod) -> Departure<'a> {
+fn eviction<'a>(workload: &Workload, pod: &'a Pod, now: Time) -> Departure<'a> {
     let spent = workload.budgets.iter().find(|budget| budget.allowed == 0 && pod.ready && budget.covers(pod.name()));
     let obstacle = spent.map(|budget| Wait::Budget { name: budget.name.clone() });
-    Departure { obstacle, ..Departure::new(pod, Cause::Eviction, &workload.config.policy) }
+    let policy = workload.policy_of(pod);
+    let delay = pod.is_drained_on_eviction(policy, now).then_some(policy.delay);
+    Departure { delay, obstacle, ..Departure::new(pod, Cause::Eviction, policy) }
 }

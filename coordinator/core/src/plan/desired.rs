@@ -66,13 +66,14 @@ impl<'a> DesiredState<'a> {
         self.departures.iter().any(|departure| departure.pod.is_cancelled_by_hand())
     }
 
-    /// Whether any pod is wanted gone, or may turn out to be. A cancel stands for as long as this holds.
-    pub fn may_remove_pods(&self) -> bool {
+    /// Whether any pod is wanted gone, may turn out to be, or rehearses. A cancel stands for as long as this holds.
+    pub fn has_something_to_cancel(&self) -> bool {
         // Until its controller has acted on it, a workload that was made again around its pods seems to have none.
         let is_unknown = !self.is_valid() || !self.workload.observed;
         is_unknown
             || !self.departures.is_empty()
             || self.is_to_shrink()
+            || self.workload.active().any(Pod::is_rehearsing)
             || self.workload.controller().has_pending_update()
     }
 }

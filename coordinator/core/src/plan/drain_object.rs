@@ -23,8 +23,8 @@ fn create(context: Context) -> Step {
     let name = workload.drain_name();
     let follows_it =
         |zone: &&Workload| zone.config.policy.size.source().is_some_and(|it| it.is_drain() && it.name == name);
-    let replicas =
-        group.workloads.iter().filter(follows_it).map(|zone| zone.replicas).fold(workload.replicas, u32::max);
+    let own_size = if workload.controller().has_size() { workload.replicas } else { 0 };
+    let replicas = group.workloads.iter().filter(follows_it).map(|zone| zone.replicas).fold(own_size, u32::max);
     if desired.is_cancelled() {
         Step::RestoreDrain { replicas, cancelled: true }
     } else {
@@ -47,7 +47,7 @@ fn next_edit(context: Context, drain: &Drain) -> Option<DrainEdit> {
     if matches!(group.cancel, Cancel::ByHand) && desired.is_cancelled_by_hand() {
         return Some(DrainEdit::Cancelled(true));
     }
-    if drain.cancelled && !group.zones.iter().any(DesiredState::may_remove_pods) {
+    if drain.cancelled && !group.zones.iter().any(DesiredState::has_something_to_cancel) {
         return Some(DrainEdit::Cancelled(false));
     }
     follow_size(context, drain)
@@ -60,7 +60,7 @@ fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
     let source = &workload.config.policy.size;
     let is_the_source = *source == Size::OwnDrain || source.source().is_some_and(Source::is_drain);
     let size = desired.requested_size.or(workload.replicas);
-    if is_the_source || !desired.is_valid() || drain.replicas == size {
+    if is_the_source || !desired.is_valid() || drain.replicas == size || !workload.controller().has_size() {
         return None;
     }
     // The earlier size is what marks the surplus as a scale-down's, until the pods' own annotations do.

@@ -5,11 +5,10 @@
 //! 1. [`desired`]: the size, and who should leave.
 //! 2. [`limits`]: which of them may be closed, and which may be removed.
 //! 3. [`pod`]: where each pod stands, and its next step. [`hooks`] adds what its hooks and its check need.
-//! 4. [`scale`], [`drain_object`] and [`volumes`]: the steps that are not about one pod.
+//! 4. [`scale`], [`drain_object`], [`volumes`] and [`repair`]: the steps that are not about one pod.
 //! 5. [`status`]: what to tell people.
 //!
-//! Every part reads one [`Context`], and returns the [`Actions`] that it asks for. [`hooks`] adds what `on-start`, early
-//! checks and the choice of idle pods need.
+//! Every part reads one [`Context`], and returns the [`Actions`] that it asks for.
 //!
 //! Nothing here names a kind of workload or another product. It asks [`Controller`](crate::workloads::Controller).
 
@@ -22,6 +21,7 @@ mod hooks;
 mod limits;
 mod peers;
 mod pod;
+mod repair;
 mod scale;
 mod status;
 mod volumes;
@@ -32,8 +32,9 @@ use drainwell_protocol::hooks::Orders;
 
 use self::actions::Actions;
 use self::context::{Context, Group};
-use self::limits::{BudgetUse, Limits, ZoneTurn};
+use self::limits::{GroupUse, Limits, ZoneTurn};
 use self::pod::Decision;
+use crate::size::count;
 use crate::{Endpoint, History, ObjectVersion, Report, Step, Time, Workload, compat};
 
 /// What to do about one workload.
@@ -63,13 +64,13 @@ pub struct Plan {
 pub fn plan(group: &[Workload], live: bool, now: Time) -> Vec<Plan> {
     let group = Group::new(group, now);
     let mut plans = Vec::new();
-    let mut budgets = BudgetUse::default();
+    let mut used = GroupUse::default();
     // Two zones that began a turn together would each wait for the other, again and again.
     let mut turn_taken_by = None;
     for desired in &group.zones {
         let context = Context { workload: desired.workload, desired, group: &group, now };
         let mut turn = ZoneTurn::new(context, turn_taken_by);
-        plans.push(plan_workload(context, &mut budgets, &mut turn, live));
+        plans.push(plan_workload(context, &mut used, &mut turn, live));
         if turn.is_taken() {
             turn_taken_by = Some(desired.workload);
         }
@@ -77,14 +78,14 @@ pub fn plan(group: &[Workload], live: bool, now: Time) -> Vec<Plan> {
     plans
 }
 
-fn plan_workload<'a>(context: Context<'a>, budgets: &mut BudgetUse<'a>, turn: &mut ZoneTurn<'a>, live: bool) -> Plan {
+fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut ZoneTurn<'a>, live: bool) -> Plan {
     let Context { workload, desired, .. } = context;
     let missing = volumes::awaited_pods(context);
     let blocking = volumes::blocking_pod(context, &missing);
 
     // Each pod, in the order in which it has a claim on the limits.
     let mut decisions: Vec<Decision> = desired.staying().filter_map(|pod| pod::decide_staying(context, pod)).collect();
-    let mut limits = Limits::new(context, blocking, budgets, turn);
+    let mut limits = Limits::new(context, blocking, used, turn);
     for departure in desired.departures.iter() {
         let state = pod::State::of(context, departure);
         let permit = limits.permit(departure, &state);
@@ -100,7 +101,9 @@ fn plan_workload<'a>(context: Context<'a>, budgets: &mut BudgetUse<'a>, turn: &m
     let is_scaling = !scale.actions.steps.is_empty();
     actions.add(scale.actions);
     actions.add(turn.actions());
+    actions.add(limits::zone_budget_timer(context));
     actions.add(volumes::actions(context, &missing));
+    actions.add(repair::actions(context));
     actions.steps.extend(drain_object::next_step(context));
     actions.steps.extend(upkeep(context, is_scaling));
 
@@ -108,9 +111,12 @@ fn plan_workload<'a>(context: Context<'a>, budgets: &mut BudgetUse<'a>, turn: &m
     let withheld = steps.extract_if(.., |step| !live && step.needs_live_read()).collect();
     let needs_all_pods = workload.config.policy.calls_application()
         || !desired.missing.is_empty()
+        || workload.config.policy.zone_budget.is_some() && count(&workload.pods) < workload.replicas
         || workload.pods.iter().any(|pod| pod.endpoint == Endpoint::Missing);
-    let orders = hooks::orders(context, &steps, &asked);
-    let peers = peers::for_calls(context, &steps);
+    let calls = steps.iter().filter(|step| matches!(step, Step::Call { .. }));
+    let called = calls.filter_map(Step::pod).map(|pod| pod.uid.as_str()).collect();
+    let orders = hooks::orders(context, &called, &asked);
+    let peers = peers::for_calls(context, &called);
     Plan { steps, withheld, orders, peers, needs_all_pods, wake, report, record: desired.history }
 }
 

@@ -3,15 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::context::Context;
-use crate::{ObjectVersion, Pod, Step};
+use crate::{ObjectVersion, Pod};
 
 /// Enough that one can fail and another close between two calls.
 const PEERS: usize = 3;
 
-/// The peers that go with the calls among these steps, by the called pod's UID.
-pub(super) fn for_calls(context: Context, steps: &[Step]) -> BTreeMap<String, Vec<ObjectVersion>> {
-    let calls = steps.iter().filter(|step| matches!(step, Step::Call { .. }));
-    let called: BTreeSet<_> = calls.filter_map(Step::pod).map(|pod| pod.uid.as_str()).collect();
+/// The peers that go with the calls to the pods whose UIDs are `called`, by UID.
+pub(super) fn for_calls(context: Context, called: &BTreeSet<&str>) -> BTreeMap<String, Vec<ObjectVersion>> {
     let closed = context.workload.pods.iter().filter(|pod| pod.forwards_late_writes && !pod.is_open());
     let mut closed = closed.enumerate().filter(|(_, pod)| called.contains(pod.uid())).peekable();
     if closed.peek().is_none() {

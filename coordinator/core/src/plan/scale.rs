@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::actions::Actions;
 use super::context::Context;
-use super::limits::ZoneTurn;
+use super::limits::{Removal, ZoneTurn};
 use super::pod::Decision;
 use crate::size::DesiredSize;
 use crate::workloads::MissingPod;
@@ -58,7 +58,6 @@ fn lower_towards(
     if size == replicas || context.halt().is_some() {
         return Ok(replicas);
     }
-    let is_forced = !released.is_empty() && released.values().all(|release| *release == Release::Forced);
-    turn.take(is_forced)?;
+    turn.take(released.values().map(|release| Removal::of(*release)).max().unwrap_or(Removal::Ordinary))?;
     Ok(size)
 }

@@ -20,16 +20,21 @@ pub(super) fn report(
     let Context { workload, desired, .. } = context;
     let pods: Vec<_> = missing.iter().map(missing_pod).chain(decisions.iter().filter_map(pod_report)).collect();
     let (phase, reason) = phase(context, &pods, scale_wait);
+    let cancelled_by = match context.group.cancel {
+        Cancel::Recorded(zone) => Some(zone.drain_name()),
+        Cancel::None | Cancel::ByHand => None,
+    };
     Report {
         phase,
         reason,
+        cancelled_by,
         wanted: desired.requested_size.or(workload.replicas),
         current: count(workload.active()),
         pods,
         problems: desired.problems.clone(),
         warnings: super::hooks::warnings(context),
         conflict: conflict(desired.history),
-        stable_short: workload.controller().stall(),
+        stable_short: super::repair::confirmed_stall(context).map(|stall| stall.message),
     }
 }
 
@@ -44,7 +49,12 @@ fn phase(context: Context, pods: &[PodReport], scale_wait: Option<&Wait>) -> (Ph
     }
     if let Cancel::Recorded(zone) = group.cancel {
         let name = zone.name();
-        return (Phase::Cancelled, format!("the drain of {name} was cancelled; clear spec.cancelled to resume"));
+        return (
+            Phase::Cancelled,
+            format!(
+                "the drain of {name} was cancelled; to go on, use kubectl drainwell resume (or clear spec.cancelled)"
+            ),
+        );
     }
     if let Some(obstacle) = &desired.scale_down_obstacle {
         return (Phase::Blocked, obstacle.clone());
@@ -66,7 +76,7 @@ fn pod_report(decision: &Decision) -> Option<PodReport> {
     let pod = decision.pod;
     let (departure, wait) = match &decision.course {
         Course::Staying => return None,
-        Course::Reopening(wait) => (None, wait),
+        Course::Rehearsing(wait) | Course::Reopening(wait) => (None, wait),
         Course::Leaving(departure, wait) => (Some(*departure), wait),
     };
     let check = pod.current_status().and_then(|status| status.check.as_ref());
@@ -81,6 +91,10 @@ fn pod_report(decision: &Decision) -> Option<PodReport> {
         due: None,
         check: check.map(|check| check.detail.clone()),
     };
+    if let Course::Rehearsing(_) = decision.course {
+        let is_draining = pod.current_status().is_some_and(|status| status.state == State::Draining);
+        return Some(PodReport { stage: if is_draining { Stage::Draining } else { Stage::Closing }, ..reopening });
+    }
     let Some(departure) = departure else { return Some(reopening) };
     Some(PodReport {
         cause: Some(departure.cause),

@@ -85,16 +85,10 @@ fn choose<'a>(
         // The injector has accepted each key. One fails here only if it names a gated port, which is counted anyway.
         let _ = annotations.get(key).map(|text| hooks.set(key, text, &declared));
     }
-    let called_by =
-        |is_wanted: fn(&str) -> bool| hooks.ports().filter(move |(key, _)| is_wanted(key)).map(|(_, port)| port);
-    // A check may well ask a metrics exporter, so the ports at which ingest is stopped decide first.
-    let stopping_ingest: Vec<_> = gated.iter().copied().chain(called_by(|key| key == keys::ON_PREPARE)).collect();
-    for ports in [stopping_ingest, called_by(|_| true).collect()] {
-        let has_one = |container: &&Container| container.ports.iter().any(|own| ports.contains(&own.port));
-        let owners: Vec<_> = containers.iter().filter(has_one).collect();
-        if !owners.is_empty() {
-            return owners;
-        }
+    let has_port = |container: &Container, port| container.ports.iter().any(|own| own.port == port);
+    let owners = hooks.application_containers(gated, containers, has_port);
+    if !owners.is_empty() {
+        return owners;
     }
     named_by(DEFAULT_CONTAINER).or(containers.first()).into_iter().collect()
 }

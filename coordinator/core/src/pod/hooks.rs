@@ -12,7 +12,11 @@ use crate::{LastCall, Pod, Release, Time};
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct PodHooks {
     pub has_on_start: bool,
+    pub has_on_prepare: bool,
+    pub has_on_cancel: bool,
     pub has_check: bool,
+    /// `drained-when: exit`.
+    pub waits_for_exit: bool,
     /// Its check may run a command.
     pub has_runner: bool,
     /// `on-cancel: replace`.

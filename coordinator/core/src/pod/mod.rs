@@ -2,23 +2,24 @@
 
 mod annotations;
 mod application;
+mod deletion;
 mod emptiness;
+mod eviction;
 mod hooks;
 mod last_call;
-
-use std::time::Duration;
+mod rehearsal;
 
 use drainwell_protocol::status::{State, Status};
 
 pub use self::annotations::{Cause, DrainAnnotations, Ingest, Release};
 pub use self::application::{Application, Container, ContainerState};
+pub use self::deletion::PodDeletion;
 pub(crate) use self::emptiness::Emptiness;
+pub use self::eviction::{EVICTION_LAPSE, EvictionDetails};
 pub use self::hooks::PodHooks;
 pub use self::last_call::LastCall;
+pub use self::rehearsal::PodRehearsal;
 use crate::{ObjectVersion, Time};
-
-/// An eviction that is not asked for again within this time counts as abandoned.
-pub const EVICTION_LAPSE: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
@@ -31,7 +32,11 @@ pub struct Pod {
     pub revision: String,
     pub created: Time,
     pub life: Lifecycle,
+    /// It has finished its work and ended by itself, as a Job's pod does.
+    pub completed: bool,
     pub ready: bool,
+    /// When it last became Ready, on its node's clock.
+    pub ready_since: Time,
     /// The application has run in this pod at some time.
     pub started: bool,
     /// The application is not running, and is not about to be: the kubelet is backing off, or cannot start it.
@@ -42,6 +47,8 @@ pub struct Pod {
     pub no_writable_volume: bool,
     /// Rises with each restart of the application, and with no other container's.
     pub restarts: u32,
+    /// How often its sidecar has restarted, if that keeps its state in memory. Any restart may have found the state gone.
+    pub volatile_sidecar_restarts: u32,
     pub endpoint: Endpoint,
     /// It has a sidecar and no `on-seal`, so a cancel undoes all that a seal does.
     pub seal_is_reversible: bool,
@@ -51,11 +58,18 @@ pub struct Pod {
     pub claims: Vec<String>,
     /// The deletion cost that its owner gave it.
     pub cost: i32,
+    /// It is draining under the deletion cost that release 0.1.0 wrote.
+    pub stale_cost: bool,
     /// Its sidecar does not have the present public key.
     pub stale_key: bool,
     /// When this coordinator last saw an eviction asked for. Its own clock, whoever noted the request.
     pub eviction_seen: Option<Time>,
+    pub eviction: EvictionDetails,
+    /// Its node was cordoned at that request, and is not now.
+    pub was_uncordoned: bool,
     pub hooks: PodHooks,
+    pub deletion: PodDeletion,
+    pub rehearsal: PodRehearsal,
     /// Drainwell's annotations on it.
     pub marks: DrainAnnotations,
     /// A write that closes it has been sent and may have taken effect, although `marks` does not show it yet.
@@ -101,11 +115,6 @@ impl Pod {
         self.marks.is_leaving() && self.marks.cause == Some(cause)
     }
 
-    /// When the request to evict it lapses, if one stands.
-    pub fn eviction_until(&self, now: Time) -> Option<Time> {
-        self.eviction_seen.map(|seen| seen + EVICTION_LAPSE).filter(|until| now < *until)
-    }
-
     /// Its release, unless the pod itself shows that the reason no longer holds.
     pub fn release(&self) -> Option<Release> {
         self.marks.released.filter(|release| match release {
@@ -114,6 +123,16 @@ impl Pod {
             Release::NoWrites => self.application_down,
             Release::Drained | Release::Exempt | Release::Forced => true,
         })
+    }
+
+    /// It is released for an eviction that is not drained, which says only that the zone budget has room for it.
+    pub(crate) fn has_only_zone_room(&self) -> bool {
+        self.marks.released == Some(Release::Exempt) && self.marks.cause == Some(Cause::Eviction)
+    }
+
+    /// Its release, if that frees it from the drain on deletion too. Room in the zone budget does not.
+    pub(crate) fn release_from_draining(&self) -> Option<Release> {
+        self.release().filter(|_| !self.has_only_zone_room())
     }
 
     pub(crate) fn is_running(&self) -> bool {

@@ -3,7 +3,7 @@
 use super::world::{World, description, pod};
 use crate::{Cause, Config, Kind, Phase, Pod, PodLayout, ReplicaSet, Rollout, Wait};
 
-fn rollout(replicas: u32, policy: &[(&str, &str)]) -> World {
+pub(super) fn rollout(replicas: u32, policy: &[(&str, &str)]) -> World {
     let mut world = World::deployment(replicas, &[]);
     let status = Rollout { stable_hash: "a".to_owned(), current_hash: "a".to_owned(), ..Rollout::default() };
     world.workload.shape = PodLayout::Sets { sets: world.sets().clone(), argo: Some(status) };
@@ -11,13 +11,13 @@ fn rollout(replicas: u32, policy: &[(&str, &str)]) -> World {
     world
 }
 
-fn argo(world: &mut World) -> &mut Rollout {
+pub(super) fn argo(world: &mut World) -> &mut Rollout {
     let PodLayout::Sets { argo: Some(argo), .. } = &mut world.workload.shape else { panic!("not a Rollout") };
     argo
 }
 
 /// Starts `b`, with pods numbered from 10.
-fn update(world: &mut World, replicas: u32) {
+pub(super) fn update(world: &mut World, replicas: u32) {
     "b".clone_into(&mut argo(world).current_hash);
     world.sets().push(ReplicaSet {
         name: "b".to_owned(),
@@ -25,7 +25,7 @@ fn update(world: &mut World, replicas: u32) {
         revision: 2,
         replicas,
         observed: true,
-        is_experiment: false,
+        ..ReplicaSet::default()
     });
     world.workload.pods.extend((10..10 + replicas).map(|index| Pod { revision: "b".to_owned(), ..pod(index, None) }));
     world.settle();
@@ -107,20 +107,6 @@ fn a_declared_scale_down_reopens_its_pods_for_an_update_and_chooses_again_after_
 }
 
 #[test]
-fn a_stable_replica_set_left_at_another_size_after_the_switch_is_named() {
-    for (size, sizes, is_named) in [(3, [2, 3], true), (1, [2, 1], true), (3, [3, 2], false), (3, [3, 3], false)] {
-        let mut world = rollout(2, &[]);
-        update(&mut world, 2);
-        argo(&mut world).active_hash = Some("b".to_owned());
-        world.workload.replicas = size;
-        resize(&mut world, sizes);
-        let message = world.settle().report.stable_short;
-        assert_eq!(message.is_some(), is_named, "{size} {sizes:?}");
-        assert!(message.is_none_or(|message| message.contains(&format!("desired-replicas to {size}"))));
-    }
-}
-
-#[test]
 fn an_eviction_does_not_close_the_only_active_pod_because_a_preview_is_up() {
     let mut world = rollout(1, &[]);
     update(&mut world, 1);
@@ -148,9 +134,18 @@ fn an_experiments_pod_is_drained_for_either_cause_and_never_taken_for_the_canary
     for drain_on in ["update", "scale-down"] {
         let mut world = rollout(2, &[("drain-on", drain_on), ("retry-window", "1h")]);
         let (name, hash) = ("experiment".to_owned(), "b".to_owned());
-        world
-            .sets()
-            .insert(0, ReplicaSet { name, hash, revision: 0, replicas: 1, observed: true, is_experiment: true });
+        world.sets().insert(
+            0,
+            ReplicaSet {
+                name,
+                hash,
+                revision: 0,
+                replicas: 1,
+                observed: true,
+                is_experiment: true,
+                ..ReplicaSet::default()
+            },
+        );
         world.workload.pods.push(Pod { revision: "experiment".to_owned(), ..pod(7, None) });
         update(&mut world, 1);
         assert_eq!(world.closed(), [0; 0]);

@@ -14,7 +14,7 @@ fn mid_update(size: u32, [old, new]: [u32; 2], is_rollout: bool) -> World {
         revision: 2,
         replicas: new,
         observed: true,
-        is_experiment: false,
+        ..ReplicaSet::default()
     };
     world.sets().push(set);
     world.workload.pods.extend((10..10 + new).map(|index| Pod { revision: "b".to_owned(), ..pod(index, None) }));
@@ -70,4 +70,28 @@ fn the_earlier_size_is_forgotten_only_on_a_live_read() {
     world.workload.replicas = 2;
     let stale = plan(&[world.workload], false, world.now).remove(0);
     assert_eq!((stale.steps.len(), stale.withheld.len()), (0, 1));
+}
+
+#[test]
+fn a_scale_down_that_is_cancelled_and_resumed_after_an_update_has_begun_is_still_drained() {
+    let mut world = mid_update(4, [4, 1], false);
+    world.scale(2);
+    world.drain().cancelled = true;
+    world.settle();
+    assert_eq!((world.closed(), world.drain().replicas), (vec![], 2));
+    world.drain().cancelled = false;
+    world.pass(59);
+    assert_eq!(world.closed(), [2, 3]);
+
+    world.scale(4);
+    assert_eq!(world.which(|pod| pod.marks.cause.is_some()), [0; 0]);
+}
+
+#[test]
+fn a_direct_write_of_a_declared_size_that_was_waiting_for_an_update_is_still_drained() {
+    let mut world = mid_update(4, [4, 1], false);
+    world.configure(&[POLICY[0], ("replicas", "1")]);
+    assert_eq!(world.closed(), [0; 0]);
+    world.scale(1);
+    assert_eq!(world.which(|pod| pod.is_leaving_for(Cause::ScaleDown)), [1, 2, 3]);
 }

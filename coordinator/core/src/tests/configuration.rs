@@ -144,3 +144,18 @@ fn a_force_after_that_cuts_a_planned_wait_short_is_warned_of() {
         assert_eq!(warnings("11m"), [""; 0]);
     }
 }
+
+#[test]
+fn a_preset_supplies_the_delay_unless_the_workload_has_its_own() {
+    let with = |preset: &str, delay: Option<&str>| {
+        read(|description| {
+            description.template.annotations = [(keys::PRESET.to_owned(), preset.to_owned())].into();
+            description.workload.annotations = delay.iter().map(|&delay| (keys::DELAY.into(), delay.into())).collect();
+        })
+    };
+    let config = with("celery", None);
+    assert_eq!((config.problems, config.policy.delay), (vec![], Duration::from_secs(5)));
+    assert!(config.settings.unwrap().hooks.needs_runner());
+    assert_eq!(with("celery", Some("1h")).policy.delay, Duration::from_secs(3600));
+    assert_only_problem(&with("selery", None), "preset", "did you mean celery?");
+}

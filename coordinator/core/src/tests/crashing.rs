@@ -40,6 +40,15 @@ fn a_pod_goes_undrained_exactly_when_it_holds_nothing() {
 }
 
 #[test]
+fn no_writes_is_not_believed_of_a_sidecar_that_may_have_lost_its_state() {
+    let mut world = crashing();
+    (world.pod(1).volatile_sidecar_restarts, world.sidecar(1).no_writes) = (1, true);
+    world.scale(1);
+    world.pass(65);
+    assert!(!passes_the_gate(&mut world));
+}
+
+#[test]
 fn where_a_volume_may_hold_data_the_reason_gives_the_way_out() {
     let mut world = crashing();
     world.scale(1);

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::world::{Sidecar, World, pod, seen};
+use super::sidecar::Sidecar;
+use super::world::{World, pod, seen};
 use crate::{
-    DisruptionBudget, DrainAnnotations, DrainEdit, History, Phase, Plan, Pod, Release, ReplicaSet, Step, Time,
-    Workload, plan,
+    Cause, Change, DisruptionBudget, DrainAnnotations, DrainEdit, History, Phase, Plan, Pod, Release, ReplicaSet, Step,
+    Time, Workload, plan,
 };
 
 #[test]
@@ -28,6 +29,30 @@ fn an_update_gives_its_only_place_to_the_surplus_that_must_go_first() {
     world.settle();
     assert_eq!(world.closed(), [1]);
     world.scale(2);
+    assert_eq!(world.closed(), [2]);
+}
+
+#[test]
+fn a_pod_whose_release_is_being_withdrawn_keeps_its_place_until_it_has_reopened() {
+    let mut world = World::stateful_set(3, &[("max-draining", "2"), ("drain-on", "scale-down")]);
+    let marks = &mut world.pod(0).marks;
+    (marks.epoch, marks.cause, marks.released) = (1, Some(Cause::Update), Some(Release::Exempt));
+    world.workload.replicas = 0;
+    let steps = plan(std::slice::from_ref(&world.workload), true, world.now).remove(0).steps;
+    assert_eq!(steps.iter().filter(|step| matches!(step, Step::Mark { change: Change::Close, .. })).count(), 1);
+    world.settle();
+    assert_eq!(world.closed(), [1, 2]);
+}
+
+#[test]
+fn a_released_pod_that_stays_after_all_keeps_its_place_until_it_has_reopened() {
+    let mut world = World::stateful_set(3, &[("max-draining", "1"), ("drain-on", "scale-down")]);
+    let marks = &mut world.pod(0).marks;
+    (marks.epoch, marks.cause, marks.released) = (1, Some(Cause::Update), Some(Release::Exempt));
+    world.workload.replicas = 2;
+    let steps = plan(std::slice::from_ref(&world.workload), true, world.now).remove(0).steps;
+    assert!(!steps.iter().any(|step| matches!(step, Step::Mark { change: Change::Close, .. })), "{steps:?}");
+    world.settle();
     assert_eq!(world.closed(), [2]);
 }
 
@@ -197,4 +222,23 @@ fn a_scale_down_at_any_moment_of_an_update_ends_and_keeps_to_max_draining() {
         assert_eq!(world.which(|pod| pod.revision == "b"), (0..size).collect::<Vec<_>>(), "seed {seed}");
         assert_eq!(world.settle().report.phase, Phase::Idle, "seed {seed}");
     }
+}
+
+#[test]
+fn a_surplus_pod_that_holds_nothing_waits_for_the_gap_but_not_for_another_zone_to_be_whole() {
+    let crashing = || {
+        let mut world = World::stateful_set(2, &[]);
+        world.workload.replicas = 1;
+        for pod in &mut world.workload.pods {
+            (pod.ready, pod.application_down, pod.no_writable_volume) = (false, true, true);
+        }
+        world
+    };
+    let turns = |zones| plan_together(zones).iter().map(takes_a_turn).collect::<Vec<_>>();
+    assert_eq!(turns([crashing(), crashing()]), [true, false]);
+    assert_eq!(turns([ripe(), crashing()]), [false, true]);
+
+    let mut just_finished = World::stateful_set(2, &[]);
+    just_finished.drain().turn_until = Some(just_finished.now);
+    assert_eq!(turns([just_finished, crashing()]), [false, false]);
 }

@@ -86,3 +86,38 @@ fn a_closing_that_may_have_been_lost_is_resent_only_while_the_pod_can_be_spared(
         assert_eq!(world.pod(0).marks.is_leaving(), is_resent, "{is_other_ready} {allowed}");
     }
 }
+
+#[test]
+fn the_next_evicted_pod_is_closed_only_once_an_abandoned_one_has_reopened() {
+    let mut world = World::stateful_set(3, &[]);
+    evict(&mut world, &[0]);
+    world.pass(100);
+    evict(&mut world, &[1]);
+    world.sidecar(0).down = true;
+    world.pass(30);
+    assert_eq!((world.closed(), world.wait_of(1)), (vec![0], Wait::Slot { limit: 1 }));
+    world.sidecar(0).down = false;
+    world.pass(5);
+    assert_eq!(world.closed(), [1]);
+}
+
+#[test]
+fn a_pod_that_can_never_reopen_holds_no_eviction_up() {
+    let mut world = World::stateful_set(3, &[]);
+    world.sidecar(0).irreversible = true;
+    evict(&mut world, &[0]);
+    world.pass(100);
+    evict(&mut world, &[1]);
+    world.pass(30);
+    assert_eq!(world.closed(), [0, 1]);
+}
+
+#[test]
+fn a_pod_that_is_evicted_again_while_it_reopens_gets_the_place_before_an_open_one() {
+    let mut world = World::stateful_set(3, &[]);
+    evict(&mut world, &[1]);
+    world.sidecar(1).down = true;
+    world.pass(130);
+    evict(&mut world, &[0, 1]);
+    assert_eq!(world.closed(), [1]);
+}

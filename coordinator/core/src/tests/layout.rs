@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use crate::Kind;
 
 /// Other products, and the types and fields through which a kind or their keys could be told apart.
-const FOREIGN: [&str; 14] = [
+const FOREIGN: [&str; 16] = [
+    "Job",
+    "OtherOwner",
     "ReplicaSet",
     "DaemonSet",
     "Argo",

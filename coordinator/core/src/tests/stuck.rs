@@ -27,6 +27,15 @@ fn force_after_counts_from_the_wish_even_without_a_sidecar() {
     assert_eq!(world.workload.replicas, 1);
 }
 
+#[test]
+fn a_failed_pod_that_stalls_an_ordered_scale_down_is_not_taken_for_progress() {
+    let mut world = World::stateful_set(3, &[]);
+    (world.pod(2).life, world.pod(2).ready, world.pod(1).ready) = (Lifecycle::Finished, false, false);
+    world.scale(1);
+    let report = world.pass(3600).report;
+    assert_eq!((report.phase, world.wait_of(1)), (Phase::Blocked, Wait::PodNotReady { pod: "w-1".to_owned() }));
+}
+
 fn with_claim(created: Time) -> World {
     let mut world = World::stateful_set(2, &[]);
     world.ordinals().claim_templates = vec!["data".to_owned()];
@@ -73,6 +82,16 @@ fn a_failed_pod_that_ran_on_a_volume_is_waited_for_whatever_was_read_of_its_clai
     (world.claims[0].bound, world.pod(1).life) = (false, Lifecycle::Finished);
     world.declare(1);
     assert_eq!((world.workload.replicas, world.wait_of(1)), (2, Wait::Missing));
+}
+
+#[test]
+fn a_pod_that_went_undrained_for_an_update_is_waited_for() {
+    for (release, replicas) in [(Release::Exempt, 2), (Release::Drained, 1)] {
+        let mut world = with_claim(Time(0));
+        (world.pod(1).life, world.pod(1).marks.released) = (Lifecycle::Terminating, Some(release));
+        world.declare(1);
+        assert_eq!(world.workload.replicas, replicas);
+    }
 }
 
 #[test]

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drainwell_protocol::hooks::{HookStatus, Orders};
+use drainwell_protocol::hooks::Orders;
 use drainwell_protocol::keys;
+use drainwell_protocol::rehearsal::Record;
 use drainwell_protocol::settings::ContainerPort;
-use drainwell_protocol::status::{Check, State, Status};
-use drainwell_protocol::token::{Action, Claims};
 
+use super::sidecar::Sidecar;
 use crate::config::{Description, Strategy};
 use crate::keys::Meta;
 use crate::{
@@ -57,105 +57,6 @@ pub fn pod(index: u32, ordinal: Option<u32>) -> Pod {
     }
 }
 
-#[derive(Default)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a switch that a test flips by itself")]
-pub struct Sidecar {
-    pub epoch: u64,
-    pub closed_at: Option<Time>,
-    pub sealed: bool,
-    pub down: bool,
-    pub check: Option<bool>,
-    /// `on-seal` answers 500.
-    pub seal_fails: bool,
-    /// Its gate has passed no write.
-    pub no_writes: bool,
-    pub seals_asked: u32,
-    /// `on-cancel` answers 405.
-    pub irreversible: bool,
-    /// Every call takes effect in memory, and is refused.
-    pub cannot_save: bool,
-    pub restarts: u32,
-    pub held: bool,
-    pub in_flight: u64,
-    pub writes_cut: u64,
-    /// What it says of its hooks. `idle` is told only when it is asked for.
-    pub hooks: HookStatus,
-    /// The orders of each call that it got.
-    pub orders: Vec<Orders>,
-}
-
-impl Sidecar {
-    /// Takes the orders, and says how its hooks stand.
-    fn obey(&mut self, orders: &Orders) -> HookStatus {
-        self.orders.push(orders.clone());
-        self.hooks.starting &= !orders.start || self.hooks.start_problem.is_some();
-        if let Some((trial, check)) = self.hooks.trial.as_mut().zip(orders.correction.clone()) {
-            (trial.check, trial.corrected) = (check, trial.refusal.is_none());
-            self.check = Some(trial.corrected);
-        }
-        let mut hooks = self.hooks.clone();
-        hooks.idle.take_if(|_| !orders.ask_idle);
-        hooks
-    }
-
-    fn call(&mut self, claims: &Claims, orders: &Orders, now: Time) -> Result<(bool, Status), String> {
-        if self.down {
-            return Err("connection refused".to_owned());
-        }
-        let hooks = self.obey(orders);
-        let mut accepted = claims.epoch >= self.epoch;
-        if accepted && std::mem::replace(&mut self.restarts, claims.restarts) < claims.restarts {
-            (self.closed_at, self.sealed) = (self.closed_at.map(|_| now), false);
-        }
-        let elapsed_ms = |closed_at: Option<Time>| closed_at.map_or(0, |at| now.0 - at.0);
-        match claims.action {
-            Action::Prepare if claims.epoch > self.epoch => {
-                (self.epoch, self.closed_at) = (claims.epoch, self.closed_at.or(Some(now)));
-            }
-            Action::Cancel if accepted && self.irreversible && self.sealed => {
-                (self.epoch, accepted) = (claims.epoch, false);
-            }
-            Action::Cancel if accepted => (self.epoch, self.closed_at, self.sealed) = (claims.epoch, None, false),
-            Action::Seal => {
-                accepted = self.closed_at.is_some() && elapsed_ms(self.closed_at) >= claims.delay_ms;
-                accepted &= claims.epoch == self.epoch && self.check != Some(false) && !self.seal_fails;
-                self.seals_asked += 1;
-                self.sealed |= accepted;
-            }
-            _ => {}
-        }
-        self.held = claims.held;
-        let permanent = self.sealed && self.epoch.is_multiple_of(2);
-        let status = Status {
-            state: match self.closed_at {
-                None => State::Open,
-                Some(_) if permanent => State::Reopening,
-                Some(_) if self.sealed => State::Sealed,
-                Some(_) => State::Draining,
-            },
-            timestamp: self.closed_at.map_or(0, |at| at.0 / 1000),
-            elapsed_ms: elapsed_ms(self.closed_at),
-            check: self.check.map(|passing| Check { passing, detail: "queue_size is 7".to_owned() }),
-            problem: match (permanent, self.seal_fails && self.seals_asked > 0) {
-                (true, _) => Some("on-cancel answered 405".to_owned()),
-                (_, true) => Some("on-seal answered 500".to_owned()),
-                _ => None,
-            },
-            epoch: self.epoch,
-            restarts: self.restarts,
-            held: self.held,
-            no_writes: self.no_writes && self.closed_at.is_some(),
-
-            permanent,
-            hooks,
-            in_flight: self.in_flight,
-            writes_cut: self.writes_cut,
-            ..Status::default()
-        };
-        Ok((accepted && !self.cannot_save, status))
-    }
-}
-
 pub struct World {
     pub workload: Workload,
     pub now: Time,
@@ -180,13 +81,29 @@ impl World {
             revision: 1,
             replicas,
             observed: true,
-            is_experiment: false,
+            ..ReplicaSet::default()
         };
         Self::new(
             PodLayout::Sets { sets: vec![set], argo: None },
             (0..replicas).map(|index| pod(index, None)).collect(),
             policy,
         )
+    }
+
+    /// Pods of another owner, each with these policy keys (without their prefix) of its own.
+    pub fn other_owner(keys_of_pods: &[&[(&str, &str)]]) -> Self {
+        let mut world = Self::deployment(u32::try_from(keys_of_pods.len()).unwrap(), &[]);
+        let mut owner = crate::OtherOwner::default();
+        for (pod, own) in world.workload.pods.iter().zip(keys_of_pods) {
+            let annotations = own.iter().map(|(key, value)| (format!("{}{key}", keys::PREFIX), (*value).to_owned()));
+            owner.configs.insert(pod.uid().to_owned(), Arc::new(Config::of_pod(annotations.collect())));
+        }
+        world.workload.config = Arc::new(owner.config(&world.workload.pods));
+        world.workload.shape = PodLayout::Other(owner);
+        world.workload.drain = None;
+        world.workload.record = History::default();
+        world.settle();
+        world
     }
 
     fn new(shape: PodLayout, pods: Vec<Pod>, policy: &[(&str, &str)]) -> Self {
@@ -279,6 +196,19 @@ impl World {
         pods.into_iter().find(|pod| pod.name == format!("w-{index}")).expect("the pod is listed").wait
     }
 
+    /// One try of an evicter, as the webhook takes it. Says whether the pod went.
+    pub fn try_evict(&mut self, index: u32) -> bool {
+        let (pod, now) = (self.pod(index).clone(), self.now);
+        let verdict = crate::verdict::eviction(&pod, &self.workload, &[], now);
+        if verdict.refusal.is_none() {
+            self.remove(index);
+        } else if verdict.note {
+            *self.pod(index) = Pod { eviction: pod.next_eviction(now), eviction_seen: Some(now), ..pod };
+        }
+        self.settle();
+        verdict.refusal.is_none()
+    }
+
     /// A new coordinator takes over.
     pub fn restart(&mut self) {
         self.workload.pods.iter_mut().for_each(|pod| pod.contact = None);
@@ -321,7 +251,15 @@ impl World {
     fn take(&mut self, step: Step, orders: &BTreeMap<String, Orders>) {
         let index = step.pod().map(|pod| pod.name[2..].parse().unwrap());
         match (step.clone(), index) {
-            (Step::Mark { marks, .. }, Some(index)) => self.pod(index).marks = marks,
+            (Step::Mark { change: crate::Change::Withdraw, marks, .. }, Some(index)) => {
+                let pod = self.pod(index);
+                (pod.marks, pod.was_uncordoned) = (marks, false);
+                (pod.eviction_seen, pod.eviction) = Default::default();
+            }
+            (Step::Mark { marks, .. }, Some(index)) => {
+                let pod = self.pod(index);
+                (pod.marks, pod.stale_cost) = (marks, false);
+            }
             (Step::Call { claims, .. }, Some(index)) => {
                 let now = self.now;
                 let orders = orders.get(&claims.uid).cloned().unwrap_or_default();
@@ -330,6 +268,10 @@ impl World {
                 let call = LastCall::after(pod.contact.as_ref(), claims.action, claims.epoch, answer, now);
                 pod.contact = Some(LastCall { orders, ..call });
             }
+            (Step::Rehearsal { record: Record::Running { since_ms }, .. }, Some(index)) => {
+                self.pod(index).rehearsal.since = Some(Time(since_ms));
+            }
+            (Step::Rehearsal { .. }, Some(index)) => self.pod(index).rehearsal = crate::PodRehearsal::default(),
             (Step::Rekey { .. }, Some(index)) => self.pod(index).stale_key = false,
             (Step::Delete { .. }, Some(index)) => self.remove(index),
             (Step::Scale { replicas, .. }, _) => self.resize(replicas),
@@ -351,6 +293,10 @@ impl World {
             (Step::EditDrain { edit: DrainEdit::Delete, .. }, _) => self.workload.drain = None,
             (Step::CreateDrain { replicas }, _) => self.make_drain(replicas, false),
             (Step::RestoreDrain { replicas, cancelled }, _) => self.make_drain(replicas, cancelled),
+            (Step::ResizeStable { set, replicas }, _) => {
+                let set = self.sets().iter_mut().find(|it| it.seen == set).unwrap();
+                (set.replicas, set.sized_for) = (replicas, Some(replicas));
+            }
             (other, _) => panic!("this world has no {other:?}"),
         }
         self.log.push(step);

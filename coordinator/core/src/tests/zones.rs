@@ -9,7 +9,7 @@ use drainwell_protocol::token::Action;
 use crate::compat::{CompatPolicy, MaxUnavailable, Updates};
 use crate::{
     Cause, Config, Drain, DrainEdit, Endpoint, LastCall, Lifecycle, ObjectVersion, Pod, PodLayout, Policy, Size,
-    StatefulSet, Step, Time, Workload, plan,
+    StatefulSet, Step, Time, Wait, Workload, plan,
 };
 
 const GAP: Duration = Duration::from_secs(60);
@@ -163,6 +163,39 @@ fn zones_that_are_ripe_together_all_shrink_a_gap_apart() {
             assert!(pair[1].0.since(pair[0].0) >= GAP, "seed {seed}: {pair:?}");
         }
     }
+}
+
+/// A zone that goes after the others, although its name and its delay would have it go first.
+fn late_zone(wanted: u32) -> Workload {
+    let mut zone = zone("a", wanted, SECOND, 1);
+    Arc::make_mut(&mut zone.config).policy.group_order = 1;
+    zone
+}
+
+#[test]
+fn a_higher_group_order_shrinks_last() {
+    for seed in 0..20 {
+        let mut model = Model::new(seed, |name| zone(name, 2, 100 * SECOND, 1));
+        model.zones[0] = late_zone(2);
+        for _ in 0..600 {
+            model.run(1);
+            let sizes = model.sizes();
+            assert!(sizes[0] == 4 || sizes[1..] == [2, 2], "seed {seed}: {sizes:?}");
+        }
+        assert_eq!(model.sizes(), [2, 2, 2], "seed {seed}");
+    }
+}
+
+#[test]
+fn a_higher_group_order_is_blocked_by_a_workload_that_is_not_asked_to_shrink_as_far() {
+    let mut model = Model::new(0, |name| zone(name, if name == "b" { 3 } else { 2 }, SECOND, 1));
+    model.zones[0] = late_zone(2);
+    model.run(600);
+    assert_eq!(model.sizes(), [4, 3, 2]);
+    let report = plan(&model.zones, true, model.now).remove(0).report;
+    let wait = &report.pods[0].wait;
+    assert_eq!(wait, &Wait::GroupOrder { workload: "b".to_owned(), size: 2, is_asked: false });
+    assert!(wait.blocks());
 }
 
 #[test]

@@ -1,12 +1,11 @@
 //! May this pod be evicted?
 
-use drainwell_protocol::keys;
-
 use super::{invalid, is_free};
 use crate::plan::departures::Departures;
 use crate::pod::Emptiness;
 use crate::size::DesiredSize;
-use crate::{Cause, DisruptionBudget, Lifecycle, Pod, Time, Workload};
+use crate::wait::HOW_TO_FORCE;
+use crate::{DisruptionBudget, Lifecycle, Pod, Time, Workload};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Eviction {
@@ -19,7 +18,8 @@ pub struct Eviction {
 /// `pod` was read from the API server just now; `workload` is one of `group`.
 pub fn eviction(pod: &Pod, workload: &Workload, group: &[Workload], now: Time) -> Eviction {
     let config = &workload.config;
-    let is_drained = config.managed && config.policy.drains(Cause::Eviction) && pod.life == Lifecycle::Scheduled;
+    let is_drained =
+        config.managed && pod.is_drained_on_eviction(workload.policy_of(pod), now) && pod.life == Lifecycle::Scheduled;
     // A pod that has run and is leaving waits for its release, or it would be reported as lost.
     let is_empty = matches!(Emptiness::of(pod), Emptiness::Empty(_)) && !(pod.started && pod.marks.is_leaving());
     // Where evictions are drained, the plan releases a forced pod, and raises the Warning.
@@ -29,10 +29,10 @@ pub fn eviction(pod: &Pod, workload: &Workload, group: &[Workload], now: Time) -
         return Eviction { refusal: None, note: is_drained && pod.marks.released.is_some() };
     }
     let why = if let Some(problem) = workload.all_problems().first() {
-        format!("{}; or annotate the pod {}=<reason>", invalid(workload, problem), keys::FORCE_REMOVE)
+        format!("{}; or {HOW_TO_FORCE}", invalid(workload, problem))
     } else if let Some(DisruptionBudget { name, closed, .. }) = spent_budget(pod, workload) {
         format!("PodDisruptionBudget {name} has no room with {closed} closed pods counted as down")
-    } else if is_drained || pod.marks.is_leaving() || is_due_a_drain(pod, workload, group, now) {
+    } else if is_drained || pod.is_draining_to_leave() || is_due_a_drain(pod, workload, group, now) {
         "it is drained first; keep retrying, and see kubectl get drains".to_owned()
     } else {
         return Eviction { refusal: None, note: false };
@@ -50,7 +50,7 @@ fn spent_budget<'a>(pod: &Pod, workload: &'a Workload) -> Option<&'a DisruptionB
 }
 
 /// It is wanted gone for a cause that is drained, although it has not been closed yet.
-fn is_due_a_drain(pod: &Pod, workload: &Workload, group: &[Workload], now: Time) -> bool {
+pub(super) fn is_due_a_drain(pod: &Pod, workload: &Workload, group: &[Workload], now: Time) -> bool {
     let departures = Departures::of(workload, group, DesiredSize::of(workload, group), now);
     departures.find(pod).is_some_and(|departure| departure.delay.is_some())
 }

@@ -1,15 +1,16 @@
 //! The pod gate: may a workload's controller delete this pod?
 
-use drainwell_protocol::keys;
-
 use super::{invalid, is_free};
+use crate::wait::HOW_TO_FORCE;
 use crate::{Cause, Pod, Workload};
 
 /// What the pod belongs to.
 #[derive(Clone, Copy, Debug)]
 pub enum Owner<'a> {
     Workload(&'a Workload),
-    /// A ReplicaSet that belongs to no Deployment or Rollout.
+    /// Any other owner. Its deletions are not held, so the pod has only the drain on deletion.
+    Other,
+    /// A ReplicaSet whose Deployment or Rollout has left it behind, or cannot be read, and may be back.
     Unsupported,
     /// Not in the cache; after a live read, deleted or being deleted.
     Absent,
@@ -26,18 +27,18 @@ pub enum Deletion {
 /// `live` says that the owner was read from the API server just now.
 /// `pod` is the request's `oldObject`, which the API server holds still until the delete is done.
 pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Deletion {
-    let (name, force) = (&pod.seen.name, keys::FORCE_REMOVE);
+    let name = &pod.seen.name;
     let pass_if_live = if live { Deletion::Pass } else { Deletion::ReadLive };
-    if is_free(pod) {
+    if is_free(pod) && !(pod.has_only_zone_room() && pod.is_active()) {
         return Deletion::Pass;
     }
     let workload = match owner {
-        Owner::Absent => return pass_if_live,
+        Owner::Absent | Owner::Other => return pass_if_live,
         Owner::Unsupported if pod.marks.force.is_some() => return Deletion::Pass,
         Owner::Unsupported => {
             return Deletion::Refuse(format!(
-                "pod {name} is kept: Drainwell drains only StatefulSets, Deployments and Rollouts; \
-                 to remove it undrained, annotate it {force}=<reason>"
+                "pod {name} is kept: its ReplicaSet has no Deployment or Rollout that Drainwell can read; \
+                 to remove it undrained, {HOW_TO_FORCE}"
             ));
         }
         Owner::Workload(workload) => workload,
@@ -50,7 +51,7 @@ pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Deletion {
     }
     // A DELETE from an earlier, lower size can arrive after the size was raised, and looks just like an update's.
     let is_update = workload.observed && workload.controller().updates_in_place(pod);
-    let loses_its_drain = pod.marks.is_leaving() && pod.claims.is_empty();
+    let loses_its_drain = pod.is_draining_to_leave() && pod.claims.is_empty();
     if is_update && !workload.config.policy.drains(Cause::Update) && !loses_its_drain {
         return pass_if_live;
     }

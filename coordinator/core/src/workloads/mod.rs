@@ -4,30 +4,36 @@
 //! [`Workload::controller`] below.
 
 mod deployment;
+mod other_owner;
 mod replica_set;
 pub mod rollout;
 mod stateful_set;
 mod zone_update;
 
+pub use other_owner::OtherOwner;
 pub use replica_set::ReplicaSet;
 pub use rollout::Rollout;
 pub use stateful_set::StatefulSet;
 
 use self::deployment::DeploymentController;
+use self::other_owner::OtherController;
 use self::rollout::RolloutController;
 use self::stateful_set::StatefulSetController;
 use crate::departure::Departure;
 use crate::size::DesiredSize;
-use crate::{Pod, Step, Time, Workload};
+use crate::{Pod, Policy, Step, Time, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     StatefulSet,
     Deployment,
     Rollout,
+    /// The pods of any other owner, or one pod with none. Such a workload has the name of its Drain.
+    Other,
 }
 
 impl Kind {
+    /// The kinds whose objects are read, which leaves out [`Kind::Other`].
     pub const ALL: [Self; 3] = [Self::StatefulSet, Self::Deployment, Self::Rollout];
 
     pub fn as_str(self) -> &'static str {
@@ -35,6 +41,7 @@ impl Kind {
             Self::StatefulSet => "StatefulSet",
             Self::Deployment => "Deployment",
             Self::Rollout => "Rollout",
+            Self::Other => "Other",
         }
     }
 
@@ -50,6 +57,8 @@ pub enum PodLayout {
     Ordinals(StatefulSet),
     /// A Deployment keeps its pods in ReplicaSets, and so does a Rollout, which alone has `argo`.
     Sets { sets: Vec<ReplicaSet>, argo: Option<Rollout> },
+    /// Pods whose owner is not read.
+    Other(OtherOwner),
 }
 
 impl Workload {
@@ -58,6 +67,31 @@ impl Workload {
             PodLayout::Ordinals(_) => Kind::StatefulSet,
             PodLayout::Sets { argo: None, .. } => Kind::Deployment,
             PodLayout::Sets { argo: Some(_), .. } => Kind::Rollout,
+            PodLayout::Other(_) => Kind::Other,
+        }
+    }
+
+    /// How messages name it: "StatefulSet ingester".
+    pub(crate) fn title(&self) -> String {
+        match self.kind() {
+            Kind::Other => format!("Drain {}", self.name()),
+            kind => format!("{} {}", kind.as_str(), self.name()),
+        }
+    }
+
+    /// The name of its Drain, unless that would be too long for a name.
+    pub(crate) fn drain_name(&self) -> String {
+        match self.kind() {
+            Kind::Other => self.name().to_owned(),
+            kind => format!("{}-{}", kind.as_str().to_lowercase(), self.name()),
+        }
+    }
+
+    /// The policy for whatever concerns one pod: its delay, its causes, and the limits on closing it.
+    pub(crate) fn policy_of(&self, pod: &Pod) -> &Policy {
+        match &self.shape {
+            PodLayout::Other(owner) => &owner.configs.get(pod.uid()).unwrap_or(&self.config).policy,
+            PodLayout::Ordinals(_) | PodLayout::Sets { .. } => &self.config.policy,
         }
     }
 
@@ -65,7 +99,7 @@ impl Workload {
     pub fn ordinals(&self) -> Option<&StatefulSet> {
         match &self.shape {
             PodLayout::Ordinals(spec) => Some(spec),
-            PodLayout::Sets { .. } => None,
+            PodLayout::Sets { .. } | PodLayout::Other(_) => None,
         }
     }
 
@@ -75,6 +109,7 @@ impl Workload {
             PodLayout::Ordinals(spec) => Box::new(StatefulSetController { workload, spec }),
             PodLayout::Sets { sets, argo: None } => Box::new(DeploymentController { workload, sets }),
             PodLayout::Sets { sets, argo: Some(status) } => Box::new(RolloutController { workload, sets, status }),
+            PodLayout::Other(_) => Box::new(OtherController { workload }),
         }
     }
 }
@@ -90,6 +125,11 @@ pub(crate) trait Controller<'a> {
 
     /// The lowest `spec.replicas` at which the controller would remove only released pods.
     fn lowest_safe_size(&self, is_released: &dyn Fn(&Pod) -> bool) -> u32;
+
+    /// Whether `replicas` is a size that somebody asked for. Otherwise it only counts the pods.
+    fn has_size(&self) -> bool {
+        true
+    }
 
     /// Whether an update has pods left to replace, even if none of them is departing at this moment.
     fn has_pending_update(&self) -> bool {
@@ -147,10 +187,17 @@ pub(crate) trait Controller<'a> {
         None
     }
 
-    /// A known fault of the controller that it is now stuck on, and how to free it.
-    fn stall(&self) -> Option<String> {
+    /// A known fault of the controller that it is now stuck on.
+    fn stall(&self) -> Option<Stall> {
         None
     }
+}
+
+/// A controller waits for something that it will never do itself.
+pub(crate) struct Stall {
+    pub message: String,
+    /// The write that it waits for.
+    pub repair: Step,
 }
 
 /// A pod that should exist and does not, or has ended.

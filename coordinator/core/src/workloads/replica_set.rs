@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use crate::departure::Deleter;
 use crate::size::{DesiredSize, count};
-use crate::{Cause, Lifecycle, Pod, Size, Time, Workload};
+use crate::{Cause, Lifecycle, ObjectVersion, Pod, Size, Time, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReplicaSet {
@@ -14,10 +14,16 @@ pub struct ReplicaSet {
     /// A Deployment's newest ReplicaSet has the highest.
     pub revision: u64,
     pub replicas: u32,
+    /// Its `status.availableReplicas`.
+    pub available: u32,
     /// Its controller has acted on the present spec.
     pub observed: bool,
     /// It belongs to one of a Rollout's Experiments. Its hash may be that of the stable or the canary ReplicaSet.
     pub is_experiment: bool,
+    /// The size that its Rollout had when Argo last sized it.
+    pub sized_for: Option<u32>,
+    /// What a write to it would assume.
+    pub seen: ObjectVersion,
 }
 
 /// The one ReplicaSet that a change of size would land on, or why there is none yet.
@@ -67,7 +73,7 @@ impl Surplus<'_> {
     /// `looks_replaced` says that an update is taking pods from its ReplicaSet.
     pub fn cause(&self, workload: &Workload, looks_replaced: bool) -> Cause {
         // A pod that was closed for a scale-down stays a scale-down, whatever update comes after.
-        if !looks_replaced || workload.replicas == 0 || self.pod.is_leaving_for(Cause::ScaleDown) {
+        if !looks_replaced || workload.replicas == 0 || self.pod.marks.cause == Some(Cause::ScaleDown) {
             return Cause::ScaleDown;
         }
         // When in doubt about the cause, drain.
@@ -92,7 +98,7 @@ pub(super) fn surplus<'a>(
     size: DesiredSize,
     now: Time,
 ) -> Vec<Surplus<'a>> {
-    let follows_a_scale_down = size_before_scale_down(workload, size) > workload.replicas;
+    let was_larger = size_before_scale_down(workload, size) > workload.replicas;
     let mut surplus = Vec::new();
     for set in sets {
         let mut pods: Vec<_> = pods_of(workload, set).collect();
@@ -102,6 +108,10 @@ pub(super) fn surplus<'a>(
         if leaving == 0 {
             continue;
         }
+        // Someone else may have lowered `spec.replicas` to a declared size that was waiting for the update to end. Only
+        // the pods show that, since no update gives one ReplicaSet more of them than the whole workload has.
+        let is_oversized = workload.config.policy.size != Size::Hold && count(&pods) > workload.replicas;
+        let follows_a_scale_down = was_larger || is_oversized;
         pods.sort_by_cached_key(|pod| Rank::of(pod, now));
         for (index, pod) in pods.into_iter().take(leaving).enumerate() {
             surplus.push(Surplus { pod, set, is_given_up: index < given_up, follows_a_scale_down });
@@ -155,7 +165,7 @@ struct Rank<'a> {
 
 impl<'a> Rank<'a> {
     fn of(pod: &'a Pod, now: Time) -> Self {
-        let is_chosen = pod.marks.is_leaving() && pod.marks.cause != Some(Cause::Eviction);
+        let is_chosen = matches!(pod.marks.cause, Some(Cause::ScaleDown | Cause::Update));
         let answer = pod.idle_question().and_then(|call| call.answer.as_ref().ok());
         Self {
             scheduled: pod.life != Lifecycle::Unscheduled,

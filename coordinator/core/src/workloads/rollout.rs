@@ -2,12 +2,15 @@
 
 use drainwell_protocol::keys;
 
-use super::Controller;
 use super::replica_set::{self, ReplicaSet, Settled, Surplus};
+use super::{Controller, Stall};
 use crate::config::{Description, Strategy};
 use crate::departure::{Departure, Readiness};
 use crate::size::DesiredSize;
-use crate::{Cause, Pod, Time, Workload};
+use crate::{Cause, Pod, Step, Time, Workload};
+
+/// The annotation in which Argo notes the Rollout's size on each ReplicaSet that it sizes.
+pub const SIZED_FOR: &str = "rollout.argoproj.io/desired-replicas";
 
 /// Where a Rollout stands.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -65,20 +68,27 @@ impl<'a> Controller<'a> for RolloutController<'a> {
         !is_in_use || other.revision == departure.pod.revision
     }
 
-    /// When a blue-green Rollout is resized after the switch, Argo before 1.7.2 leaves the stable ReplicaSet as it was,
-    /// and then waits for it. Later versions resize that one first.
-    fn stall(&self) -> Option<String> {
+    /// Argo does nothing but resize until every ReplicaSet with pods is sized for the Rollout's present size. Before 1.7.2
+    /// it passes over the stable one once the active Service has left it, and so never gets further. Later versions
+    /// resize the stable one first, so they do not leave it behind the new one.
+    ///
+    /// Once freed, the old versions end the post-promotion analysis and count it as passed, unless the new ReplicaSet has
+    /// exactly the Rollout's size available. Until it has, Argo is better left waiting.
+    fn stall(&self) -> Option<Stall> {
         let (status, size) = (self.status, self.workload.replicas);
-        let has_switched = status.has_canary() && status.active_hash.as_ref() == Some(&status.current_hash);
+        let has_switched = status.active_hash.as_ref().is_some_and(|active| *active != status.stable_hash);
         let (stable, new) = (self.with_hash(&status.stable_hash)?, self.with_hash(&status.current_hash)?);
-        let is_stalled = has_switched && self.workload.observed && new.replicas == size && stable.replicas != size;
-        is_stalled.then(|| {
-            format!(
+        let has_resized = self.workload.observed && new.sized_for == Some(size);
+        let is_left_behind = stable.replicas > 0 && stable.sized_for.is_some_and(|earlier| earlier != size);
+        let is_safe_to_free = status.aborted || new.available == size;
+        (has_switched && has_resized && is_left_behind && is_safe_to_free).then(|| Stall {
+            message: format!(
                 "Argo left the stable ReplicaSet {} at {} replicas instead of {size}, which stalls both promotion and \
-                 abort; upgrade Argo Rollouts to 1.7.2 or later, or set that ReplicaSet's spec.replicas and its \
-                 annotation rollout.argoproj.io/desired-replicas to {size}",
+                 abort until its spec.replicas and its annotation {SIZED_FOR} are set to {size}; upgrade Argo Rollouts \
+                 to 1.7.2 or later",
                 stable.name, stable.replicas
-            )
+            ),
+            repair: Step::ResizeStable { set: stable.seen.clone(), replicas: size },
         })
     }
 }
@@ -145,9 +155,15 @@ pub fn as_template(deployment: &Description, rollout: &Description) -> Descripti
     for (key, value) in rollout.workload.annotations.iter().filter(|(key, _)| keys::POLICY.contains(&key.as_str())) {
         joined.workload.annotations.entry(key.clone()).or_insert_with(|| value.clone());
     }
-    for key in
-        [keys::REPLICAS, keys::REPLICAS_FROM, keys::DIRECT_SCALE, keys::RETRY_WINDOW, keys::GROUP, keys::GROUP_GAP]
-    {
+    for key in [
+        keys::REPLICAS,
+        keys::REPLICAS_FROM,
+        keys::DIRECT_SCALE,
+        keys::RETRY_WINDOW,
+        keys::GROUP,
+        keys::GROUP_GAP,
+        keys::GROUP_ORDER,
+    ] {
         joined.workload.annotations.remove(key);
         joined.template.annotations.remove(key);
     }

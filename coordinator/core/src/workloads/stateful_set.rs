@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::{Controller, MISSING_LIMIT, MissingPod, zone_update};
 use crate::departure::{Departure, Order};
 use crate::size::{DesiredSize, count};
-use crate::{Cause, Lifecycle, Pod, Step, Time, Wait, Workload};
+use crate::{Cause, Lifecycle, Pod, Release, Step, Time, Wait, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct StatefulSet {
@@ -143,13 +143,18 @@ impl<'a> StatefulSetController<'a> {
             return vec![Some(staying); surplus.len()];
         }
         let is_in_range = |pod: &Pod| self.spec.keeps(self.workload.replicas, pod);
-        let lowest_unready = surplus.iter().rfind(|pod| !pod.ready);
+        let has_failed = |pod: &&Pod| pod.life == Lifecycle::Finished && !is_in_range(pod);
+        let failed = || self.workload.pods.iter().filter(has_failed).filter_map(|pod| pod.ordinal);
+        let unready = surplus.iter().filter(|pod| !pod.ready).filter_map(|pod| pod.ordinal);
+        let (lowest_unready, highest_failed) = (unready.chain(failed()).min(), failed().max());
         // Under a declared size that includes a surplus pod which is still in range, and has no place to drain in yet.
         let still_kept = surplus.iter().rfind(|pod| !pod.ready && pod.is_open() && is_in_range(pod));
-        let awaited = |pod: &&Pod| match (still_kept, lowest_unready) {
-            (Some(kept), _) if !is_in_range(pod) => kept.ordinal,
+        let awaited = |pod: &&Pod| match still_kept {
+            Some(kept) if !is_in_range(pod) => kept.ordinal,
             // It deletes a pod that is not Ready only if no lower one is in the same state.
-            (_, Some(lowest)) if !pod.ready && lowest.ordinal != pod.ordinal => lowest.ordinal,
+            _ if !pod.ready && lowest_unready != pod.ordinal => lowest_unready,
+            // That goes for a failed pod too, and the pods below it wait their turn.
+            _ if highest_failed > pod.ordinal.max(lowest_unready) => lowest_unready,
             _ => None,
         };
         surplus.iter().map(awaited).collect()
@@ -204,12 +209,14 @@ impl<'a> StatefulSetController<'a> {
     /// `last` is the pod of this ordinal that has ended or is terminating.
     fn missing_pod(&self, ordinal: u32, last: Option<&Pod>) -> MissingPod {
         let name = self.pod_name(ordinal);
+        // A pod that was let go for an undrained update or eviction was meant to come back to its volume.
+        let leaves_nothing = |pod: &Pod| pod.release().is_some_and(|release| release != Release::Exempt);
         MissingPod {
             claims: self.spec.claims_of(&name).collect(),
             name,
             ordinal,
             kept_from_size: self.spec.size_that_keeps(ordinal),
-            was_released: last.is_some_and(|pod| pod.life == Lifecycle::Terminating && pod.release().is_some()),
+            was_released: last.is_some_and(|pod| pod.life == Lifecycle::Terminating && leaves_nothing(pod)),
             ran_on_a_volume: last.is_some_and(|pod| pod.started && !pod.claims.is_empty()),
         }
     }

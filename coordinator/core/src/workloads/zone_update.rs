@@ -3,9 +3,33 @@
 use super::stateful_set::StatefulSetController as Zone;
 use crate::departure::{Deleter, Departure, Order};
 use crate::size::{DesiredSize, count};
-use crate::{Cause, Lifecycle, Pod, Step, Workload};
+use crate::{Cause, Endpoint, Lifecycle, Pod, Release, Step, Workload};
 
 pub(super) fn departures<'a>(zone: &Zone<'a>, group: &[Workload]) -> Vec<Departure<'a>> {
+    let policy = &zone.workload.config.policy;
+    let departure = |pod: &'a Pod| {
+        let departure = Departure::new(pod, Cause::Update, policy);
+        // A pod from before the workload opted in has nothing to drain it with, and this update brings the sidecar.
+        let predates_drainwell =
+            pod.endpoint == Endpoint::Missing && (pod.marks.ingest.is_none() || pod.release() == Some(Release::Exempt));
+        let delay = departure.delay.filter(|_| !predates_drainwell);
+        Departure { delay, order: Order::ZoneByZone, deleted_by: Deleter::Coordinator, ..departure }
+    };
+    down_already(zone, group).into_iter().chain(in_turn(zone, group)).map(departure).collect()
+}
+
+/// Under `max-unavailable`, an outdated pod that is not Ready waits for no turn, since the update may be its fix.
+fn down_already<'a>(zone: &Zone<'a>, group: &[Workload]) -> Vec<&'a Pod> {
+    if zone.workload.config.policy.update_limit.is_none() {
+        return Vec::new();
+    }
+    let mut pods = due(zone, group);
+    pods.retain(|pod| !pod.ready && (zone.workload.observed || is_begun(pod)));
+    pods
+}
+
+/// The pods that are to be updated now, if it is this zone's turn.
+fn in_turn<'a>(zone: &Zone<'a>, group: &[Workload]) -> Vec<&'a Pod> {
     let (workload, policy) = (zone.workload, &zone.workload.config.policy);
     let Some(updates) = policy.zone_updates() else { return Vec::new() };
     if zone_in_turn(group).is_none_or(|in_turn| in_turn.uid() != workload.uid()) {
@@ -24,12 +48,7 @@ pub(super) fn departures<'a>(zone: &Zone<'a>, group: &[Workload]) -> Vec<Departu
     let available = zone.in_range().filter(|pod| pod.ready || is_begun(pod) && zone.spec.is_outdated(pod));
     let unavailable = workload.replicas.saturating_sub(count(available));
     let room = updates.max_unavailable.of(workload.replicas).saturating_sub(unavailable);
-    let departure = |pod| Departure {
-        order: Order::ZoneByZone,
-        deleted_by: Deleter::Coordinator,
-        ..Departure::new(pod, Cause::Update, policy)
-    };
-    begun.into_iter().chain(waiting).take(room as usize).map(departure).collect()
+    begun.into_iter().chain(waiting).take(room as usize).collect()
 }
 
 /// Makes the update revision the current one. Under `OnDelete` nothing else does, and alerts compare the two.

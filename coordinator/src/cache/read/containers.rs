@@ -1,5 +1,6 @@
 //! Reads the containers of a pod or a pod template that could be the application.
 
+use drainwell_protocol::deletion::WAIT_PATH;
 use drainwell_protocol::settings::{Container, ContainerPort};
 use serde_json::Value;
 
@@ -20,11 +21,13 @@ fn container(container: &Value) -> Container {
     let number = |port: &Value| port["containerPort"].as_u64()?.try_into().ok();
     let named =
         |port: &Value| Some(ContainerPort { name: port["name"].as_str().map(str::to_owned), port: number(port)? });
+    let pre_stop = &container["lifecycle"]["preStop"];
     Container {
         udp_ports: items(&container["ports"]).filter(|port| port["protocol"] == "UDP").filter_map(named).collect(),
         name: text(&container["name"]),
         ports: ports.filter_map(number).collect(),
         variables: items(&container["env"]).map(|variable| text(&variable["name"])).collect(),
         has_further_variables: items(&container["envFrom"]).next().is_some(),
+        has_own_pre_stop: pre_stop.is_object() && !pre_stop.to_string().contains(WAIT_PATH),
     }
 }

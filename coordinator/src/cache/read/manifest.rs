@@ -1,4 +1,4 @@
-//! Reads a StatefulSet, a Deployment or an Argo Rollout.
+//! Reads a StatefulSet, a Deployment or an Argo Rollout, and for the warnings, anything else with a pod template.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use drainwell_core::compat;
 use drainwell_core::config::services::{self, Service};
 use drainwell_core::config::{Description, Strategy};
 use drainwell_core::keys::{self, Meta};
-use drainwell_core::{Config, Kind, PodLayout, Rollout, StatefulSet, Time};
+use drainwell_core::{Config, Kind, OtherOwner, PodLayout, Rollout, StatefulSet, Time};
 use drainwell_protocol::settings::ContainerPort;
 use kube::api::ObjectMeta;
 use kube::core::Selector;
@@ -71,6 +71,7 @@ impl<'a> Manifest<'a> {
                 Kind::StatefulSet => PodLayout::Ordinals(self.ordinals()),
                 Kind::Deployment => PodLayout::Sets { sets: Vec::new(), argo: None },
                 Kind::Rollout => PodLayout::Sets { sets: Vec::new(), argo: Some(self.argo()) },
+                Kind::Other => PodLayout::Other(OtherOwner::default()),
             },
             template_from: template_from.map(|name| (name, integer(&self.status["workloadObservedGeneration"]))),
             last_downscale: annotation(compat::LAST_DOWNSCALE).and_then(|text| clock::parse(text)),

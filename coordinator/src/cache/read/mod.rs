@@ -4,6 +4,7 @@ pub mod containers;
 pub mod manifest;
 pub mod pod;
 mod pod_application;
+mod pod_deletion;
 mod pod_hooks;
 mod pod_object;
 pub mod related;
@@ -41,6 +42,8 @@ impl Object {
 pub struct Controller {
     /// `None` for a kind that Drainwell does not know.
     pub class: Option<ObjectKind>,
+    /// Such a kind: `DaemonSet`, or `Runner.example.com` outside Kubernetes' own groups. Empty for the others.
+    pub other_kind: Box<str>,
     pub name: String,
     pub uid: String,
 }
@@ -55,6 +58,10 @@ pub enum Facts {
     Drain(Box<DrainFacts>),
     Service(drainwell_core::config::services::Service),
     Budget(BudgetFacts),
+    ZoneBudget(Box<drainwell_core::compat::ZoneAwareBudget>),
+    Node {
+        is_cordoned: bool,
+    },
     /// Only that it exists.
     Present,
 }
@@ -71,7 +78,9 @@ pub fn object(class: ObjectKind, object: &ApiObject) -> Result<Object, serde_jso
         ObjectKind::Drain => Facts::Drain(Box::new(related::drain(object)?)),
         ObjectKind::Service => Facts::Service(related::service(object)),
         ObjectKind::Budget => Facts::Budget(related::budget(object)?),
-        ObjectKind::ZoneBudget | ObjectKind::Claim | ObjectKind::Definition => Facts::Present,
+        ObjectKind::Node => Facts::Node { is_cordoned: related::is_cordoned(object) },
+        ObjectKind::ZoneBudget => Facts::ZoneBudget(Box::new(related::zone_budget(object)?)),
+        ObjectKind::Claim | ObjectKind::Definition => Facts::Present,
     };
     Ok(Object { seen: seen(&object.metadata), controller: controller(&object.metadata), facts })
 }
@@ -90,7 +99,12 @@ pub fn seen(metadata: &ObjectMeta) -> ObjectVersion {
 pub fn controller(metadata: &ObjectMeta) -> Option<Controller> {
     let owner = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
     let class = ObjectKind::of_controller(&owner.api_version, &owner.kind);
-    Some(Controller { class, name: owner.name.clone(), uid: owner.uid.clone() })
+    let other_kind = match owner.api_version.split_once('/') {
+        _ if class.is_some() => Box::default(),
+        None | Some(("apps" | "batch", _)) => owner.kind.as_str().into(),
+        Some((group, _)) => format!("{}.{group}", owner.kind).into(),
+    };
+    Some(Controller { class, other_kind, name: owner.name.clone(), uid: owner.uid.clone() })
 }
 
 fn created(metadata: &ObjectMeta) -> Time {

@@ -2,25 +2,46 @@
 
 use std::net::IpAddr;
 
-use drainwell_core::{Cause, DrainAnnotations, Endpoint, Ingest, Lifecycle, Pod, Release, Time};
+use drainwell_core::config::ENABLED;
+use drainwell_core::keys::is_ours;
+use drainwell_core::{
+    Cause, DrainAnnotations, Endpoint, EvictionDetails, Ingest, Lifecycle, Pod, PodRehearsal, Release, Time,
+};
+use drainwell_protocol::rehearsal::Record;
 use drainwell_protocol::{CONTAINER, keys};
 use kube::ResourceExt;
 
 pub use super::pod_object::PodObject;
+use super::related::ARGO_HASH;
 use super::selector::Labels;
-use super::{controller, created, pod_application, pod_hooks, seen};
+use super::{controller, created, pod_application, pod_deletion, pod_hooks, seen};
 use crate::clock;
 use crate::k8s::ObjectKind;
 
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
-/// The deletion cost of a draining pod. A released pod's is one lower, the lowest that there is.
-pub const LEAVING_COST: i32 = i32::MIN + 1;
+/// The deletion cost of a draining pod. A released pod's is one lower.
+///
+/// Karpenter counts a pod as 1 + cost / 2^27 pods, and its release 1.14 takes a node for empty if none comes to more
+/// than 0. This makes it half a pod.
+pub const LEAVING_COST: i32 = -(1 << 26) + 1;
+/// The same in release 0.1.0.
+const OLD_LEAVING_COST: i32 = i32::MIN + 1;
+
+/// A StatefulSet, a Deployment and a Rollout each put one of these on their pods.
+const WORKLOAD_LABELS: [&str; 3] = ["statefulset.kubernetes.io/pod-name", "pod-template-hash", ARGO_HASH];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodFacts {
     pub pod: Pod,
     pub ip: Option<IpAddr>,
+    pub node: Box<str>,
     pub labels: Labels,
+    /// It has the label that opts in.
+    pub is_enabled: bool,
+    /// Its labels say that a StatefulSet, a Deployment or a Rollout made it.
+    pub has_workload_label: bool,
+    /// The annotations that are its policy if it has no such workload, misspelt ones included.
+    pub policy_keys: Box<[(String, String)]>,
     pub public_key: Option<String>,
     /// The text of the eviction note, whose every change is a renewal.
     pub eviction_note: Option<String>,
@@ -40,12 +61,15 @@ pub fn facts(object: &PodObject) -> PodFacts {
     let (spec, status) = (&object.spec, &object.status);
     let annotation = |key: &str| object.annotations().get(key);
     let set = controller(&object.metadata).filter(|owner| owner.class == Some(ObjectKind::ReplicaSet));
+    let set_owns_it = set.is_some();
     let application = pod_application::read(object);
     let own_cost =
         annotation(DELETION_COST).filter(|cost| !is_leaving_cost(cost)).or(annotation(keys::SAVED_DELETION_COST));
     let eviction_note = annotation(keys::EVICTION_REQUESTED);
     let has_sidecar = spec.init_containers.iter().any(|container| container.name == CONTAINER);
     let claims = spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
+    let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready" && condition.status == "True");
+    let ready_since = ready.and_then(|condition| condition.last_transition_time.as_ref());
     let pod = Pod {
         seen: seen(&object.metadata),
         ordinal: object
@@ -60,21 +84,31 @@ pub fn facts(object: &PodObject) -> PodFacts {
             .unwrap_or_default(),
         created: created(&object.metadata),
         life: life(object),
-        ready: status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True"),
+        // Any other pod succeeds only when something stops it, such as its node's shutdown.
+        completed: status.phase == "Succeeded"
+            && spec.restart_policy != "Always"
+            && object.metadata.deletion_timestamp.is_none(),
+        ready: ready.is_some(),
+        ready_since: ready_since.map(|time| clock::from_timestamp(time.0)).unwrap_or_default(),
         started: application.started,
         application_down: application.is_down,
         never_ready: pod_application::was_never_ready(object),
         no_writable_volume: !pod_application::has_writable_volume(object),
         restarts: application.restarts,
+        volatile_sidecar_restarts: pod_deletion::volatile_sidecar_restarts(object),
         endpoint: if has_sidecar { Endpoint::Sidecar } else { Endpoint::Missing },
-        seal_is_reversible: has_sidecar && annotation(keys::ON_SEAL).is_none(),
-        forwards_late_writes: pod_application::sidecar(object)
-            .is_some_and(|sidecar| sidecar.args.iter().any(|arg| arg == "--late-writes=forward")),
+        seal_is_reversible: has_sidecar && annotation(keys::ON_SEAL).is_none_or(|hook| hook.trim().is_empty()),
+        forwards_late_writes: pod_application::sidecar_flags(object).any(|flag| flag == "--late-writes=forward"),
         claims: claims.map(|claim| claim.claim_name.clone()).collect(),
         cost: own_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
+        stale_cost: set_owns_it && annotation(DELETION_COST).is_some_and(|cost| cost.parse() == Ok(OLD_LEAVING_COST)),
         stale_key: false,
         eviction_seen: eviction_note.and_then(|note| clock::parse(note)),
+        eviction: annotation(keys::EVICTION_DETAILS).map(|text| EvictionDetails::parse(text)).unwrap_or_default(),
+        was_uncordoned: false,
         hooks: pod_hooks::read(object),
+        deletion: pod_deletion::read(object, application.ended_at),
+        rehearsal: rehearsal(object),
         marks: marks(object),
         close_in_flight: false,
         contact: None,
@@ -82,7 +116,11 @@ pub fn facts(object: &PodObject) -> PodFacts {
     PodFacts {
         pod,
         ip: status.pod_ip.parse().ok(),
+        node: spec.node_name.as_str().into(),
         labels: Labels::new(object.labels()),
+        is_enabled: object.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str())),
+        has_workload_label: WORKLOAD_LABELS.iter().any(|key| object.labels().contains_key(*key)),
+        policy_keys: policy_keys(object),
         public_key: annotation(keys::PUBLIC_KEY).cloned(),
         eviction_note: eviction_note.cloned(),
         own_cost: own_cost.cloned(),
@@ -92,7 +130,16 @@ pub fn facts(object: &PodObject) -> PodFacts {
 
 /// Whether this deletion cost is one that Drainwell wrote.
 pub fn is_leaving_cost(cost: &str) -> bool {
-    cost.parse().is_ok_and(|cost: i32| cost <= LEAVING_COST)
+    cost.parse().is_ok_and(|cost: i32| [LEAVING_COST, LEAVING_COST - 1, OLD_LEAVING_COST, i32::MIN].contains(&cost))
+}
+
+fn policy_keys(object: &PodObject) -> Box<[(String, String)]> {
+    let is_policy = |key: &str| {
+        let is_other = [keys::WRITTEN, keys::SIDECAR, keys::REQUESTS].iter().any(|list| list.contains(&key));
+        key == keys::PRESET || !is_other && is_ours(key)
+    };
+    let annotations = object.annotations().iter().filter(|(key, _)| is_policy(key));
+    annotations.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
 fn life(object: &PodObject) -> Lifecycle {
@@ -104,6 +151,17 @@ fn life(object: &PodObject) -> Lifecycle {
         Lifecycle::Unscheduled
     } else {
         Lifecycle::Scheduled
+    }
+}
+
+fn rehearsal(object: &PodObject) -> PodRehearsal {
+    let record = object.annotations().get(keys::REHEARSAL).and_then(|text| serde_json::from_str(text).ok());
+    PodRehearsal {
+        request: object.annotations().get(keys::REHEARSE).map(|text| text.as_str().into()),
+        since: match record {
+            Some(Record::Running { since_ms }) => Some(Time(since_ms)),
+            Some(Record::Ended(_)) | None => None,
+        },
     }
 }
 

@@ -11,6 +11,8 @@ pub(super) struct ApplicationFacts {
     pub started: bool,
     pub is_down: bool,
     pub restarts: u32,
+    /// When the first of its containers that are not running stopped, in Unix seconds.
+    pub ended_at: Option<u64>,
 }
 
 pub(super) fn read(pod: &PodObject) -> ApplicationFacts {
@@ -22,7 +24,9 @@ pub(super) fn read(pod: &PodObject) -> ApplicationFacts {
 
     let own_statuses = application.names().filter_map(|name| status_of(pod, name));
     let has_run = own_statuses.chain(&pod.status.container_statuses).any(ContainerStatus::has_run);
+    let ended = application.names().filter_map(|name| status_of(pod, name)?.state.terminated.as_ref());
     ApplicationFacts {
+        ended_at: ended.filter_map(|ended| ended.finished_at.as_ref()?.0.as_second().try_into().ok()).min(),
         started: has_run || pod.status.phase == "Running",
         is_down: application.is_down(),
         restarts: application.restarts(),
@@ -53,8 +57,13 @@ fn is_injected(name: &str) -> bool {
     name.starts_with(CONTAINER)
 }
 
-pub(super) fn sidecar(pod: &PodObject) -> Option<&pod_object::Container> {
+fn sidecar(pod: &PodObject) -> Option<&pod_object::Container> {
     pod.spec.init_containers.iter().find(|init| init.name == CONTAINER)
+}
+
+/// Unlike the pod's annotations, these cannot change.
+pub(super) fn sidecar_flags(pod: &PodObject) -> impl Iterator<Item = &str> {
+    sidecar(pod).into_iter().flat_map(|sidecar| &sidecar.args).map(String::as_str)
 }
 
 pub(super) fn status_of<'a>(pod: &'a PodObject, name: &str) -> Option<&'a ContainerStatus> {
@@ -77,8 +86,7 @@ fn container<'a>(pod: &PodObject, container: &'a pod_object::Container) -> Conta
 
 /// From the sidecar's flags `--proxy=:LISTEN=:TARGET[/tcp]`, since the injector has moved the names that the key uses.
 fn gated_ports(pod: &PodObject) -> Vec<u16> {
-    let proxies =
-        sidecar(pod).into_iter().flat_map(|sidecar| &sidecar.args).filter_map(|arg| arg.strip_prefix("--proxy="));
+    let proxies = sidecar_flags(pod).filter_map(|flag| flag.strip_prefix("--proxy="));
     proxies.filter_map(|proxy| proxy.rsplit(':').next()?.trim_end_matches("/tcp").parse().ok()).collect()
 }
 

@@ -13,6 +13,7 @@ pub type PodObject = ApiObject<PodSpec, PodStatus>;
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpec {
     pub node_name: String,
+    pub restart_policy: String,
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub volumes: Vec<Volume>,
@@ -87,6 +88,8 @@ pub struct ContainerState {
 #[serde(default, rename_all = "camelCase")]
 pub struct Terminated {
     pub exit_code: i32,
+    pub finished_at: Option<Time>,
+    pub message: String,
 }
 
 impl ContainerStatus {

@@ -1,14 +1,16 @@
 //! Reads the objects around a workload: ReplicaSets, Drains, Services, budgets, claims and scales.
 
+use drainwell_core::compat::ZoneAwareBudget;
 use drainwell_core::config::services::{Service, Target};
+use drainwell_core::workloads::rollout::SIZED_FOR;
 use drainwell_core::{Drain, History, ReplicaSet, Scale, VolumeClaim};
 use kube::ResourceExt;
 use kube::core::Selector;
 use serde_json::Value;
 
-use super::{controller, created, is_tcp, items, number, part, seen, selector};
+use super::{controller, created, is_tcp, items, number, part, seen, selector, text};
 use crate::clock;
-use crate::drain::{DrainSpec, DrainStatus};
+use crate::drain::{DrainSpec, DrainStatus, OTHER_OWNER};
 use crate::k8s::{ApiObject, ObjectKind};
 
 /// The label that Argo Rollouts gives its ReplicaSets and pods.
@@ -38,8 +40,11 @@ pub fn set(object: &ApiObject) -> ReplicaSet {
         hash: object.labels().get(ARGO_HASH).cloned().unwrap_or_default(),
         revision: revision.and_then(|revision| revision.parse().ok()).unwrap_or(0),
         replicas: number(&object.spec["replicas"]),
+        available: number(&object.status["availableReplicas"]),
         observed: is_observed(object),
         is_experiment: controller(&object.metadata).is_some_and(|owner| owner.class == Some(ObjectKind::Experiment)),
+        sized_for: object.annotations().get(SIZED_FOR).and_then(|size| size.parse().ok()),
+        seen: seen(&object.metadata),
     }
 }
 
@@ -47,7 +52,11 @@ pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
     let (spec, status): (DrainSpec, DrainStatus) = (part(&object.spec)?, part(&object.status)?);
     let drain = Drain {
         seen: seen(&object.metadata),
-        owner: controller(&object.metadata).map(|owner| owner.uid),
+        owner: if object.labels().contains_key(OTHER_OWNER) {
+            Some(object.name_any())
+        } else {
+            controller(&object.metadata).map(|owner| owner.uid)
+        },
         replicas: spec.replicas.unsigned_abs(),
         cancelled: spec.cancelled,
         turn_until: status.turn_until.as_deref().and_then(clock::parse),
@@ -60,6 +69,7 @@ pub fn record(status: &DrainStatus) -> History {
     History {
         wanted: None,
         drain: None,
+        stalled_since: None,
         applied: status.applied.map(i32::unsigned_abs),
         holds: status.applied_holds,
         overwrites: status.overwrites.unsigned_abs(),
@@ -89,6 +99,19 @@ pub fn budget(object: &ApiObject) -> Result<BudgetFacts, serde_json::Error> {
     Ok(BudgetFacts { selector, allowed })
 }
 
+pub fn zone_budget(object: &ApiObject) -> Result<ZoneAwareBudget, serde_json::Error> {
+    let spec = &object.spec;
+    Ok(ZoneAwareBudget {
+        name: object.name_any(),
+        match_labels: part(&spec["selector"]["matchLabels"])?,
+        max_unavailable: part(&spec["maxUnavailable"])?,
+        max_unavailable_percentage: part(&spec["maxUnavailablePercentage"])?,
+        pod_name_partition_regex: text(&spec["podNamePartitionRegex"]),
+        pod_name_regex_group: part(&spec["podNameRegexGroup"])?,
+        cross_zone_eviction_delay: text(&spec["crossZoneEvictionDelay"]),
+    })
+}
+
 pub fn claim(object: &ApiObject) -> VolumeClaim {
     VolumeClaim {
         seen: seen(&object.metadata),
@@ -96,6 +119,13 @@ pub fn claim(object: &ApiObject) -> VolumeClaim {
         bound: object.spec["volumeName"].as_str().is_some_and(|volume| !volume.is_empty()),
         owner_pod: object.owner_references().iter().find(|owner| owner.kind == "Pod").map(|owner| owner.uid.clone()),
     }
+}
+
+/// Whether the end of this node's cordon will mean that its drain is called off. The cluster autoscaler cordons a node
+/// as it adds its taint, and uncordons it each time that it gives up, so its cordon does not count.
+pub fn is_cordoned(node: &ApiObject) -> bool {
+    let is_autoscalers = items(&node.spec["taints"]).any(|taint| taint["key"] == "ToBeDeletedByClusterAutoscaler");
+    node.spec["unschedulable"] == true && !is_autoscalers
 }
 
 /// A Scale leaves zero out.

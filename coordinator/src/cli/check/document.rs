@@ -4,7 +4,7 @@ use drainwell_core::Kind;
 use drainwell_core::compat::may_be_theirs;
 use drainwell_core::keys::is_ours;
 use k8s_openapi::api::core::v1::PodTemplateSpec;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::k8s::{ApiObject, ObjectKind};
 
@@ -16,8 +16,18 @@ const MAPS: [&str; 4] = [
     "/spec/template/metadata/annotations",
 ];
 
+/// Kubernetes' own kinds that make pods and that Drainwell does not read, by group.
+const OTHER_OWNERS: [(&str, &str); 6] = [
+    ("apps", "DaemonSet"),
+    ("apps", "ReplicaSet"),
+    ("batch", "Job"),
+    ("batch", "CronJob"),
+    ("", "ReplicationController"),
+    ("", "Pod"),
+];
+
 pub struct Document {
-    /// `FILE:LINE`.
+    /// `FILE:LINE`, or `live`.
     pub place: String,
     pub value: Value,
     /// The labels and annotations that are not strings, which Kubernetes would refuse. They are read as if they were.
@@ -31,6 +41,7 @@ impl Document {
             let is_meant = value.get("spec").is_some() && mentions(&value, &is_ours);
             return if is_meant { Err("has Drainwell's keys, but no kind or apiVersion".to_owned()) } else { Ok(None) };
         }
+        move_template_into_place(&mut value);
         let mut unquoted = Vec::new();
         for pointer in MAPS {
             for (key, entry) in value.pointer_mut(pointer).and_then(Value::as_object_mut).into_iter().flatten() {
@@ -57,7 +68,21 @@ impl Document {
     }
 
     pub fn workload_kind(&self) -> Option<Kind> {
-        Kind::ALL.into_iter().find(|kind| self.is(&ObjectKind::Workload(*kind).resource().group, kind.as_str()))
+        let is_it = |kind: &Kind| self.is(&ObjectKind::Workload(*kind).resource().group, kind.as_str());
+        Kind::ALL.into_iter().find(is_it).or(self.is_other_owner().then_some(Kind::Other))
+    }
+
+    /// Whether its pods will take their policy from their own annotations.
+    fn is_other_owner(&self) -> bool {
+        let is_custom = self.value["apiVersion"].as_str().is_some_and(|version| version.contains('.'));
+        let is_known = OTHER_OWNERS.iter().any(|(group, kind)| self.is(group, kind));
+        let has_template = self.value["spec"]["template"]["spec"]["containers"].is_array();
+        !self.is_owned() && (is_known || is_custom && has_template)
+    }
+
+    /// Pods and ReplicaSets are in what `kubectl get all` prints, with the keys of their workload.
+    pub fn is_owned(&self) -> bool {
+        self.value["metadata"]["ownerReferences"].is_array()
     }
 
     pub fn name(&self) -> &str {
@@ -110,6 +135,19 @@ impl Document {
             }
         }
         strays
+    }
+}
+
+/// Puts a pod, or a CronJob's pod template, at `spec.template`, where every other kind has it.
+fn move_template_into_place(value: &mut Value) {
+    if value["kind"] == "Pod" {
+        let (metadata, spec) = (value["metadata"].clone(), value["spec"].take());
+        value["spec"] = json!({"template": {"metadata": metadata, "spec": spec}});
+        if let Some(own) = value["metadata"].as_object_mut() {
+            own.retain(|key, _| key != "labels" && key != "annotations");
+        }
+    } else if let Some(job) = value.pointer_mut("/spec/jobTemplate/spec") {
+        value["spec"] = job.take();
     }
 }
 

@@ -1,5 +1,7 @@
 //! Says in plain words what a valid workload will do on a scale-down.
 
+use std::time::Duration;
+
 use drainwell_core::config::DirectScale;
 use drainwell_core::{Cause, Config, Kind, Policy, Size};
 use drainwell_protocol::duration::format;
@@ -16,10 +18,11 @@ pub fn explain(kind: Kind, drain: &str, config: &Config) -> Vec<String> {
     let who = match kind {
         Kind::StatefulSet => "The highest ordinals leave",
         Kind::Deployment | Kind::Rollout => "Drainwell picks the pods that leave",
+        Kind::Other => return eviction_only(config),
     };
     let pace = policy.max_draining.map_or("all at once".to_owned(), |most| format!("at most {most} at a time"));
     let mut lines = vec![size(policy, drain), format!("{who}, {pace}. Each one:")];
-    let steps = steps(config);
+    let steps = steps(config, Cause::ScaleDown);
     lines.extend(steps.iter().enumerate().map(|(index, step)| format!("  {}. {step}", index + 1)));
     if policy.drains(Cause::ScaleDown) {
         lines.push(cancel(config.settings.as_ref().map(|settings| &settings.hooks)));
@@ -33,9 +36,46 @@ pub fn explain(kind: Kind, drain: &str, config: &Config) -> Vec<String> {
     if let Some(group) = &policy.group {
         let gap = format(policy.group_gap);
         lines.push(format!("Zones of the group {group} remove pods in turn, at least {gap} apart."));
+        if policy.group_order > 0 {
+            lines.push(format!("Those with a group-order below {} shrink first.", policy.group_order));
+        }
     }
     let verb = |cause| if policy.drains(cause) { "are" } else { "are not" };
     lines.push(format!("Updates {} drained; evictions {} drained.", verb(Cause::Update), verb(Cause::Eviction)));
+    lines.extend(deletion(config));
+    lines.iter().flat_map(|line| line.lines()).map(str::to_owned).collect()
+}
+
+fn deletion(config: &Config) -> Vec<String> {
+    let Some(settings) = &config.settings else { return Vec::new() };
+    let (grace, delay) = (config.delete_grace(), config.policy.delay);
+    if grace.is_zero() {
+        return vec![format!("A pod that is deleted outright is not drained: {} is 0s.", keys::DELETE_GRACE)];
+    }
+    let shed = if settings.ports.is_empty() { Duration::ZERO } else { settings.shed_period };
+    let mut lines =
+        vec![format!("A pod that is deleted outright drains for up to {}, added to its grace period.", format(grace))];
+    if !delay.is_zero() && shed + delay >= grace {
+        lines.push(format!(
+            "  The {} delay does not fit, so it is skipped and the pod counts as out of time.",
+            format(delay)
+        ));
+    }
+    lines.push(
+        "  If the remover gives less grace than the pod asks for, the drain comes first, and the application has only \
+         what is left after SIGTERM, or 2s."
+            .to_owned(),
+    );
+    lines
+}
+
+fn eviction_only(config: &Config) -> Vec<String> {
+    let pace = config.policy.max_draining.unwrap_or(1);
+    let mut lines = vec![format!("An eviction is refused until its pod is drained, {pace} at a time. Each one:")];
+    let steps = steps(config, Cause::Eviction);
+    lines.extend(steps.iter().enumerate().map(|(index, step)| format!("  {}. {step}", index + 1)));
+    lines.push("Its owner's deletions and updates are not held.".to_owned());
+    lines.extend(deletion(config));
     lines.iter().flat_map(|line| line.lines()).map(str::to_owned).collect()
 }
 
@@ -72,10 +112,10 @@ fn size(policy: &Policy, drain: &str) -> String {
     format!("Its declared size {source}. When that falls, pods drain first and spec.replicas is lowered after.")
 }
 
-fn steps(config: &Config) -> Vec<String> {
+fn steps(config: &Config, cause: Cause) -> Vec<String> {
     let Config { policy, settings, .. } = config;
-    if !policy.drains(Cause::ScaleDown) {
-        return vec!["is deleted at once: scale-downs are not drained".to_owned()];
+    if !policy.drains(cause) {
+        return vec![format!("is deleted at once: {}s are not drained", cause.as_str())];
     }
     let call = |url: &drainwell_core::compat::endpoints::Url| format!("is sent POST :{}{}", url.port, url.path);
     let mut steps: Vec<_> = policy.grafana.delayed.iter().filter(|_| policy.grafana.direct).map(call).collect();

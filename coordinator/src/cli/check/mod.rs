@@ -1,10 +1,14 @@
 //! `check`: reports, without a cluster, what the coordinator would say about some manifests.
+//!
+//! `kubectl drainwell check` prints the same [`Report`]. It is made here, by the very code that reads and injects.
 
 mod document;
 mod explain;
 mod input;
+mod preset;
 mod review;
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
@@ -12,40 +16,83 @@ use std::path::{Path, PathBuf};
 use anyhow::bail;
 use document::Document;
 use review::Finding;
+use serde::Serialize;
+use serde_json::Value;
 
 const FOLDER_DEPTH: usize = 16;
 
 /// Prints the findings, and fails if any is an error.
-pub fn run(paths: &[PathBuf], grafana: bool) -> anyhow::Result<()> {
+pub(super) fn run(paths: &[PathBuf], grafana: bool) -> anyhow::Result<()> {
     if paths.is_empty() && io::stdin().is_terminal() {
         bail!("give files or folders to check, or pipe manifests in");
     }
-    let mut inputs = Inputs::default();
     let stdin = [PathBuf::from("-")];
-    for path in if paths.is_empty() { &stdin } else { paths } {
-        inputs.read(path, 0);
-    }
-    let Inputs { documents, mut findings } = inputs;
-    findings.extend(review::findings(&documents, grafana));
+    let report = Report::of_files(if paths.is_empty() { &stdin } else { paths }, grafana);
+    // A reader that has gone, as `head` does, must not change the verdict.
+    write!(io::stdout().lock(), "{report}").ok();
+    report.verdict()
+}
 
-    let mut out = io::stdout().lock();
-    for finding in &findings {
-        // A reader that has gone, as `head` does, must not change the verdict.
-        write!(out, "{finding}").ok();
+/// What there is to say about some objects. It prints as text that is safe for a terminal.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    objects: usize,
+    managed_workloads: usize,
+    errors: usize,
+    warnings: usize,
+    findings: Vec<Finding>,
+    /// Files that hold no object are a mistake. An empty namespace is not.
+    #[serde(skip)]
+    needs_objects: bool,
+}
+
+impl Report {
+    /// Of files, folders of them, and `-` for standard input. With `grafana`, rollout-operator's keys are read too.
+    pub fn of_files(paths: &[PathBuf], grafana: bool) -> Self {
+        let mut inputs = Inputs::default();
+        for path in paths {
+            inputs.read(path, 0);
+        }
+        Self { needs_objects: true, ..inputs.report(grafana) }
     }
-    let errors: usize = findings.iter().map(|finding| finding.errors.len()).sum();
-    let warnings: usize = findings.iter().map(|finding| finding.warnings.len()).sum();
-    let managed = findings.iter().filter(|finding| finding.managed).count();
-    let counts = [(documents.len(), "object"), (managed, "managed workload"), (errors, "error"), (warnings, "warning")];
-    let counts = counts.map(|(count, noun)| format!("{count} {noun}{}", if count == 1 { "" } else { "s" }));
-    writeln!(out, "{}.", counts.join(", ")).ok();
-    if errors > 0 {
-        bail!("found {}", counts[2]);
+
+    /// Of objects that were read from a cluster, each with its `kind` and `apiVersion`.
+    pub fn of_objects(objects: Vec<Value>, grafana: bool) -> Self {
+        let mut inputs = Inputs::default();
+        for object in objects {
+            inputs.add("live".to_owned(), Ok(object));
+        }
+        inputs.report(grafana)
     }
-    if documents.is_empty() {
-        bail!("the input holds no Kubernetes object");
+
+    /// Fails if any finding is an error.
+    pub fn verdict(&self) -> anyhow::Result<()> {
+        if self.errors > 0 {
+            bail!("found {}", counted(self.errors, "error"));
+        }
+        if self.needs_objects && self.objects == 0 {
+            bail!("the input holds no Kubernetes object");
+        }
+        Ok(())
     }
-    Ok(())
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.findings.iter().try_for_each(|finding| write!(f, "{finding}"))?;
+        let counts = [
+            counted(self.objects, "object"),
+            counted(self.managed_workloads, "managed workload"),
+            counted(self.errors, "error"),
+            counted(self.warnings, "warning"),
+        ];
+        writeln!(f, "{}.", counts.join(", "))
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 #[derive(Default)]
@@ -91,12 +138,28 @@ impl Inputs {
         let mut bytes = Vec::new();
         file.take(input::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         for found in input::objects(&bytes).map_err(io::Error::other)? {
-            let place = format!("{name}:{}", found.line);
-            match found.object.and_then(|value| Document::new(place.clone(), value)) {
-                Ok(document) => self.documents.extend(document),
-                Err(why) => self.findings.push(Finding::unreadable(place, why)),
-            }
+            self.add(format!("{name}:{}", found.line), found.object);
         }
         Ok(())
+    }
+
+    fn add(&mut self, place: String, object: Result<Value, String>) {
+        match object.and_then(|value| Document::new(place.clone(), value)) {
+            Ok(document) => self.documents.extend(document),
+            Err(why) => self.findings.push(Finding::unreadable(place, why)),
+        }
+    }
+
+    fn report(self, grafana: bool) -> Report {
+        let Self { documents, mut findings } = self;
+        findings.extend(review::findings(&documents, grafana));
+        Report {
+            objects: documents.len(),
+            managed_workloads: findings.iter().filter(|finding| finding.managed).count(),
+            errors: findings.iter().map(|finding| finding.errors.len()).sum(),
+            warnings: findings.iter().map(|finding| finding.warnings.len()).sum(),
+            findings,
+            needs_objects: false,
+        }
     }
 }

@@ -8,17 +8,19 @@ use drainwell_core::keys::is_ours;
 use drainwell_core::workloads::rollout;
 use drainwell_core::{Config, Kind, Size};
 use drainwell_protocol::keys;
+use serde::Serialize;
 use serde_json::Value;
 
 use super::document::Document;
 use super::explain::explain;
+use super::preset::expansion;
 use crate::cache::read::manifest::{self, Manifest, WorkloadFacts};
 use crate::cache::read::related;
 use crate::drain;
 use crate::webhooks::inject;
 
 /// What there is to say about one object, or one file.
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub struct Finding {
     title: String,
     pub managed: bool,
@@ -62,7 +64,7 @@ pub fn findings(documents: &[Document], grafana: bool) -> Vec<Finding> {
                 Err(error) if document.has_keys(grafana) => {
                     findings.push(Finding::unreadable(
                         document.title(),
-                        format!("is not a valid {}: {error}", kind.as_str()),
+                        format!("is not a valid {}: {error}", document.value["kind"].as_str().unwrap_or_default()),
                     ));
                 }
                 Err(_) => {}
@@ -82,12 +84,11 @@ fn unsupported(document: &Document) -> Option<Finding> {
         ["labels", "annotations"].iter().any(|map| inject::strings(&meta[map]).keys().any(|key| is_ours(key)))
     };
     let template = &document.value["spec"]["template"]["metadata"];
-    // Pods and ReplicaSets are in what `kubectl get all` prints, with the keys of their workload.
-    let is_owned = document.value["metadata"]["ownerReferences"].is_array();
-    (!is_owned && (has_ours(template) || document.is("", "Pod") && has_ours(&document.value["metadata"]))).then(|| {
+    (!document.is_owned() && has_ours(template)).then(|| {
         let (kind, version) = (&document.value["kind"], &document.value["apiVersion"]);
-        let known = "a StatefulSet or Deployment of apps/v1, or a Rollout of argoproj.io";
-        Finding::unreadable(document.title(), format!("is not drained: the kind {kind} of {version} is not {known}"))
+        let why =
+            format!("is not drained: the kind {kind} of {version} is unknown, or has no containers in its template");
+        Finding::unreadable(document.title(), why)
     })
 }
 
@@ -110,6 +111,7 @@ impl Input<'_> {
         finding.errors.extend(config.problems.iter().map(ToString::to_string));
         finding.warnings.extend(config.warnings.iter().cloned());
         finding.warnings.extend(config.policy.forced_queue_warning(facts.replicas));
+        finding.warnings.extend(config.policy.lone_pod_warning(description.kind, facts.replicas));
         finding.warnings.extend(config.cautions(&description));
         if config.settings.is_some() {
             match inject::rehearse(template.value["spec"]["template"].clone()) {
@@ -122,8 +124,9 @@ impl Input<'_> {
         }
         let drain = drain::name(description.kind, document.name());
         finding.warnings.extend(self.autoscalers(document, &drain, &config));
+        finding.explanation = expansion(&description);
         if finding.errors.is_empty() {
-            finding.explanation = explain(description.kind, &drain, &config);
+            finding.explanation.extend(explain(description.kind, &drain, &config));
         }
         Some(finding)
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use drainwell_core::{Endpoint, Pod, verdict};
+use drainwell_protocol::token::{Action, Attachment, Claims};
 
 use super::Leader;
 use crate::cache::WorkloadKey;
@@ -10,21 +11,50 @@ use crate::status::Subject;
 
 impl Leader {
     /// Comes before the next plan, which no longer has these pods.
-    pub(super) fn report_exits(&self, exits: Vec<(WorkloadKey, Pod)>) {
+    pub(super) fn report_exits(&mut self, exits: Vec<(WorkloadKey, Pod)>) {
+        while self.notices.try_join_next().is_some() {}
         let mut by_workload: BTreeMap<WorkloadKey, Vec<Pod>> = BTreeMap::new();
         for (key, pod) in exits {
             by_workload.entry(key).or_default().push(pod);
         }
         for (key, pods) in &by_workload {
+            for pod in pods {
+                self.notify(key, pod);
+            }
             self.report_exits_of(key, pods);
         }
     }
 
-    fn report_exits_of(&self, key: &WorkloadKey, pods: &[Pod]) {
+    /// Tries once. A sidecar that does not hear it still drains, or does so needlessly.
+    fn notify(&mut self, key: &WorkloadKey, pod: &Pod) {
+        let mut attachment = Attachment::default();
+        attachment.hooks.terminating = pod.terminating_notice();
+        if attachment.hooks.is_empty() {
+            return;
+        }
+        // Below the epoch of any drain, so that the call itself changes nothing.
+        let uid = pod.seen.uid.clone();
+        let claims = Claims { uid, epoch: 0, action: Action::Status, delay_ms: 0, restarts: 0, held: false };
+        let (executor, key, pod) = (self.executor.clone(), key.clone(), pod.seen.clone());
+        self.notices.spawn(async move {
+            if let Err(why) = executor.pods.call(&executor.cache, &key, &pod, &claims, Some(&attachment)).await {
+                tracing::debug!(workload = %key, pod = pod.name, why, "cannot tell a pod that it is terminating");
+            }
+        });
+    }
+
+    fn report_exits_of(&mut self, key: &WorkloadKey, pods: &[Pod]) {
         let workload = self.executor.cache.lock().snapshot(key).map(|snapshot| snapshot.workload);
         let state = self.states.get(key);
         for pod in pods {
-            let was_leaving = state.is_some_and(|state| state.undrained.contains(&pod.seen.uid));
+            let was_leaving = self.due_on_deletion.remove(&pod.seen.uid)
+                || state.is_some_and(|state| state.undrained.contains(&pod.seen.uid));
+            if pod.awaits_deletion_outcome() {
+                if was_leaving || pod.is_due_a_drain_on_deletion() {
+                    self.due_on_deletion.insert(pod.seen.uid.clone());
+                }
+                continue;
+            }
             let was_managed = pod.endpoint == Endpoint::Sidecar || pod.marks.ingest.is_some();
             let (subject, exit) = match &workload {
                 Some(workload) if workload.config.managed || state.is_some() => {

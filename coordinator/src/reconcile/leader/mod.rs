@@ -37,6 +37,10 @@ pub(super) struct Leader {
     tracker: StepTracker,
     timers: BTreeSet<(Time, WorkloadKey)>,
     tasks: JoinSet<Done>,
+    /// Calls to terminating pods, which no plan has.
+    notices: JoinSet<()>,
+    /// The UIDs of the terminating pods that were at work when they were deleted.
+    due_on_deletion: BTreeSet<String>,
 }
 
 /// A task that has ended.
@@ -59,8 +63,8 @@ struct Zone {
 
 impl Leader {
     pub fn new(executor: Arc<Executor>, reporter: Arc<Reporter>) -> Self {
-        let (discovery, states, tracker, timers) = Default::default();
-        Self { executor, reporter, discovery, states, tracker, timers, tasks: JoinSet::new() }
+        let (discovery, states, tracker, timers, tasks, notices, due_on_deletion) = Default::default();
+        Self { executor, reporter, discovery, states, tracker, timers, tasks, notices, due_on_deletion }
     }
 
     pub async fn run(&mut self, mut signer: watch::Receiver<Arc<Signer>>) {

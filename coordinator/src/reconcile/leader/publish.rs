@@ -64,5 +64,5 @@ impl Leader {
 fn is_news(old: &DrainStatus, new: &DrainStatus, now: Time) -> bool {
     let still_unfinished: Vec<_> = drain_status::unfinished(new, now).map(|entry| &entry.uid).collect();
     let one_has_finished = drain_status::unfinished(old, now).any(|entry| !still_unfinished.contains(&&entry.uid));
-    old.phase != new.phase || old.replicas != new.replicas || one_has_finished
+    old.phase != new.phase || old.cancelled_by != new.cancelled_by || old.replicas != new.replicas || one_has_finished
 }

@@ -6,6 +6,11 @@ use kube::config::AuthInfo;
 use kube::{Client, Config};
 
 use super::refusal::Refusal;
+use crate::cache::WorkloadKey;
+use crate::drain;
+
+/// The other owners that have a path of their own. A custom resource's pods are reached by the name of their Drain.
+const OTHER_KINDS: [&str; 4] = ["DaemonSet", "Job", "ReplicaSet", "Pod"];
 
 /// Where the API server is and how to trust it, and nothing that could say who we are.
 pub struct Anonymous(Config);
@@ -39,20 +44,28 @@ pub struct Target {
 impl Target {
     /// The names go into a URL, so anything that Kubernetes would not accept as one is refused here.
     pub fn parse(namespace: String, kinds: &str, name: String) -> Result<Self, Refusal> {
-        let kind = Kind::parse(kinds.strip_suffix(['s', 'S']).unwrap_or(kinds)).ok_or_else(Refusal::no_route)?;
+        let singular = kinds.strip_suffix(['s', 'S']).unwrap_or(kinds);
+        let mut known = Kind::ALL.map(Kind::as_str).into_iter().chain(OTHER_KINDS).chain(["Drain"]);
+        let kind = known.find(|kind| kind.eq_ignore_ascii_case(singular)).ok_or_else(Refusal::no_route)?;
         if namespace.len() > 63 || !is_label(&namespace) {
             return Err(Refusal::bad_name("namespace", &namespace));
         }
         if name.len() > 253 || !name.split('.').all(is_label) {
-            return Err(Refusal::bad_name(kind.as_str(), &name));
+            return Err(Refusal::bad_name(kind, &name));
         }
+        if let Some(kind) = Kind::parse(kind) {
+            return Ok(Self { namespace, kind, name });
+        }
+        let drain = if kind == "Drain" { name } else { drain::name_after(kind, &name) };
+        let WorkloadKey { namespace, kind, name } = WorkloadKey::of_drain(&namespace, &drain);
         Ok(Self { namespace, kind, name })
     }
 }
 
 impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}/{}", self.kind.as_str(), self.namespace, self.name)
+        let kind = if self.kind == Kind::Other { "Drain" } else { self.kind.as_str() };
+        write!(f, "{kind} {}/{}", self.namespace, self.name)
     }
 }
 
@@ -71,6 +84,9 @@ mod tests {
         let parse = |namespace: &str, kind, name: &str| Target::parse(namespace.into(), kind, name.into());
         assert_eq!(parse("a-1", "StatefulSets", "b.c").unwrap().to_string(), "StatefulSet a-1/b.c");
         assert_eq!(parse("a", "rollout", "b").unwrap().kind, Kind::Rollout);
+        assert_eq!(parse("a", "jobs", "b").unwrap().to_string(), "Drain a/job-b");
+        assert_eq!(parse("a", "drains", "x.example.com-b").unwrap().to_string(), "Drain a/x.example.com-b");
+        assert_eq!(parse("a", "drains", "rollout-b").unwrap().to_string(), "Rollout a/b");
         assert!(parse("a", "secrets", "b").is_err());
         for bad in ["", "..", "a/b", "a?watch=1", "a#", "A", "-a", "a b", "é", &"a".repeat(254)] {
             assert!(parse("a", "deployments", bad).is_err(), "{bad}");

@@ -1,6 +1,10 @@
 //! The coordinator's API: see, cancel and restart a workload's drain.
 //!
 //! It only reads and patches Drains, with the caller's token, so Kubernetes decides who may and its audit log says who did.
+//! So a client certificate does not work here.
+//!
+//! An answer has the Drain's `workload`, `cancelled`, `phase`, `reason`, `wanted`, `current`, `nextRemoval` and `leaving`.
+//! DELETE and POST wait a moment for the status to show the change, and add a `message`.
 
 pub mod caller;
 mod refusal;
@@ -13,7 +17,7 @@ use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use caller::{Anonymous, Target};
-use drainwell_core::Phase;
+use drainwell_core::{Kind, Phase};
 use drainwell_protocol::keys;
 use http::{HeaderMap, Method, StatusCode, header};
 use kube::api::{DynamicObject, Patch, PatchParams};
@@ -143,6 +147,10 @@ fn view(target: &Target, drain: &Drain, message: Option<&str>) -> Value {
 async fn why_missing(context: &Context, client: &Client, target: &Target) -> Refusal {
     if !context.namespaces.is_empty() && !context.namespaces.contains(&target.namespace) {
         return Refusal::not_found(format!("Drainwell does not watch the namespace {}", target.namespace));
+    }
+    if target.kind == Kind::Other {
+        let why = format!("one exists while its owner has a pod with the label {}", keys::ENABLED);
+        return Refusal::not_found(format!("there is no {target}: {why}; see kubectl get drains"));
     }
     let resource = ObjectKind::Workload(target.kind).resource();
     let workloads = Api::<DynamicObject>::namespaced_with(client.clone(), &target.namespace, &resource);

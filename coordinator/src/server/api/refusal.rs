@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::causes::with_causes;
 
-const ROUTE: &str = "/v1/namespaces/NAMESPACE/{statefulsets,deployments,rollouts}/NAME/prepare-downscale";
+const ROUTE: &str = "/v1/namespaces/NAMESPACE/{statefulsets,deployments,rollouts,daemonsets,jobs,replicasets,pods,drains}/NAME/prepare-downscale";
 
 #[derive(Debug)]
 pub struct Refusal {

@@ -5,16 +5,21 @@ use drainwell_protocol::{ADMIN_PORT, CONTAINER, keys};
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use serde_json::{Value, json};
 
+use super::resources::Sizing;
 use crate::cache::read::items;
 use crate::cache::read::related::ARGO_HASH;
 
 pub const REDIRECT: &str = "drainwell-redirect";
-pub const STATE: &str = "drainwell-state";
+/// Release 0.1.0 kept the state in this `emptyDir`, which a copy of such a pod still has.
+const STATE: &str = "drainwell-state";
 const IDENTITY: &str = "drainwell-identity";
 pub const VOLUMES: [&str; 2] = [STATE, IDENTITY];
 /// Holds the image that was asked for, since a later webhook may point `image` at a mirror.
 const IMAGE_MARK: &str = "INJECTED_IMAGE";
-const USER: u32 = 65532;
+const USER: u64 = 65532;
+/// A pod's `/dev/shm` outlives its containers and is no volume, so nothing that drains a node objects to it. The name
+/// has the UID because `hostIPC` shares it, and the dot keeps it out of an application's `rm /dev/shm/*`.
+const STATE_DIR: &str = "/dev/shm/.drainwell-$(DRAINWELL_POD_UID)";
 
 /// What is the same for every sidecar.
 #[derive(Clone, Debug, Default)]
@@ -25,10 +30,10 @@ pub struct SidecarTemplate {
 }
 
 impl SidecarTemplate {
-    pub(super) fn sidecar(&self, pod: &Value, settings: &Settings) -> Value {
+    pub(super) fn sidecar(&self, pod: &Value, application: &Value, settings: &Settings, sizing: &Sizing) -> Value {
         let mut args = settings.args();
         args.extend(
-            ["--state-dir=/var/lib/drainwell", "--public-key-file=/etc/drainwell/public-key"].map(str::to_owned),
+            ["--epoch-file=/etc/drainwell/epoch", "--public-key-file=/etc/drainwell/public-key"].map(str::to_owned),
         );
         let mut ports = vec![json!({"name": CONTAINER, "containerPort": ADMIN_PORT})];
         ports.extend(settings.ports.iter().map(|port| match &port.name {
@@ -45,21 +50,30 @@ impl SidecarTemplate {
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         });
-        if pod["spec"]["securityContext"]["runAsUser"].as_u64().is_none_or(|user| user == 0) {
-            security["runAsUser"] = USER.into();
+        let user_of = |holder: &Value| holder["securityContext"]["runAsUser"].as_u64().filter(|&user| user != 0);
+        if user_of(&pod["spec"]).is_none() {
+            // OpenShift gives each container a user from the namespace's range, and admits no other.
+            security["runAsUser"] = user_of(application).unwrap_or(USER).into();
         }
         let mut container = self.container(CONTAINER, &args, &security);
+        sizing.fit(&mut container, settings.resources);
+        let mut env = vec![
+            json!({"name": IMAGE_MARK, "value": self.image}),
+            json!({"name": "DRAINWELL_POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}),
+            json!({"name": "DRAINWELL_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}),
+            json!({"name": "DRAINWELL_STATE_DIR", "value": STATE_DIR}),
+        ];
+        // With no limit Kubernetes would give the node's memory, where the sidecar's own default is the better budget.
+        if sizing.class.takes_resources() || settings.resources.memory.limit.is_some() {
+            let limit = json!({"resourceFieldRef": {"resource": "limits.memory"}});
+            env.push(json!({"name": "DRAINWELL_MEMORY_LIMIT", "valueFrom": limit}));
+        }
         json_patch::merge(
             &mut container,
             &json!({
                 "restartPolicy": "Always",
                 "ports": ports,
-                "env": [
-                    {"name": IMAGE_MARK, "value": self.image},
-                    {"name": "DRAINWELL_POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
-                    {"name": "DRAINWELL_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
-                    {"name": "DRAINWELL_MEMORY_LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}},
-                ],
+                "env": env,
                 "readinessProbe": {
                     "httpGet": {"path": "/ready", "port": ADMIN_PORT},
                     "periodSeconds": period, "failureThreshold": failures, "timeoutSeconds": 5,
@@ -69,7 +83,6 @@ impl SidecarTemplate {
                     "periodSeconds": 30, "failureThreshold": 4, "timeoutSeconds": 10,
                 },
                 "volumeMounts": [
-                    {"name": STATE, "mountPath": "/var/lib/drainwell"},
                     {"name": IDENTITY, "mountPath": "/etc/drainwell", "readOnly": true},
                     // Kubernetes mounts the pod's API token in every container that leaves this path free.
                     {"name": IDENTITY, "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount", "readOnly": true},
@@ -79,7 +92,7 @@ impl SidecarTemplate {
         container
     }
 
-    pub(super) fn redirect(&self, settings: &Settings) -> Value {
+    pub(super) fn redirect(&self, settings: &Settings, sizing: &Sizing) -> Value {
         // Kubernetes gives added capabilities only to root.
         let security = json!({
             "runAsUser": 0,
@@ -89,7 +102,9 @@ impl SidecarTemplate {
             "capabilities": {"drop": ["ALL"], "add": ["NET_ADMIN"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         });
-        self.container(REDIRECT, &settings.redirect_args(), &security)
+        let mut container = self.container(REDIRECT, &settings.redirect_args(), &security);
+        sizing.fit(&mut container, settings.resources);
+        container
     }
 
     fn container(&self, name: &str, args: &[String], security: &Value) -> Value {
@@ -118,10 +133,8 @@ impl SidecarTemplate {
     }
 }
 
-pub(super) fn volumes() -> [Value; 2] {
-    let public_key = format!("metadata.annotations['{}']", keys::PUBLIC_KEY);
-    [
-        json!({"name": STATE, "emptyDir": {}}),
-        json!({"name": IDENTITY, "downwardAPI": {"items": [{"path": "public-key", "fieldRef": {"fieldPath": public_key}}]}}),
-    ]
+pub(super) fn volumes() -> [Value; 1] {
+    let item = |path, key| json!({"path": path, "fieldRef": {"fieldPath": format!("metadata.annotations['{key}']")}});
+    let items = [item("public-key", keys::PUBLIC_KEY), item("epoch", keys::EPOCH)];
+    [json!({"name": IDENTITY, "downwardAPI": {"items": items}})]
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 
 use drainwell_protocol::hooks::HookSettings;
 use drainwell_protocol::keys;
-use drainwell_protocol::settings::{Problem, Settings};
+use drainwell_protocol::settings::{Problem, Resources, Settings};
 use serde_json::{Value, json};
 
-use super::containers::STATE;
 use super::pod::{list, strings};
+use super::resources::Sizing;
 use crate::cache::read::{containers, items, text};
 
 /// Copies the sidecar's program into the shared volume.
@@ -30,7 +30,7 @@ const BUILT_IN: [(&str, &str); 3] =
 pub struct Needs<'a> {
     hooks: &'a HookSettings,
     /// The application's container.
-    application: Value,
+    pub application: Value,
 }
 
 /// Takes out what an earlier injection added for hooks, and returns its installer.
@@ -97,12 +97,12 @@ impl<'a> Needs<'a> {
     }
 
     /// Changes the rest of the pod.
-    pub fn add_to(&self, pod: &mut Value) {
+    pub fn add_to(&self, pod: &mut Value, sizing: &Sizing) {
         if !self.shares_a_volume() {
             return;
         }
         let listed = text(&pod["metadata"]["annotations"][SAFE_TO_EVICT]);
-        let listed = listed.split(',').map(str::trim).filter(|name| !name.is_empty()).chain([STATE, SHARED]);
+        let listed = listed.split(',').map(str::trim).filter(|name| !name.is_empty()).chain([SHARED]);
         let listed: Vec<_> = listed.collect::<BTreeSet<_>>().into_iter().collect();
         pod["metadata"]["annotations"][SAFE_TO_EVICT] = listed.join(",").into();
         // The coordinator watches this very container for its exit.
@@ -113,8 +113,10 @@ impl<'a> Needs<'a> {
             spec["shareProcessNamespace"] = true.into();
         }
         if self.hooks.needs_runner() {
+            let mut runner = self.runner();
+            sizing.fit(&mut runner, Resources::default());
             // Last, since it mounts what the pod's own init containers may have to make first.
-            list(spec, "initContainers").push(self.runner());
+            list(spec, "initContainers").push(runner);
         }
         if self.hooks.drained_when.waits_for_exit() {
             self.add_restart_lock(spec);

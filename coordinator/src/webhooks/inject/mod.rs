@@ -1,9 +1,12 @@
 //! The injector webhook: gives every labelled pod its sidecar, or refuses the pod and says which key is wrong.
 
 mod containers;
+mod deletion;
 mod hooks;
 mod pod;
 mod ports;
+mod resources;
+mod surroundings;
 #[cfg(test)]
 mod tests;
 
@@ -22,15 +25,20 @@ pub use pod::{rehearse, strings};
 use prometheus::{IntCounterVec, Registry, opts};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use surroundings::Lookup;
 use tokio::sync::watch;
 
+use super::Context;
+
 struct Injector {
+    lookup: Lookup,
     template: SidecarTemplate,
     signer: watch::Receiver<Arc<Signer>>,
     injections: IntCounterVec,
 }
 
 pub fn router(
+    context: Context,
     template: SidecarTemplate,
     signer: watch::Receiver<Arc<Signer>>,
     registry: &Registry,
@@ -42,7 +50,8 @@ pub fn router(
     for result in ["injected", "denied"] {
         injections.with_label_values(&[result]).reset();
     }
-    Ok(Router::new().route("/inject", post(answer)).with_state(Arc::new(Injector { template, signer, injections })))
+    let injector = Injector { lookup: Lookup::new(context), template, signer, injections };
+    Ok(Router::new().route("/inject", post(answer)).with_state(Arc::new(injector)))
 }
 
 #[derive(Deserialize)]
@@ -64,11 +73,13 @@ struct Request {
 async fn answer(State(injector): State<Arc<Injector>>, Json(Review { request }): Json<Review>) -> Json<Value> {
     let Request { uid, namespace, dry_run, object } = request;
     let metadata = &object["metadata"];
+    let surroundings = injector.lookup.surroundings(&namespace, &object).await;
     let public_key = injector.signer.borrow().public_key();
     let mut warnings = key_warnings(metadata);
-    let (result, mut response) = match inject(object.clone(), &injector.template, &public_key) {
+    let (result, mut response) = match inject(object.clone(), &injector.template, &public_key, &surroundings) {
         Ok(injected) => {
             warnings.extend(injected.warnings.iter().map(ToString::to_string));
+            warnings.extend(surroundings.cautions);
             let patch = serde_json::to_vec(&json_patch::diff(&object, &injected.pod)).expect("a patch is JSON");
             ("injected", json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)}))
         }
@@ -91,5 +102,7 @@ async fn answer(State(injector): State<Arc<Injector>>, Json(Review { request }):
 
 fn key_warnings(metadata: &Value) -> Vec<String> {
     let meta = Meta { labels: strings(&metadata["labels"]), annotations: strings(&metadata["annotations"]) };
-    check_pod(&meta).iter().map(ToString::to_string).collect()
+    let mut warnings: Vec<_> = check_pod(&meta).iter().map(ToString::to_string).collect();
+    warnings.extend(super::other_owner::pod_warnings(metadata, &warnings));
+    warnings
 }

@@ -5,13 +5,15 @@
 
 use std::collections::BTreeMap;
 
-use drainwell_protocol::settings::{Gated, Problem, Settings, gated_udp_port};
-use drainwell_protocol::{CONTAINER, keys};
+use drainwell_protocol::settings::{Gated, Problem, Resources, Settings, gated_udp_port};
+use drainwell_protocol::{CONTAINER, keys, presets};
 use serde_json::{Value, json};
 
 use super::containers::{self, REDIRECT, SidecarTemplate, VOLUMES};
 use super::hooks::{self, Needs};
-use super::ports;
+use super::resources::{QosClass, Sizing};
+use super::surroundings::Surroundings;
+use super::{deletion, ports};
 use crate::cache::read::pod::{DELETION_COST, is_leaving_cost};
 
 #[derive(Debug)]
@@ -21,7 +23,12 @@ pub struct Injected {
 }
 
 /// Fails with everything that is wrong with the pod's sidecar settings.
-pub fn inject(mut pod: Value, template: &SidecarTemplate, public_key: &str) -> Result<Injected, Vec<Problem>> {
+pub fn inject(
+    mut pod: Value,
+    template: &SidecarTemplate,
+    public_key: &str,
+    surroundings: &Surroundings,
+) -> Result<Injected, Vec<Problem>> {
     let problem = |key: &str, message: &str| Problem { key: key.to_owned(), message: message.to_owned() };
     if !pod["metadata"].is_object() || !pod["spec"]["containers"].is_array() {
         return Err(vec![problem(keys::ENABLED, "the object is not a pod with containers")]);
@@ -30,6 +37,8 @@ pub fn inject(mut pod: Value, template: &SidecarTemplate, public_key: &str) -> R
         let message = format!("a container is named {CONTAINER}, as the sidecar is; rename it");
         return Err(vec![problem(keys::ENABLED, &message)]);
     }
+    write_out_preset(&mut pod["metadata"]);
+    deletion::take_earlier(&mut pod["spec"]);
     let earlier_installer = hooks::take_earlier(&mut pod["spec"]);
     let earlier = Earlier::take(&mut pod["spec"]);
     let mut annotations = strings(&pod["metadata"]["annotations"]);
@@ -59,12 +68,13 @@ pub fn inject(mut pod: Value, template: &SidecarTemplate, public_key: &str) -> R
         let own = annotations.remove(keys::SAVED_DELETION_COST);
         annotations.extend(own.map(|cost| (DELETION_COST.to_owned(), cost)));
     }
-    annotations.retain(|key, _| !keys::WRITTEN.contains(&key.as_str()) && key != keys::FORCE_REMOVE);
+    annotations.retain(|key, _| !keys::WRITTEN.contains(&key.as_str()) && !keys::REQUESTS.contains(&key.as_str()));
     annotations.insert(keys::PUBLIC_KEY.to_owned(), public_key.to_owned());
     json_patch::merge(&mut pod["metadata"], &json!({"labels": {keys::INGEST: "open"}}));
     pod["metadata"]["annotations"] = json!(annotations);
 
-    let mut sidecar = template.sidecar(&pod, &settings);
+    let sizing = Sizing { class: QosClass::of(&pod["spec"]), limit_ranges: &surroundings.limit_ranges };
+    let mut sidecar = template.sidecar(&pod, &needs.application, &settings, &sizing);
     needs.equip(&mut sidecar);
     let spec = &mut pod["spec"];
     for port in &settings.ports {
@@ -74,7 +84,10 @@ pub fn inject(mut pod: Value, template: &SidecarTemplate, public_key: &str) -> R
     }
     let (position, redirect, installer, sidecar) = match earlier {
         // What later webhooks did to it stays.
-        Some(earlier) if template.made(&earlier.sidecar, &sidecar) => {
+        Some(mut earlier) if template.made(&earlier.sidecar, &sidecar) => {
+            if settings.resources != Resources::default() {
+                earlier.sidecar["resources"] = sidecar["resources"].take();
+            }
             (earlier.position, earlier.redirect, earlier_installer, earlier.sidecar)
         }
         _ => {
@@ -82,7 +95,7 @@ pub fn inject(mut pod: Value, template: &SidecarTemplate, public_key: &str) -> R
             (0, None, None, sidecar)
         }
     };
-    let redirect = settings.redirect.then(|| redirect.unwrap_or_else(|| template.redirect(&settings)));
+    let redirect = settings.redirect.then(|| redirect.unwrap_or_else(|| template.redirect(&settings, &sizing)));
     let installer = installer.or_else(|| needs.installer(&sidecar));
     // First among those that stay running, so that it starts before all that take writes and stops after them.
     let init = list(spec, "initContainers");
@@ -90,13 +103,29 @@ pub fn inject(mut pod: Value, template: &SidecarTemplate, public_key: &str) -> R
     init.splice(position..position, redirect.into_iter().chain(installer).chain([sidecar]));
     add_missing(spec, "volumes", containers::volumes());
     add_missing(spec, "imagePullSecrets", template.pull_secrets.iter().map(|name| json!({"name": name})));
-    needs.add_to(&mut pod);
+    needs.add_to(&mut pod, &sizing);
+    let delete_grace = settings.delete_grace.unwrap_or(surroundings.default_delete_grace);
+    deletion::add(&mut pod["spec"], &needs.application["name"], delete_grace, surroundings.delay);
+    let class = QosClass::of(&pod["spec"]);
+    if class != sizing.class && settings.resources != Resources::default() {
+        let message = format!("changes the pod's QoS class from {:?} to {class:?}", sizing.class);
+        warnings.push(problem(keys::SIDECAR_RESOURCES, &message));
+    }
     Ok(Injected { pod, warnings })
+}
+
+/// Gives the pod the sidecar keys of its preset, so that it keeps them whatever a later release makes of that name.
+/// Policy keys are left out: the workload's own would win, and a copy here would mislead.
+fn write_out_preset(metadata: &mut Value) {
+    let written = strings(&metadata["annotations"]);
+    for (key, value) in presets::expand(&written).iter().filter(|(key, _)| keys::SIDECAR.contains(&key.as_str())) {
+        metadata["annotations"][key] = value.as_str().into();
+    }
 }
 
 /// The warnings, or the reasons for a denial, that a pod made from this template would get.
 pub fn rehearse(template: Value) -> Result<Vec<Problem>, Vec<Problem>> {
-    inject(template, &SidecarTemplate::default(), "").map(|injected| injected.warnings)
+    inject(template, &SidecarTemplate::default(), "", &Surroundings::default()).map(|injected| injected.warnings)
 }
 
 /// The containers of an earlier injection.

@@ -1,10 +1,20 @@
 //! What injection does to a pod.
 
+mod deletion;
+mod resources;
+
 use drainwell_protocol::keys;
+use drainwell_protocol::settings::Problem;
 use serde_json::{Value, json};
 
-use super::{SidecarTemplate, inject};
+use super::SidecarTemplate;
+use super::pod::Injected;
+use super::surroundings::Surroundings;
 use crate::cache::read::pod::{DELETION_COST, LEAVING_COST};
+
+fn inject(pod: Value, template: &SidecarTemplate, public_key: &str) -> Result<Injected, Vec<Problem>> {
+    super::inject(pod, template, public_key, &Surroundings::default())
+}
 
 fn template() -> SidecarTemplate {
     let resources = json!({"requests": {"cpu": "10m"}, "limits": {"memory": "1Mi"}});
@@ -153,6 +163,22 @@ fn the_sidecar_never_runs_as_root() {
 }
 
 #[test]
+fn the_sidecar_runs_as_the_application_where_only_containers_have_a_user() {
+    let mut pod = worker(&json!({keys::INGEST_PORTS: "http"}));
+    pod["spec"]["containers"][0]["securityContext"] = json!({"runAsUser": 1337});
+    assert_eq!(injected(pod)["spec"]["initContainers"][0]["securityContext"]["runAsUser"], 1000);
+}
+
+#[test]
+fn no_pod_gets_an_empty_dir_and_a_copy_of_an_old_one_loses_it() {
+    let mut old = injected(gated());
+    assert!(!old.to_string().contains("emptyDir"));
+    old["spec"]["initContainers"][0]["args"] = json!(["--proxy=:9821=:8080", "--state-dir=/var/lib/drainwell"]);
+    old["spec"]["volumes"].as_array_mut().unwrap().push(json!({"name": "drainwell-state", "emptyDir": {}}));
+    assert_eq!(injected(old), injected(gated()));
+}
+
+#[test]
 fn pull_secrets_are_added_once() {
     let mut pod = gated();
     pod["spec"]["imagePullSecrets"] = json!([{"name": "a"}]);
@@ -199,7 +225,9 @@ fn any_field_of_the_wrong_type_is_survived() {
         }
         all.push(at);
     }
-    let whole = injected(gated());
+    let whole =
+        json!({keys::INGEST_PORTS: "http", keys::DELETE_GRACE: "9s", keys::SIDECAR_RESOURCES: "limits: {cpu: 2}"});
+    let whole = injected(pod(&whole));
     let mut all = Vec::new();
     pointers(&whole, String::new(), &mut all);
     for pointer in all {
@@ -243,7 +271,7 @@ fn the_sidecar_gets_only_the_variables_that_it_fills_in_and_no_further_container
         env.iter().map(|it| &it["name"]).take(4).collect::<Vec<_>>(),
         ["PASSWORD", "LOGIN", "POD_NAME", "INJECTED_IMAGE"]
     );
-    assert_eq!(pod["spec"]["volumes"].as_array().unwrap().len(), 2);
+    assert_eq!(pod["spec"]["volumes"].as_array().unwrap().len(), 1);
     assert_eq!(pod["spec"]["shareProcessNamespace"], Value::Null);
 }
 
@@ -275,6 +303,19 @@ fn commands_run_in_a_twin_of_the_application_that_a_second_invocation_leaves_as_
     assert_eq!((&runner["ports"], &pod["spec"]["shareProcessNamespace"]), (&Value::Null, &json!(true)));
     assert_eq!(app["volumeMounts"][1]["subPath"], "restart-lock/open");
     let evictable = &pod["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"];
-    assert_eq!(evictable, "drainwell-shared,drainwell-state");
+    assert_eq!(evictable, "drainwell-shared");
     assert_eq!(injected(pod.clone()), pod);
+}
+
+#[test]
+fn a_pod_is_given_its_preset_s_sidecar_keys_and_keeps_them_when_the_preset_changes() {
+    let mut pod = injected(pod(&json!({keys::PRESET: "vmagent", keys::INGEST_PORTS: "http"})));
+    assert_eq!(injected(pod.clone()), pod);
+    let annotations = &mut pod["metadata"]["annotations"];
+    assert!(annotations[keys::INGEST_PORTS] == "http" && annotations[keys::LATE_WRITES] == "forward");
+    assert!(annotations[keys::DELAY].is_null());
+    // As an earlier release would have written it.
+    annotations[keys::DRAINED_WHEN] = "GET :8081/earlier".into();
+    let args = injected(pod)["spec"]["initContainers"][0]["args"].to_string();
+    assert!(args.contains("--drained-when=GET :8081/earlier"), "{args}");
 }

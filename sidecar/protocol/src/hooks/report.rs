@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::deletion::Terminating;
+
 /// What the coordinator signs beside its claims. An older sidecar ignores it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -19,6 +21,9 @@ pub struct Orders {
     /// The check that the workload's template has now, for a pod whose own has never worked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub correction: Option<String>,
+    /// The pod has begun to terminate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub terminating: Option<Terminating>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -59,6 +59,25 @@ impl HookSettings {
         })
     }
 
+    /// The containers that take the pod's work, going by the ports that are `gated` or called. Nearly always there is one.
+    pub fn application_containers<'a, C>(
+        &self,
+        gated: &[u16],
+        containers: &'a [C],
+        has_port: impl Fn(&C, u16) -> bool,
+    ) -> Vec<&'a C> {
+        let owner = |port| containers.iter().find(|container| has_port(container, port));
+        let prepared = self.ports().filter(|(key, _)| *key == keys::ON_PREPARE).map(|(_, port)| port);
+        // A check may well ask a metrics exporter, so the ports at which ingest is stopped decide first.
+        let mut owners: Vec<_> = gated.iter().copied().chain(prepared).filter_map(owner).collect();
+        if owners.is_empty() {
+            owners = self.ports().filter_map(|(_, port)| owner(port)).collect();
+        }
+        let mut seen = BTreeSet::new();
+        owners.retain(|container| seen.insert(std::ptr::from_ref(*container)));
+        owners
+    }
+
     pub fn variables(&self) -> BTreeSet<&str> {
         self.entries().flat_map(|(_, entry)| entry.variables()).collect()
     }

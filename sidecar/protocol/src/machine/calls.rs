@@ -43,7 +43,15 @@ pub enum Answer {
 impl Machine {
     /// Takes a request. Its effect goes on whether or not anybody waits for the answer.
     pub fn call(&mut self, call: &Call, now: Now) -> Ticket {
+        if *call == Call::ByHand(Action::Cancel) {
+            self.forget_ended_deletion();
+        }
         let wanted = match call {
+            Call::Signed(Claims { action: Action::Cancel | Action::Seal, .. }) | Call::ByHand(Action::Cancel)
+                if self.is_being_deleted() =>
+            {
+                Wanted::Refusal("the pod is being deleted".to_owned())
+            }
             Call::Signed(Claims { action: Action::Cancel, .. }) | Call::ByHand(Action::Cancel)
                 if self.options.irreversible && self.state.prepared =>
             {
@@ -51,12 +59,19 @@ impl Machine {
             }
             Call::Signed(claims) => self.signed(claims, now),
             Call::ByHand(Action::Status) => Wanted::Status,
-            Call::ByHand(Action::Prepare) => self.prepare(now),
+            Call::ByHand(Action::Prepare) => {
+                self.state.closed_by_deletion = false;
+                self.prepare(now);
+                Wanted::Draining
+            }
             Call::ByHand(Action::Seal) => Wanted::Refusal("only the coordinator can seal".to_owned()),
             Call::ByHand(Action::Cancel) if self.state.locked => Wanted::Refusal(
                 "the pod is sealed, so only the coordinator can reopen it; cancel the drain there".to_owned(),
             ),
-            Call::ByHand(Action::Cancel) => self.cancel(),
+            Call::ByHand(Action::Cancel) => {
+                self.cancel();
+                Wanted::Open { failures: self.hook_failures }
+            }
         };
         Ticket(wanted)
     }
@@ -114,6 +129,7 @@ impl Machine {
         if claims.epoch < epoch {
             return Wanted::Refusal(format!("epoch {} is out of date; the sidecar is at {epoch}", claims.epoch));
         }
+        self.trusts_pod_epoch = false;
         if claims.restarts > self.state.restarts {
             self.state.restarts = claims.restarts;
             self.seals.late_pass_ms = None;
@@ -126,7 +142,8 @@ impl Machine {
             Action::Prepare if claims.epoch == epoch => Wanted::Draining,
             Action::Prepare => {
                 self.state.epoch = claims.epoch;
-                self.prepare(now)
+                self.prepare(now);
+                Wanted::Draining
             }
             Action::Seal if claims.epoch == epoch => self.seal(claims.delay_ms, now),
             Action::Seal => {
@@ -135,14 +152,15 @@ impl Machine {
             Action::Cancel => {
                 self.state.epoch = claims.epoch;
                 self.state.locked = false;
-                self.cancel()
+                self.cancel();
+                Wanted::Open { failures: self.hook_failures }
             }
         };
         self.state.held = claims.held && self.state.phase != Phase::Open;
         wanted
     }
 
-    fn prepare(&mut self, now: Now) -> Wanted {
+    pub(super) fn prepare(&mut self, now: Now) {
         self.lost = None;
         match self.state.phase {
             Phase::Open if self.config.gated && self.config.shed_ms > 0 => {
@@ -157,7 +175,6 @@ impl Machine {
             | Phase::Sealing { .. }
             | Phase::Sealed { .. } => {}
         }
-        Wanted::Draining
     }
 
     fn seal(&mut self, delay_ms: u64, now: Now) -> Wanted {
@@ -178,7 +195,7 @@ impl Machine {
         Wanted::Sealed { number: self.seals.asked, turn: self.turn, epoch: self.state.epoch }
     }
 
-    fn cancel(&mut self) -> Wanted {
+    pub(super) fn cancel(&mut self) {
         self.lost = None;
         match self.state.phase {
             Phase::Open => {}
@@ -194,7 +211,6 @@ impl Machine {
             | Phase::Sealing { .. }
             | Phase::Sealed { .. } => self.turn_to(Phase::Reopening { hook: 0 }),
         }
-        Wanted::Open { failures: self.hook_failures }
     }
 
     /// The application has forgotten `on-prepare`. With no gate in front of it, it may have taken writes too.

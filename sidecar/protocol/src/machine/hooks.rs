@@ -15,6 +15,7 @@ pub(super) struct Options {
     /// Once `on-prepare` may have begun, the pod never opens again.
     pub(super) irreversible: bool,
     waits_for_exit: bool,
+    pub(super) waits_for_exit_alone: bool,
 }
 
 /// What must be remembered of hooks and checks when the sidecar restarts.
@@ -42,8 +43,9 @@ impl Notes {
 impl Machine {
     /// The machine for a pod with these hooks.
     pub fn with_hooks(mut self, hooks: &HookSettings) -> Self {
-        self.options =
-            Options { irreversible: hooks.replace_on_cancel, waits_for_exit: hooks.drained_when.waits_for_exit() };
+        let waits_for_exit = hooks.drained_when.waits_for_exit();
+        let waits_for_exit_alone = waits_for_exit && hooks.drained_when.len() == 1;
+        self.options = Options { irreversible: hooks.replace_on_cancel, waits_for_exit, waits_for_exit_alone };
         self
     }
 

@@ -10,13 +10,17 @@
 //! again with [`Machine::start`] and the last state that reached the disk.
 
 mod calls;
+mod deletion;
 mod hooks;
+mod recovery;
 mod steps;
 mod stored;
 
 use std::time::Duration;
 
 pub use calls::{Answer, Call, Ticket};
+use deletion::Deletion;
+pub use deletion::Waiter;
 pub use hooks::Notes;
 use hooks::Options;
 pub use steps::{Job, Outcome, Step, Task};
@@ -75,6 +79,11 @@ pub struct Machine {
     save_failure: Option<Failure>,
     /// Why the sidecar started closed, until somebody says what they want.
     lost: Option<String>,
+    /// The disk held this pod's state when the process began.
+    found_state: bool,
+    /// The epoch came from the pod's annotation, and no coordinator has called since.
+    trusts_pod_epoch: bool,
+    deletion: Deletion,
     /// Rises whenever a call changes course, so that the result of a job from before is ignored.
     turn: u64,
     busy: bool,
@@ -82,6 +91,8 @@ pub struct Machine {
     /// Counts failed hooks, so that a cancel can tell its own attempt from an earlier one.
     hook_failures: u64,
     check: Option<Check>,
+    /// When the reading that `check` shows began.
+    check_began_ms: u64,
     check_due_ms: u64,
     seals: Seals,
     options: Options,
@@ -114,6 +125,7 @@ impl Machine {
     /// Starts from what the disk held: nothing, a state, or why it could not be read.
     pub fn start(config: Config, found: Result<Option<Stored>, String>, now: Now) -> Self {
         let fresh = Stored::open(&config.uid, &config.boot_id);
+        let found_state = matches!(&found, Ok(Some(stored)) if stored.uid == config.uid);
         let (disk, lost) = match found {
             Ok(stored) => (stored.filter(|stored| stored.uid == config.uid).unwrap_or(fresh), None),
             Err(why) => (fresh, Some(format!("started closed because the saved state is unreadable: {why}"))),
@@ -126,6 +138,10 @@ impl Machine {
         if let Phase::Shedding { .. } = state.phase {
             // The connections ended with the process, and the gate may have been shut already.
             state.phase = Phase::Finishing;
+        }
+        if std::mem::take(&mut state.closed_by_deletion) && state.epoch.is_multiple_of(2) {
+            // The kubelet restarts nothing in a deleted pod, so the hook had run for a failed probe.
+            state.phase = Phase::Reopening { hook: 0 };
         }
         if let Some(clock) = state.phase.clock_mut().filter(|c| disk.boot_id != config.boot_id || c.at_ms > now.boot_ms)
         {
@@ -140,11 +156,15 @@ impl Machine {
             saving: None,
             save_failure: None,
             lost,
+            found_state,
+            trusts_pod_epoch: false,
+            deletion: Deletion::default(),
             turn: 0,
             busy: false,
             hook_failure: None,
             hook_failures: 0,
             check: None,
+            check_began_ms: 0,
             check_due_ms: 0,
             seals: Seals::default(),
             options: Options::default(),
@@ -233,6 +253,7 @@ impl Machine {
         if phase == Phase::Open {
             self.state.prepared = false;
             self.state.held = false;
+            self.state.closed_by_deletion = false;
             self.state.hooks.losses = Losses::default();
         }
     }

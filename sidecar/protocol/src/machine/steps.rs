@@ -27,6 +27,7 @@ pub struct Job {
     pub task: Task,
     pub(super) turn: u64,
     seals: u64,
+    began_ms: u64,
 }
 
 /// A hook's call by its index, or `drained-when`.
@@ -52,6 +53,7 @@ pub struct Outcome {
 impl Machine {
     /// Moves on as far as it can. `in_flight` counts the writes that may still be reaching the application.
     pub fn next(&mut self, now: Now, in_flight: u64) -> Step {
+        self.begin_deletion_if_due(now);
         let shedding = match self.state.phase {
             Phase::Shedding { until_ms } if now.boot_ms < until_ms => Some(until_ms),
             Phase::Shedding { .. } => {
@@ -65,9 +67,10 @@ impl Machine {
         if self.is_saved() && !self.busy {
             self.advance(now, in_flight);
         }
+        self.end_deletion_if_due(now);
         let step = if self.is_saved() { self.next_job(now) } else { self.next_save(now) };
         match step {
-            Step::Wait(until) => Step::Wait(until.into_iter().chain(shedding).min()),
+            Step::Wait(until) => Step::Wait(until.into_iter().chain(shedding).chain(self.deletion_wakes_ms(now)).min()),
             Step::Save(_) | Step::Run(_) => step,
         }
     }
@@ -105,6 +108,7 @@ impl Machine {
             Task::OnSeal(_) => "on-seal",
             Task::Check => {
                 self.check = Some(Check { passing: outcome.ok, detail: outcome.detail });
+                self.check_began_ms = job.began_ms;
                 self.check_due_ms = now.boot_ms + CHECK_EVERY_MS;
                 let judged = self.note_late_result(job.seals, outcome.ok, now);
                 return self.judge_seals(judged, outcome.ok);
@@ -186,12 +190,16 @@ impl Machine {
             Phase::Open | Phase::Shedding { .. } | Phase::Finishing | Phase::Sealed { .. } => (None, None),
         };
         let hook = hook.zip(self.hook_failure.as_ref().map_or(Some(0), |failure| failure.retry_ms));
-        let check = (self.config.check && self.state.phase.running().is_some())
-            .then_some((Task::Check, if self.seals.asked > self.seals.checked { 0 } else { self.check_due_ms }));
+        let check_due_ms = if self.seals.asked > self.seals.checked {
+            0
+        } else {
+            self.check_due_ms.min(self.deletion_check_due_ms().unwrap_or(u64::MAX))
+        };
+        let check = (self.config.check && self.state.phase.running().is_some()).then_some((Task::Check, check_due_ms));
         match hook.into_iter().chain(check).min_by_key(|&(_, due)| due) {
             Some((task, due)) if due <= now.boot_ms => {
                 self.busy = true;
-                Step::Run(Job { task, turn: self.turn, seals: self.seals.asked })
+                Step::Run(Job { task, turn: self.turn, seals: self.seals.asked, began_ms: now.boot_ms })
             }
             later => Step::Wait(later.map(|(_, due)| due).into_iter().chain(checkpoint).min()),
         }

@@ -1,4 +1,14 @@
 //! The part of the machine that outlives the process, and its file format.
+//!
+//! ```json
+//! {"version": 1, "uid": "…", "boot_id": "…", "epoch": 1,
+//!  "phase": {"name": "draining", "clock": {"timestamp": 1798180328, "counted_ms": 0, "at_ms": 2277666}},
+//!  "prepared": true, "locked": false, "restarts": 0, "held": false}
+//! ```
+//!
+//! This is `state.json` in the state directory. If it is missing or names another pod, the sidecar starts open, unless
+//! the pod's epoch is odd. If it is unreadable or of another version, the sidecar starts closed with a new clock. While
+//! it cannot be written, calls get 503; a prepare still shuts the gate, and a shut gate stays shut.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,6 +18,7 @@ const VERSION: u32 = 1;
 
 /// What must be on disk before the sidecar acts on it or reports it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(clippy::struct_excessive_bools, reason = "it is a file format")]
 pub struct Stored {
     version: u32,
     /// The pod that wrote it.
@@ -22,6 +33,9 @@ pub struct Stored {
     pub(super) locked: bool,
     pub(super) restarts: u32,
     pub(super) held: bool,
+    /// Nobody but the drain on deletion has asked for the gate to shut.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) closed_by_deletion: bool,
     #[serde(default, skip_serializing_if = "Notes::is_empty")]
     pub(super) hooks: Notes,
 }
@@ -108,6 +122,7 @@ impl Stored {
             locked: false,
             restarts: 0,
             held: false,
+            closed_by_deletion: false,
             hooks: Notes::default(),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{ContainerPort, Problem, Settings};
 use crate::hooks::{BUILT_IN_VARIABLES, nearest};
-use crate::keys;
+use crate::{keys, presets};
 
 /// A container that stays running, before injection.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -17,6 +17,8 @@ pub struct Container {
     pub variables: Vec<String>,
     /// It has an `envFrom`, whose names cannot be known without reading a Secret.
     pub has_further_variables: bool,
+    /// It has a `preStop` that does not wait for the drain on deletion.
+    pub has_own_pre_stop: bool,
 }
 
 impl Settings {
@@ -26,11 +28,9 @@ impl Settings {
         let found = if let Some(name) = &self.container {
             containers.iter().find(|container| container.name == *name)
         } else {
-            // A check may well ask a metrics exporter, so the ports at which ingest is stopped decide first.
-            let called = self.hooks.ports().filter(|(key, _)| *key == keys::ON_PREPARE).chain(self.hooks.ports());
-            let mut used = self.ports.iter().map(|gated| gated.target).chain(called.map(|(_, port)| port));
-            let owner = used.find_map(|port| containers.iter().find(|container| container.ports.contains(&port)));
-            owner.or(containers.first())
+            let gated: Vec<_> = self.ports.iter().map(|gated| gated.target).collect();
+            let owners = self.hooks.application_containers(&gated, containers, |it, port| it.ports.contains(&port));
+            owners.first().copied().or(containers.first())
         };
         found.ok_or_else(|| {
             let (name, known) = (self.container.as_deref().unwrap_or_default(), containers.iter().map(|c| &*c.name));
@@ -45,6 +45,7 @@ impl Settings {
 
     /// Each variable that the application cannot have, with the line of the annotation that first uses it.
     pub fn unknown_variables(&self, annotations: &BTreeMap<String, String>, application: &Container) -> Vec<Problem> {
+        let annotations = presets::expand(annotations);
         let known = BUILT_IN_VARIABLES.into_iter().chain(application.variables.iter().map(String::as_str));
         let is_known = |name: &str| application.has_further_variables || known.clone().any(|known| known == name);
         let mut problems = Vec::new();
@@ -58,7 +59,7 @@ impl Settings {
                 };
                 let (line, container) = (line.unwrap_or_default() + 1, &application.name);
                 let message = format!("line {line}: {name} is not in the env of the container {container}; {fix}");
-                let problem = Problem { key: key.to_owned(), message };
+                let problem = presets::attribute(Problem { key: key.to_owned(), message }, &annotations);
                 if !problems.contains(&problem) {
                     problems.push(problem);
                 }

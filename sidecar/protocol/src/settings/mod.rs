@@ -7,6 +7,7 @@ mod in_flight;
 pub(crate) mod list;
 mod metric;
 mod ports;
+mod resources;
 mod routes;
 mod series;
 
@@ -20,10 +21,12 @@ pub use hooks::{Endpoint, Hook, Hooks};
 pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};
 pub use metric::{Condition, Tally};
 pub use ports::{ContainerPort, Gated, gated_udp_port, split_protocol};
+pub use resources::{Amounts, Resource, Resources, quantity};
 pub use routes::Routes;
 pub(crate) use series::{Selector, Sum, is_sample};
 
 use crate::hooks::HookSettings;
+use crate::presets::{self, Preset};
 use crate::{ADMIN_PORT, duration, keys};
 
 pub const DEFAULT_SHED_PERIOD: Duration = Duration::from_secs(2);
@@ -56,6 +59,9 @@ pub struct Settings {
     /// The application's container, if it is named.
     pub container: Option<String>,
     pub hooks: HookSettings,
+    /// As written. The default depends on the workload's policy, so the injector adds the flag.
+    pub delete_grace: Option<Duration>,
+    pub resources: Resources,
     #[deprecated(note = "holds only the one-line form; use `hooks`")]
     pub drained_when: Option<DrainedWhen>,
     #[deprecated(note = "holds only the one-line form; use `hooks`")]
@@ -67,12 +73,21 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Reads the keys in [`keys::SIDECAR`] and reports every bad one. A blank value counts as absent.
-    #[expect(deprecated, reason = "the fields are still filled for those who read them")]
+    /// Reads the keys in [`keys::SIDECAR`] and reports every bad one. The preset supplies those that are not written,
+    /// and a blank value counts as absent.
     pub fn from_annotations(
         annotations: &BTreeMap<String, String>,
         declared: &[ContainerPort],
     ) -> Result<Self, Vec<Problem>> {
+        // Whatever else seems to be wrong would follow from this.
+        Preset::of(annotations).map_err(|problem| vec![problem])?;
+        let expanded = presets::expand(annotations);
+        Self::from_keys(&expanded, declared)
+            .map_err(|problems| problems.into_iter().map(|problem| presets::attribute(problem, &expanded)).collect())
+    }
+
+    #[expect(deprecated, reason = "the fields are still filled for those who read them")]
+    fn from_keys(annotations: &BTreeMap<String, String>, declared: &[ContainerPort]) -> Result<Self, Vec<Problem>> {
         let mut reader = Reader { annotations, problems: Vec::new() };
         let redirect = reader.read(keys::INTERCEPT, intercept).unwrap_or_default();
         let mut hooks = HookSettings::default();
@@ -90,6 +105,8 @@ impl Settings {
             ungated,
             container: reader.read(keys::CONTAINER, |text| list::bounded(text).map(str::to_ascii_lowercase)),
             hooks,
+            delete_grace: reader.read(keys::DELETE_GRACE, delete_grace),
+            resources: reader.read(keys::SIDECAR_RESOURCES, Resources::parse).unwrap_or_default(),
             redirect,
             routes: reader.read(keys::INGEST_ROUTES, Routes::parse).unwrap_or_default(),
             shed_period: reader
@@ -166,6 +183,13 @@ impl Settings {
         }
         reader.problems.extend(self.hooks.conflicts());
     }
+}
+
+fn delete_grace(text: &str) -> Result<Duration, String> {
+    if text.trim().eq_ignore_ascii_case("off") {
+        return Ok(Duration::ZERO);
+    }
+    duration::parse(text).map_err(|error| format!("{error}; to turn it off, write 0s"))
 }
 
 fn intercept(text: &str) -> Result<bool, String> {

@@ -1,5 +1,7 @@
 //! The machine with a disk, an application and a clock that the test controls.
 
+mod deletion;
+
 use drainwell_protocol::machine::{Answer, Call, Config, Gate, Job, Machine, Now, Outcome, Step, Stored, Task};
 use drainwell_protocol::status::{State, Status};
 use drainwell_protocol::token::{Action, Claims};

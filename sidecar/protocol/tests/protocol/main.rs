@@ -7,6 +7,7 @@ mod long_form;
 mod machine;
 mod metrics;
 mod noise;
+mod presets;
 mod routes;
 mod settings;
 mod tokens;

@@ -13,12 +13,10 @@ use tokio::time::{Sleep, sleep, timeout};
 
 use super::authority::AuthorityMender;
 use crate::proxy::pipe::Pipe;
-use crate::proxy::{Port, Proxy};
+use crate::proxy::{LINGER, Port, Proxy};
 
 /// Frames are sent once this many bytes of them have gathered, and as many are read at once.
 const BATCH: usize = 128 << 10;
-/// How long a closing connection is still read, so that a reset does not overtake its last frames.
-const LINGER: Duration = Duration::from_secs(2);
 
 /// `h2` owns one handle, and the task that drives it another.
 #[derive(Clone)]

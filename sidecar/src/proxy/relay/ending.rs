@@ -6,13 +6,12 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::Relay;
-use crate::proxy::RESET_WAIT;
 use crate::proxy::pipe::Buffers;
 use crate::proxy::protocol::Close;
 use crate::proxy::respond::Refusal;
+use crate::proxy::{LINGER, RESET_WAIT};
 
-/// A closing connection is read until it has been silent this long, and no longer than the limit.
-const LINGER: Duration = Duration::from_secs(2);
+/// A closing connection is read until it has been silent for [`LINGER`], and no longer than this.
 const LINGER_LIMIT: Duration = Duration::from_secs(30);
 /// How often a connection that is to be reset looks whether the kernel has sent everything.
 const LOOK_EVERY: Duration = Duration::from_millis(20);

@@ -27,7 +27,8 @@ pub fn pod_spec(container: &Value) -> Value {
 }
 
 /// A managed workload in hold mode: a delay of 3 s, `POST /push` gated on the port `http` (8080), a shed period of
-/// 1 s, and `/drained` as its drained check. Its pods have the label `app=NAME`.
+/// 1 s, and `/drained` as its drained check. Its pods have the label `app=NAME`, and stop at once when they are
+/// deleted: `.without("delete-grace")` gives them the drain on deletion.
 #[derive(Clone, Debug)]
 pub struct Workload {
     pub manifest: Value,
@@ -43,6 +44,12 @@ impl Workload {
 
     pub fn deployment(name: &str, replicas: u32) -> Self {
         Self::of_kind("apps/v1", "Deployment", name, replicas)
+    }
+
+    /// Its delay is on the pod template, where the pods of other owners have their policy.
+    pub fn daemon_set(name: &str) -> Self {
+        let workload = Self::of_kind("apps/v1", "DaemonSet", name, 0).set("/spec/replicas", Value::Null);
+        workload.without("delay").template("delay", "3s")
     }
 
     pub fn of_kind(api_version: &str, kind: &str, name: &str, replicas: u32) -> Self {
@@ -67,6 +74,7 @@ impl Workload {
             .template("ingest-routes", "POST /push")
             .template("shed-period", "1s")
             .template("drained-when", "GET :8080/drained")
+            .template("delete-grace", "0s")
     }
 
     pub fn name(&self) -> &str {

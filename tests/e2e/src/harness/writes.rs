@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Api, App, Pod, container, image, items, pod_spec, text, wait, wait_eq};
 
@@ -12,6 +12,9 @@ pub struct Tally {
     pub acknowledged: u64,
     /// Acknowledged and not flushed. After [`Writes::finish`] these are the lost writes.
     pub unflushed: u64,
+    /// The same by pod name.
+    #[serde(default)]
+    pub unflushed_by_pod: BTreeMap<String, u64>,
     /// Attempts answered with 503, and retried.
     pub refused: u64,
     /// Attempts with any other failure, also retried.
@@ -31,12 +34,35 @@ impl Api {
     /// Starts the ledger, writing at `rate` a second to each of `targets` (`NAME:PORT`). With none it is only a sink.
     #[track_caller]
     pub fn ledger(&self, targets: &[String], rate: u32) -> Writes {
+        let (metadata, spec) = self.ledger_template(targets, rate);
+        self.writes_of(Pod::new(self, self.apply(&json!({"kind": "Pod", "metadata": metadata, "spec": spec}))))
+    }
+
+    /// The same as the one pod of a DaemonSet that tolerates every taint, which no node drainer removes.
+    #[track_caller]
+    pub fn ledger_on_node(&self, node: &str, targets: &[String], rate: u32) -> Writes {
+        let (metadata, mut spec) = self.ledger_template(targets, rate);
+        spec["nodeSelector"] = json!({"kubernetes.io/hostname": node});
+        spec["tolerations"] = json!([{"operator": "Exists"}]);
+        let labels = &metadata["labels"];
+        let spec =
+            json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": spec}});
+        self.apply(&json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": metadata, "spec": spec}));
+        self.writes_of(wait("the ledger's pod", || self.pods("role=ledger").pop()))
+    }
+
+    /// Applies the ledger's Service, and returns the metadata and spec of its pod.
+    #[track_caller]
+    fn ledger_template(&self, targets: &[String], rate: u32) -> (Value, Value) {
         let args = ["ledger", &format!("--targets={}", targets.join(",")), &format!("--rate={rate}")];
         let metadata = json!({"name": "ledger", "labels": {"role": "ledger"}});
         let service = json!({"selector": {"role": "ledger"}, "ports": [{"port": 8080}]});
-        let spec = pod_spec(&container("ledger", &image("testbed"), &args));
         self.apply(&json!({"kind": "Service", "metadata": metadata, "spec": service}));
-        let ledger = Pod::new(self, self.apply(&json!({"kind": "Pod", "metadata": metadata, "spec": spec})));
+        (metadata, pod_spec(&container("ledger", &image("testbed"), &args)))
+    }
+
+    #[track_caller]
+    fn writes_of(&self, ledger: Pod) -> Writes {
         wait("the ledger to start", || ledger.http("GET", 8080, "/tally", "").is_ok());
         Writes { api: self.clone(), ledger }
     }

@@ -4,23 +4,35 @@ use drainwell_tests::harness::*;
 
 use crate::definitions;
 use crate::rollout::{
-    API_VERSION, NAME, Rollout, assert_drained_away, basic_canary, pods_started, routed_canary, uids, uses_real_argo,
+    API_VERSION, NAME, Rollout, assert_drained_away, basic_canary, pods_started, real_argo, routed_canary, uids,
 };
+
+/// Whether the cluster had no Rollouts when the coordinator started, as a new one has not.
+fn coordinator_came_first(t: &Test) -> bool {
+    let leader = Install::leader();
+    let started = text(&leader["status"]["containerStatuses"][0]["state"]["running"]["startedAt"]);
+    definitions::rollouts_defined_at(t).is_none_or(|defined| started < defined.as_str())
+}
 
 #[test]
 fn local_rollouts_are_picked_up_when_their_kind_is_defined_after_the_coordinator_started() {
-    assert!(!uses_real_argo(), "this removes Argo's definition of Rollouts; pass --skip local_");
-    let t = Test::exclusive();
-    definitions::remove_rollouts(&t);
-    t.install().stop();
-    t.install().start();
+    let mut t = Test::new();
+    if !coordinator_came_first(&t) {
+        assert!(real_argo().is_none(), "this would remove Argo's definition of Rollouts; pass --skip local_");
+        drop(t);
+        t = Test::exclusive();
+        definitions::remove_rollouts(&t);
+        t.install().stop();
+        t.install().start();
+    }
     let coordinator = Install::leader();
 
     let rollout = Rollout::start(&t, &basic_canary(1, &[]).declared());
     let pods = rollout.pods();
     rollout.declare(0);
     assert_drained_away(&t, &pods);
-    assert_eq!(coordinator.reread()["status"]["containerStatuses"][0]["restartCount"], 0);
+    let restarts = |pod: &Pod| pod["status"]["containerStatuses"][0]["restartCount"].clone();
+    assert_eq!(restarts(&coordinator.reread()), restarts(&coordinator));
     rollout.assert_argo_undisturbed();
 }
 

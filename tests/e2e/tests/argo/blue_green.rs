@@ -1,84 +1,8 @@
-//! Blue-green updates, and changes of size during their post-promotion analysis.
+//! Blue-green updates: a promotion and an abort.
 
 use drainwell_tests::harness::*;
 
-use crate::rollout::{NAME, Rollout, assert_drained_away, blue_green, pods_started, uids};
-
-fn is_stable_short(rollout: &Rollout) -> bool {
-    items(&rollout.status()["conditions"]).iter().any(|c| c["type"] == "StableShort" && c["status"] == "True")
-}
-
-#[test]
-fn a_rise_during_analysis_is_applied_at_once() {
-    let t = Test::new();
-    let rollout = Rollout::start(&t, &blue_green(&t, 1).declared());
-    let (blue, writes) = (rollout.stable(), t.write_to(&[&rollout]));
-    let green = rollout.update();
-    rollout.wait_analysis();
-
-    rollout.declare(2);
-    writes.wait_for_writes_to(&rollout.wait_split(&green, 2, 0).0);
-    let (old, _) = rollout.wait_split(&blue, 2, 0);
-    assert_eq!(rollout.stable(), blue, "the analysis is still running");
-    assert!(!is_stable_short(&rollout));
-
-    rollout.pass_analysis();
-    rollout.wait_healthy();
-    assert_drained_away(&t, &old);
-    rollout.finish(&writes);
-}
-
-#[test]
-fn when_old_argo_leaves_stable_short_a_condition_names_a_fix_that_works() {
-    let t = Test::new();
-    let rollout = Rollout::start_before_1_7_2(&t, blue_green(&t, 1).declared());
-    let (blue, writes) = (rollout.stable(), t.write_to(&[&rollout]));
-    let green = rollout.update();
-    rollout.wait_analysis();
-
-    rollout.declare(2);
-    let condition = rollout.wait_condition("StableShort");
-    let (set, annotation) = (format!("{NAME}-{blue}"), "rollout.argoproj.io/desired-replicas");
-    for words in ["1.7.2", &set, annotation] {
-        assert!(text(&condition["message"]).contains(words), "{words} is not in {condition}");
-    }
-    rollout.pass_analysis();
-    writes.wait_for_writes_to(&rollout.wait_split(&green, 2, 0).0);
-    stays(secs(2), "the promotion is stuck", || rollout.stable() == blue);
-
-    let fix = json!({"metadata": {"annotations": {annotation: "2"}}, "spec": {"replicas": 2}}).to_string();
-    t.try_kubectl(&["patch", "replicaset", &set, "--type=merge", "-p", &fix]).ok();
-    rollout.wait_healthy();
-    wait("the condition to clear", || !is_stable_short(&rollout));
-    rollout.wait_split(&blue, 0, 0);
-    rollout.finish(&writes);
-}
-
-#[test]
-fn a_fall_during_analysis_waits_for_one_settled_replica_set() {
-    let t = Test::new();
-    let rollout = Rollout::start(&t, &blue_green(&t, 2).declared());
-    let (old, writes) = (rollout.pods(), t.write_to(&[&rollout]));
-    let green = rollout.update();
-    rollout.wait_analysis();
-
-    rollout.declare(1);
-    let status = rollout.wait_phase("Blocked");
-    assert!(text(&status["reason"]).contains("one settled ReplicaSet"), "{status}");
-    stays(secs(3), "nothing is closed", || rollout.replicas() == 2 && rollout.closed().is_empty());
-    let mut new = rollout.pods_of(&green);
-    writes.wait_for_writes_to(&new);
-
-    rollout.pass_analysis();
-    rollout.wait_replicas(1);
-    let left = rollout.wait_open(1);
-    new.retain(|pod| pod.uid() != left[0].uid());
-    assert_eq!(new.len(), 1, "the pod that is left is of the new revision");
-    assert_drained_away(&t, &[old, new].concat());
-    rollout.wait_healthy();
-    assert_eq!(pods_started(&t), 4);
-    rollout.finish(&writes);
-}
+use crate::rollout::{Rollout, assert_drained_away, blue_green, uids};
 
 #[test]
 fn old_pods_that_hold_data_outlast_the_promotion() {

@@ -10,10 +10,8 @@ fn a_retry_within_the_window_reuses_the_five_canary_pods() {
     let rollout = Rollout::start(&t, &routed_canary(5, &[20, 60, 100]).policy("retry-window", "1h"));
     let (old, writes) = (rollout.pods(), t.write_to(&[&rollout]));
     let canary = rollout.update();
-    for weight in 0..2 {
-        rollout.wait_paused_after(weight);
-        rollout.promote();
-    }
+    rollout.wait_paused_after(0);
+    rollout.skip_to(2);
     rollout.wait_paused_after(2);
     let (five, _) = rollout.wait_split(&canary, 5, 0);
     writes.wait_for_writes_to(&five);

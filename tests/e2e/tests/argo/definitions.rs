@@ -60,6 +60,10 @@ pub fn install(api: &Api) {
     }
 }
 
+pub fn rollouts_defined_at(api: &Api) -> Option<String> {
+    api.find(DEFINITION, ROLLOUTS).map(|definition| text(&definition["metadata"]["creationTimestamp"]).to_owned())
+}
+
 pub fn remove_rollouts(api: &Api) {
     api.delete(DEFINITION, ROLLOUTS);
     wait("the Rollout kind to be gone", || api.find(DEFINITION, ROLLOUTS).is_none());

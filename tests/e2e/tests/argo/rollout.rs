@@ -11,8 +11,13 @@ use crate::driver::{Driver, HASH, Version};
 pub const NAME: &str = "ingester";
 pub const API_VERSION: &str = "argoproj.io/v1alpha1";
 
-pub fn uses_real_argo() -> bool {
-    std::env::var_os("DRAINWELL_REAL_ARGO").is_some_and(|value| !value.is_empty())
+/// The version of the controller that the cluster runs, if it runs one.
+pub fn real_argo() -> Option<Version> {
+    match std::env::var("DRAINWELL_REAL_ARGO").unwrap_or_default().as_str() {
+        "" => None,
+        "before-1.7.2" => Some(Version::Before172),
+        _ => Some(Version::Current),
+    }
 }
 
 fn manifest(replicas: u32, strategy: Value) -> Workload {
@@ -61,36 +66,43 @@ pub fn uids(pods: &[Pod]) -> BTreeSet<String> {
 pub struct Rollout {
     app: App,
     driver: Option<Driver>,
+    /// Of the real controller, or else the one that the driver plays.
+    pub version: Version,
 }
 
 impl Rollout {
     /// Takes up the Rollout [`NAME`], which may be yet to be applied.
     pub fn attach(t: &Test) -> Self {
-        Self::driven(t, (!uses_real_argo()).then_some(Version::Current))
+        Self::attach_as(t, Version::Current)
     }
 
-    fn driven(t: &Test, version: Option<Version>) -> Self {
+    fn attach_as(t: &Test, played: Version) -> Self {
         definitions::install(t);
         let (kind, drain_name) = (format!("{API_VERSION}/Rollout"), format!("rollout-{NAME}"));
         let app = App { api: Api::clone(t), name: NAME.to_owned(), kind, drain_name };
-        Self { app, driver: version.map(|version| Driver::start(t, version)) }
+        match real_argo() {
+            Some(version) => Self { app, driver: None, version },
+            None => Self { app, driver: Some(Driver::start(t, played)), version: played },
+        }
     }
 
     /// Applies it with its write Service, and waits until it is healthy.
     pub fn start(t: &Test, workload: &Workload) -> Self {
-        Self::attach(t).started(workload)
+        Self::start_as(t, workload, Version::Current)
     }
 
-    /// This is always the driver's. A real controller leaves a Rollout with another's instance ID alone.
-    pub fn start_before_1_7_2(t: &Test, workload: Workload) -> Self {
-        let label = "/metadata/labels/argo-rollouts.argoproj.io~1controller-instance-id";
-        Self::driven(t, Some(Version::Before172)).started(&workload.set(label, json!("driver")))
+    /// The same, with the version for the driver to play.
+    pub fn start_as(t: &Test, workload: &Workload, played: Version) -> Self {
+        let rollout = Self::attach_as(t, played);
+        t.start(workload);
+        rollout.wait_healthy();
+        rollout
     }
 
-    fn started(self, workload: &Workload) -> Self {
-        self.api.start(workload);
-        self.wait_healthy();
-        self
+    /// The same, for a test that the driver must not pass in Argo's place.
+    pub fn start_by_argo(t: &Test, workload: &Workload) -> Self {
+        assert!(real_argo().is_some(), "this needs Argo itself: run tests/argo");
+        Self::start(t, workload)
     }
 
     fn argo_status(&self) -> Value {
@@ -149,11 +161,23 @@ impl Rollout {
     }
 
     fn patch_status(&self, status: &Value) {
-        self.api.patch(&self.kind, &format!("{NAME}/status"), &json!({"status": status}));
+        let patched = self.api.patch(&self.kind, &format!("{NAME}/status"), &json!({"status": status}));
+        if self.driver.is_none() {
+            // Argo ends a reconcile by putting its own copy in its cache, which hides a write that came meanwhile.
+            // People are seldom as quick as a test. Any later write shows it the real object again.
+            std::thread::sleep(secs(5));
+            let version = &patched["metadata"]["resourceVersion"];
+            self.patch(&json!({"metadata": {"labels": {"example.com/patched-at": version}}}));
+        }
     }
 
     pub fn promote(&self) {
         self.patch_status(&json!({"pauseConditions": null}));
+    }
+
+    /// Goes straight to the weight with this index, so that its pods start together.
+    pub fn skip_to(&self, weight: usize) {
+        self.patch_status(&json!({"pauseConditions": null, "controllerPause": null, "currentStepIndex": 2 * weight}));
     }
 
     pub fn abort(&self) {
@@ -196,15 +220,25 @@ impl Rollout {
         })
     }
 
-    /// None of Argo's writes was refused, changed on its way, or written over afterwards.
+    /// The Events that tell of a repair.
+    pub fn repairs(&self) -> Vec<String> {
+        self.api.events().into_iter().filter(|event| event.starts_with("Warning Repaired")).collect()
+    }
+
+    /// None of Argo's writes was refused, changed on its way, or written over afterwards. Only a version with the
+    /// blue-green fault may have had a ReplicaSet repaired, and then an Event names it.
     #[track_caller]
     pub fn assert_argo_undisturbed(&self) {
         assert_eq!(self.driver.as_ref().map(Driver::faults).unwrap_or_default(), Vec::<String>::new());
+        let repairs = self.repairs();
+        assert!(repairs.is_empty() || self.version == Version::Before172, "{repairs:?}");
         for object in self.api.list("ReplicaSet", "").into_iter().chain([self.get()]) {
+            let name = text(&object["metadata"]["name"]);
+            let is_repaired = repairs.iter().any(|event| event.contains(&format!("ReplicaSet {name} ")));
             for entry in items(&object["metadata"]["managedFields"]) {
                 let is_size = object["kind"] == "Rollout" && entry["subresource"] == "scale";
-                let name = &object["metadata"]["name"];
-                assert!(is_size || !text(&entry["manager"]).contains("drainwell"), "{name} was written to: {entry}");
+                let is_ours = text(&entry["manager"]).contains("drainwell");
+                assert!(is_size || is_repaired || !is_ours, "{name} was written to: {entry}");
             }
         }
     }
@@ -213,6 +247,7 @@ impl Rollout {
     #[track_caller]
     pub fn finish(&self, writes: &Writes) {
         writes.assert_none_lost();
+        println!("{:?}", writes.tally());
         self.assert_argo_undisturbed();
     }
 }

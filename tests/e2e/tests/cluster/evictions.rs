@@ -20,6 +20,7 @@ fn kubectl_drain_waits_for_one_pod_at_a_time_and_then_succeeds() {
     // There is one node, so the replacements have to start on it.
     let toleration = json!([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]);
     let workload = Workload::deployment("ingester", 2).set("/spec/template/spec/tolerations", toleration);
+    let workload = workload.without("delete-grace");
     let app = t.start(&workload.set("/spec/template/metadata/labels/test", json!(t.namespace)));
     let pods = app.pods();
     let writes = t.write_to(&[&app]);
@@ -27,7 +28,7 @@ fn kubectl_drain_waits_for_one_pod_at_a_time_and_then_succeeds() {
     let _uncordon = Uncordon(&t, node);
 
     let only_ours = format!("--pod-selector=test={}", t.namespace);
-    let drain = t.try_kubectl(&["drain", node, &only_ours, "--delete-emptydir-data", "--timeout=120s"]);
+    let drain = t.try_kubectl(&["drain", node, &only_ours, "--timeout=120s"]);
 
     assert!(drain.success && drain.stderr.contains("will retry"), "{drain:?}");
     expect::all_drained(&t, &pods, DELAY);
@@ -92,6 +93,12 @@ fn an_abandoned_node_drain_reopens_its_pod() {
     wait_within(secs(120) + PATIENCE, "the pod to reopen", || !pods[1].reread().is_closed());
     assert!(asked.elapsed() >= secs(119), "the request lapsed after only {:?}", asked.elapsed());
     expect::serving(&app, &pods);
+
+    // An evicter that comes back is waited for, for longer than this test could show.
+    assert_eq!(pods[1].evict().status, 429);
+    expect::waiting(&app, &pods[1], "removal");
+    assert_eq!(pods[1].reread().annotation("eviction-details"), Some("repeated"));
+    pods[1].evict().ok();
 }
 
 #[test]

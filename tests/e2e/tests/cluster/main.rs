@@ -6,11 +6,19 @@ mod claims;
 mod corrections;
 mod crashing;
 mod declared;
+mod deletion;
+mod evicters;
 mod evictions;
 mod expect;
 mod hold;
+mod keda;
+mod olm;
+mod other_owners;
 mod outage;
 mod owners;
+// Clippy then allows its helpers to unwrap, as it does the tests themselves.
+#[cfg(test)]
+mod plugin;
 mod rights;
 mod stuck;
 mod unmanaged;

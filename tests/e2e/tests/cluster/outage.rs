@@ -30,13 +30,16 @@ fn killing_the_coordinator_neither_restarts_nor_shortens_a_clock() {
 }
 
 #[test]
-fn an_outage_keeps_managed_pods_and_leaves_other_workloads_alone() {
+fn an_outage_keeps_managed_pods_drains_deleted_ones_and_leaves_other_workloads_alone() {
     let t = Test::exclusive();
     let managed = t.create(&Workload::stateful_set("managed", 1).policy("delay", "0s"));
     let plain = t.start(&Workload::deployment("plain", 2).unmanaged());
+    let deleted = t.start(&Workload::stateful_set("deleted", 1).without("delete-grace").env("FLUSH_AFTER_MS", "5000"));
+    let writes = t.write_to(&[&deleted]);
     let held = managed.wait_open(1);
     t.install().stop();
     managed.scale(0);
+    t.delete("StatefulSet", "deleted");
 
     plain.scale(1);
     let evicted = plain.wait_open(1).remove(0);
@@ -49,6 +52,8 @@ fn an_outage_keeps_managed_pods_and_leaves_other_workloads_alone() {
 
     t.wait_event(&["FailedDelete", "managed-0"]);
     assert_eq!(managed.pods(), held);
+    wait("the deleted pod to go", || t.pods("app=deleted").is_empty());
+    assert_eq!(writes.tally().unflushed, 0);
     t.install().start();
     expect::drained(&t, &held[0], secs(0));
 }

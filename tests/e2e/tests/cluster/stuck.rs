@@ -89,7 +89,7 @@ fn pods_that_go_with_their_replica_set_or_workload_are_counted_and_draining_ones
 }
 
 #[track_caller]
-fn wait_counted(t: &Test, outcome: &str, count: usize) {
+pub fn wait_counted(t: &Test, outcome: &str, count: usize) {
     let parts = ["drainwell_pods_removed_total{", &t.namespace, &format!("outcome=\"{outcome}\"")];
     wait_eq(&format!("the count of {outcome} pods"), &Some(count.to_string()), || {
         let metrics = Install::leader().http("GET", 9830, "/metrics", "").body;

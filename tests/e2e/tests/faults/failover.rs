@@ -11,6 +11,7 @@ fn two_replicas(t: &Test) {
 fn local_a_drain_survives_the_loss_of_its_leader() {
     let t = Test::exclusive();
     two_replicas(&t);
+    crate::zone_budget::both_coordinators_let_only_one_zone_go(&t.beside());
     a_deposed_leaders_release_has_no_effect(&t.beside());
     the_successor_keeps_the_clock_and_scales_once(&t);
 }

@@ -4,3 +4,4 @@ mod failover;
 mod late_calls;
 mod only_coordinator;
 mod slow_api;
+mod zone_budget;

@@ -3,6 +3,7 @@
 
 mod api;
 mod certificates;
+mod clusters;
 mod injection;
 mod removing;
 mod seeing;

@@ -28,7 +28,7 @@ pub fn start(t: &Test, file: &str, image: &str) -> App {
 fn with_annotations_of(file: &str) -> Workload {
     let bare = ["delay", "ingest-ports", "ingest-routes", "shed-period", "drained-when"];
     let bare = bare.into_iter().fold(Workload::stateful_set("ingester", 1), Workload::without);
-    let ports = json!([{"name": "http-metrics", "containerPort": 8080}, {"name": "beats", "containerPort": 5044}, {"containerPort": 8888}, {"containerPort": 9090}]);
+    let ports = json!([{"name": "http-metrics", "containerPort": 8080}, {"name": "beats", "containerPort": 5044}, {"containerPort": 9090}]);
     let container = "/spec/template/spec/containers/0";
     let bare = bare
         .set(&format!("{container}/ports"), ports)
@@ -57,7 +57,7 @@ fn the_minimal_example_drains() {
 fn the_annotations_of_every_chart_example_are_valid() {
     let t = Test::new();
     t.allow_privileged_pods();
-    for program in ["opentelemetry-collector", "vector", "logstash", "mimir", "loki", "tempo"] {
+    for program in ["vector", "logstash", "mimir", "mimir-classic"] {
         let workload = with_annotations_of(&format!("values/{program}.yaml"))
             .set("/metadata/name", json!(program))
             .set("/spec/replicas", json!(0));
@@ -71,7 +71,7 @@ fn the_annotations_of_every_chart_example_are_valid() {
 fn local_the_mimir_example_drives_endpoints_like_mimir_s_in_order() {
     let t = Test::new();
     let ledger = crate::hooks::reachable_ledger(&t);
-    let app = t.create(&with_annotations_of("values/mimir.yaml"));
+    let app = t.create(&with_annotations_of("values/mimir-classic.yaml"));
     app.wait_open(1);
     wait("on-start", || !ledger.calls().is_empty());
     app.scale(0);

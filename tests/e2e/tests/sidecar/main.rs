@@ -8,4 +8,5 @@ mod otlp;
 mod paths;
 mod prometheus;
 mod restarts;
+mod state;
 mod workers;

@@ -3,6 +3,7 @@
 //! `tests/compare-rollout-operator` runs the same scenarios against rollout-operator itself. Where the two differ, a
 //! scenario asserts what each does, and `docs/migration.md` lists the difference.
 
+mod budget;
 mod endpoints;
 mod groups;
 mod leader;

@@ -1,4 +1,4 @@
-//! Manifests on which rollout-operator removes a pod that it has not prepared, and what Drainwell does not replace.
+//! Manifests on which rollout-operator removes a pod that it has not prepared.
 
 use drainwell_tests::harness::*;
 
@@ -52,17 +52,4 @@ fn a_mirror_outside_any_rollout_group_is_acted_on() {
         return stays(secs(10), "it is ignored", || a.replicas() == 0);
     }
     a.wait_replicas(1);
-}
-
-#[test]
-fn a_zone_aware_budget_is_warned_of() {
-    let s = Scenario::new();
-    s.apply(&json!({
-        "apiVersion": "rollout-operator.grafana.com/v1",
-        "kind": "ZoneAwarePodDisruptionBudget",
-        "metadata": {"name": "ingester-rollout"},
-        "spec": {"maxUnavailable": 1, "selector": {"matchLabels": {"rollout-group": "ingester"}}},
-    }));
-    s.zones([zone('a', 0)]);
-    s.wait_event(&["Warning", "ZoneAwarePodDisruptionBudget", "ingester-rollout"]);
 }

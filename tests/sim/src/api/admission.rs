@@ -110,7 +110,7 @@ impl Sim {
         let (kind, name) = (old.kind, old.name.as_str());
         let (object, old) = (Some(&new), Some(old.text()));
         let request = Request { operation: "UPDATE", kind, name, subresource: None, object, old };
-        if !matches!(self.admit("/workload", &request).await, Admission::Denied) {
+        if kind == Kind::DaemonSet || !matches!(self.admit("/workload", &request).await, Admission::Denied) {
             self.lock().edit(kind, name, &Writer::Person, change);
         }
     }
@@ -138,7 +138,7 @@ impl Sim {
             Admission::Denied => return,
         }
         let mut world = self.lock();
-        if world.workload(set.zone()).version == old.version {
+        if world.workload(set.zone()).version == old.version && !old.is_terminating() {
             world.check_undo(&old, &new);
             world.edit(kind, name, &Writer::Person, |json| *json = new);
         }

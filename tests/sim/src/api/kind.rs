@@ -10,6 +10,8 @@ pub enum Kind {
     StatefulSet,
     Deployment,
     Rollout,
+    /// The coordinator never reads it. Its `spec.replicas` stands for the number of nodes.
+    DaemonSet,
     ReplicaSet,
     Drain,
     ReplicaTemplate,
@@ -17,14 +19,16 @@ pub enum Kind {
     Budget,
     Service,
     Definition,
+    Node,
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 13] = [
         Self::Pod,
         Self::StatefulSet,
         Self::Deployment,
         Self::Rollout,
+        Self::DaemonSet,
         Self::ReplicaSet,
         Self::Drain,
         Self::ReplicaTemplate,
@@ -32,6 +36,7 @@ impl Kind {
         Self::Budget,
         Self::Service,
         Self::Definition,
+        Self::Node,
     ];
 
     /// Its group, version, kind and plural.
@@ -41,11 +46,13 @@ impl Kind {
             Self::StatefulSet => ["apps", "v1", "StatefulSet", "statefulsets"],
             Self::Deployment => ["apps", "v1", "Deployment", "deployments"],
             Self::Rollout => ["argoproj.io", "v1alpha1", "Rollout", "rollouts"],
+            Self::DaemonSet => ["apps", "v1", "DaemonSet", "daemonsets"],
             Self::ReplicaSet => ["apps", "v1", "ReplicaSet", "replicasets"],
             Self::Drain => ["drainwell.dev", "v1alpha1", "Drain", "drains"],
             Self::ReplicaTemplate => ["rollout-operator.grafana.com", "v1", "ReplicaTemplate", "replicatemplates"],
             Self::Claim => ["", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"],
             Self::Budget => ["policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets"],
+            Self::Node => ["", "v1", "Node", "nodes"],
             Self::Service => ["", "v1", "Service", "services"],
             Self::Definition => ["apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"],
         }

@@ -132,6 +132,12 @@ impl Object {
         self.status("conditions")[0]["status"] == "True" && self.is_active()
     }
 
+    pub fn is_application_running(&self) -> bool {
+        let lists = [self.status("initContainerStatuses"), self.status("containerStatuses")];
+        let mut containers = lists.into_iter().filter_map(Value::as_array).flatten();
+        containers.any(|container| container["name"] == "app" && container["state"]["running"].is_object())
+    }
+
     pub fn epoch(&self) -> usize {
         number(&self.json["metadata"]["annotations"][keys::EPOCH])
     }
@@ -150,6 +156,11 @@ impl Object {
 
     pub fn cause(&self) -> Option<&str> {
         self.annotation(keys::LEAVING)
+    }
+
+    /// It is marked only so that its eviction, which is not drained, counts against `max-unavailable`.
+    pub fn has_only_zone_room(&self) -> bool {
+        self.cause() == Some("eviction") && self.release() == Some("exempt")
     }
 
     pub fn release(&self) -> Option<&str> {

@@ -23,7 +23,8 @@ impl Selector {
             is_in_set = c == '(' || is_in_set && c != ')';
             c == ',' && !is_in_set
         });
-        let name = (!fields.is_empty()).then(|| {
+        // The model has no nodes, so none is unschedulable.
+        let name = (!fields.is_empty() && fields != "spec.unschedulable=true").then(|| {
             fields.strip_prefix("metadata.name=").expect("the model knows no other field selector").to_owned()
         });
         Self { requirements: requirements.filter(|text| !text.is_empty()).map(Requirement::parse).collect(), name }

@@ -21,6 +21,8 @@ pub type Cursors = ByKind<usize>;
 pub enum Writer {
     Coordinator(Arc<Sent>),
     Controller,
+    /// A controller that the pod gate does not hold: the garbage collector, a DaemonSet's, or a node autoscaler.
+    Ungated,
     Kubelet,
     Person,
     /// A controller's DELETE of a pod, whose admission began at this time.
@@ -84,7 +86,7 @@ impl World {
     }
 
     pub fn workload(&self, zone: usize) -> Arc<Object> {
-        self.get(self.scenario.kind(), workload_name(zone)).expect("nobody deletes a workload")
+        self.get(self.scenario.kind(), workload_name(zone)).expect("a workload is applied again as it goes")
     }
 
     pub fn drain(&self, zone: usize) -> Option<Arc<Object>> {
@@ -170,6 +172,7 @@ impl fmt::Display for Writer {
         match self {
             Self::Coordinator(sent) => write!(f, "{sent}"),
             Self::Controller | Self::Deletion { .. } => write!(f, "a controller"),
+            Self::Ungated => write!(f, "an ungated controller"),
             Self::Kubelet => write!(f, "the kubelet"),
             Self::Person => write!(f, "a person"),
             Self::Eviction { .. } => write!(f, "an eviction"),

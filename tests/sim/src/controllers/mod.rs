@@ -1,7 +1,9 @@
 //! The controllers of Kubernetes and Argo Rollouts. They act on a cache of their own, which lags and stalls.
 
 mod budget;
+mod daemon_set;
 mod deployment;
+mod garbage;
 mod replica_set;
 mod rollout;
 mod stateful_set;
@@ -93,6 +95,8 @@ impl Sim {
                 (next_change, controllers.cache.clone(), controllers.cursors[Kind::Pod], world.scenario.shape)
             };
             let pass = match shape {
+                _ if !self.lock().has_workload_as_cached(zone, &cache) => Pass::Done,
+                Shape::DaemonSet => self.sync_daemon_set(zone).await,
                 Shape::StatefulSet { ordered, .. } => self.sync_stateful_set(zone, &cache, ordered).await,
                 Shape::Deployment { max_surge, max_unavailable } => {
                     self.lock().sync_deployment(zone, &cache, max_surge, max_unavailable);

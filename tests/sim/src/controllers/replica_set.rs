@@ -32,7 +32,10 @@ impl Sim {
             // It reports the generation as observed even while its expectations keep it from acting.
             let status =
                 json!({"observedGeneration": set.generation(), "replicas": replicas, "availableReplicas": available});
-            self.lock().edit_status(Kind::ReplicaSet, &set.name, &Writer::Controller, &status);
+            let mut world = self.lock();
+            if world.still_exists(set) {
+                world.edit_status(Kind::ReplicaSet, &set.name, &Writer::Controller, &status);
+            }
             pass
         });
         if join_all(passes).await.contains(&Pass::Failed) { Pass::Failed } else { Pass::Done }
@@ -63,7 +66,7 @@ impl Sim {
 }
 
 impl World {
-    fn new_pod_of(&mut self, set: &Object) -> Value {
+    pub(super) fn new_pod_of(&mut self, set: &Object) -> Value {
         let mut pod = set.spec("template").clone();
         let suffix: String = (0..4).map(|_| self.rng.lowercase()).collect();
         pod["metadata"]["name"] = json!(format!("{}-{suffix}", set.name));

@@ -83,6 +83,9 @@ impl World {
     }
 
     fn write_stateful_set_status(&mut self, set: &Object, pods: &[Arc<Object>]) {
+        if !self.still_exists(set) {
+            return;
+        }
         let updated = pods.iter().filter(|pod| pod.is_ready() && pod.template() == set.template()).count();
         let is_complete = !self.scenario.is_on_delete() && updated == set.replicas() && updated == pods.len();
         let revision = revision(set, set.template());
@@ -110,6 +113,7 @@ fn new_pod(scenario: &Scenario, set: &Object, ordinal: usize) -> Value {
             json!([{"name": "data", "persistentVolumeClaim": {"claimName": format!("data-{name}")}}]);
     }
     pod["metadata"]["name"] = json!(name);
+    pod["metadata"]["labels"]["statefulset.kubernetes.io/pod-name"] = json!(name);
     pod["metadata"]["labels"]["controller-revision-hash"] = json!(revision(set, template));
     pod["metadata"]["ownerReferences"] = set.as_owner();
     pod

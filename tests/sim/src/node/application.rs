@@ -12,10 +12,13 @@ pub struct Application {
     pub holds_data: bool,
     /// It has taken a write in this pod.
     pub had_work: bool,
+    pub had_work_when_last_down: bool,
+    /// What its sidecar has written down about that.
+    pub has_writes_on_record: bool,
     /// When the last write landed, or will; `None` while writes can still arrive.
     last_write: Option<u64>,
     /// How long after the last write its queue is empty.
-    flush_ms: u64,
+    pub flush_ms: u64,
     /// When `on-seal` ran, if it has since the application last took writes.
     sealed_at: Option<u64>,
     /// With no gate in front of it, it came back up after its release, and nobody can know at once.
@@ -58,7 +61,7 @@ impl Application {
     }
 
     pub fn crash(&mut self, scenario: &Scenario) {
-        self.is_up = false;
+        (self.is_up, self.had_work_when_last_down) = (false, self.had_work);
         self.holds_data &= scenario.volumes() != Volumes::None;
     }
 
@@ -74,7 +77,7 @@ impl Application {
 
     fn take_writes(&mut self) {
         if self.is_up && self.is_taking_writes() {
-            (self.holds_data, self.had_work) = (true, true);
+            (self.holds_data, self.had_work, self.has_writes_on_record) = (true, true, true);
         }
     }
 
@@ -113,13 +116,18 @@ impl Application {
 
     /// Why removing it now would break the promise.
     pub fn undrained(&self, scenario: &Scenario, now: u64) -> Option<&'static str> {
+        let is_unsealed = self.holds_data && scenario.pod.on_seal && !self.is_sealed();
+        self.unflushed(scenario.policy.delay_ms, now).or(is_unsealed.then_some("on-seal has not run"))
+    }
+
+    /// The same for a drain on deletion, which does not seal.
+    pub fn unflushed(&self, delay_ms: u64, now: u64) -> Option<&'static str> {
         match self.last_write {
             _ if !self.holds_data => None,
             None => Some("it takes writes"),
-            Some(last) if now < last + scenario.policy.delay_ms => Some("its delay has not passed"),
+            Some(last) if now < last + delay_ms => Some("its delay has not passed"),
             Some(last) if now < last + self.flush_ms => Some("its queue is not empty"),
             Some(_) if self.defect == Some(Defect::BackendDown) => Some("its backend is down"),
-            Some(_) if scenario.pod.on_seal && !self.is_sealed() => Some("on-seal has not run"),
             Some(_) => None,
         }
     }

@@ -7,9 +7,9 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use drainwell_protocol::machine::Task;
-use drainwell_protocol::token::Claims;
+use drainwell_protocol::token::{Attachment, Claims};
 use http::{Method, Request, StatusCode, header};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::coordinator::Sent;
 use crate::manifests::{DELAYED_PATH, MARKER_PATH};
@@ -34,17 +34,24 @@ impl Sim {
             if !world.scenario.has_sidecar() {
                 return world.call_application(id, request.method(), request.uri().path());
             }
-            world.call_sidecar(id, &claims(&request), &sent)?
+            let (claims, attachment) = message(&request);
+            if let Some(told) = attachment.hooks.terminating {
+                // Nobody reads the answer.
+                return world.tell_sidecar(id, told).and(None);
+            }
+            world.call_sidecar(id, &claims, &sent)?
         };
         answer.await.ok()
     }
 }
 
 /// The signature is not verified, which would take longer than all else that a call does.
-fn claims(request: &Request<Bytes>) -> Claims {
+fn message(request: &Request<Bytes>) -> (Claims, Attachment) {
     let token = request.headers()[header::AUTHORIZATION].to_str().expect("a token is text");
     let json = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).expect("a token has three parts"));
-    serde_json::from_slice(&json.expect("its claims are base64")).expect("they are claims")
+    let mut json: Value = serde_json::from_slice(&json.expect("its claims are base64")).expect("they are JSON");
+    let attachment = serde_json::from_value(json["attachment"].take()).unwrap_or_default();
+    (serde_json::from_value(json).expect("they are claims"), attachment)
 }
 
 impl World {

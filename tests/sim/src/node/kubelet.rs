@@ -25,8 +25,11 @@ impl World {
         self.get(Kind::Claim, &format!("data-{pod}"))
     }
 
-    /// Says whether the name was free.
+    /// Says whether the name was free, and the owner still there.
     pub fn add_pod(&mut self, mut json: Value) -> bool {
+        if !self.is_living_owner(json["metadata"]["ownerReferences"][0]["uid"].as_str().unwrap_or_default()) {
+            return false;
+        }
         let name = json["metadata"]["name"].as_str().expect("its controller has named it").to_owned();
         if self.scenario.volumes() != Volumes::None {
             let claim = json!({"metadata": {"name": format!("data-{name}")}, "spec": {}});
@@ -42,6 +45,7 @@ impl World {
             skew: if is_wrong { pick(&mut self.rng, &[-3_600_000, 3_600_000]) } else { 0 },
             cut_off_until: 0,
             unready_until: 0,
+            termination: None,
             application_state: ContainerState::default(),
             helper_state: ContainerState::default(),
         };
@@ -130,8 +134,7 @@ impl World {
         }
         let now = self.timestamp();
         let deleted = self.edit(Kind::Pod, name, writer, |json| json["metadata"]["deletionTimestamp"] = json!(now));
-        self.stop_containers(pod.id);
-        self.within(800..1500, move |world| _ = world.forget_pod(pod.id, &Writer::Kubelet));
+        self.terminate(&pod, writer);
         deleted
     }
 
@@ -145,14 +148,14 @@ impl World {
         }
     }
 
-    fn stop_containers(&mut self, id: usize) {
+    pub(super) fn stop_containers(&mut self, id: usize) {
         let scenario = self.scenario;
         self.stop_sidecar(id);
         self.containers_of(id).application.crash(&scenario);
     }
 
     /// The garbage collector takes a claim along with the pod that owns it.
-    fn forget_pod(&mut self, id: usize, writer: &Writer) -> Option<Arc<Object>> {
+    pub(super) fn forget_pod(&mut self, id: usize, writer: &Writer) -> Option<Arc<Object>> {
         let pod = self.remove(Kind::Pod, &self.pod(id)?.name, writer)?;
         if let Some(claim) = self.claim_of(&pod.name).filter(|claim| claim.owner_uid() == Some(pod.uid())) {
             self.remove(Kind::Claim, &claim.name, &Writer::Controller);

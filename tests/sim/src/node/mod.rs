@@ -5,9 +5,11 @@ mod endpoints;
 mod kubelet;
 mod sidecar;
 mod status;
+mod termination;
 
 pub use application::{Application, Defect};
 pub use status::describe_status;
+pub use termination::{Termination, delete_grace};
 
 use self::sidecar::Sidecar;
 use self::status::ContainerState;
@@ -22,6 +24,15 @@ pub struct Containers {
     pub cut_off_until: u64,
     /// The application's readiness probe fails until this time.
     pub unready_until: u64,
+    /// Present while a deleted pod's application waits for its drain.
+    termination: Option<Termination>,
     application_state: ContainerState,
     helper_state: ContainerState,
+}
+
+impl Containers {
+    /// The application has restarted more often than the sidecar has been told.
+    pub fn has_restarted_unseen(&self) -> bool {
+        self.sidecar.restarts_told + 1 < self.application_state.starts
+    }
 }

@@ -1,12 +1,15 @@
 //! Runs the real state machine as the sidecar does, between a model of its disk and of its application.
 
+use drainwell_protocol::deletion::{DeletionReport, Terminating};
 use drainwell_protocol::machine::{self, Answer, Call, Gate, Job, Machine, Now, PATIENCE, Step, Stored, Ticket};
 use drainwell_protocol::status::State;
 use drainwell_protocol::token::{Action, Claims};
 use http::StatusCode;
 use tokio::sync::oneshot;
 
+use super::delete_grace;
 use crate::Count;
+use crate::api::Object;
 use crate::coordinator::Sent;
 use crate::world::World;
 
@@ -14,7 +17,7 @@ type Reply = (StatusCode, String);
 
 pub struct Sidecar {
     /// `None` while it is not running.
-    machine: Option<Machine>,
+    pub(super) machine: Option<Machine>,
     pub disk: Result<Option<Stored>, String>,
     /// When its node last started.
     pub booted_at: u64,
@@ -24,6 +27,9 @@ pub struct Sidecar {
     pub(super) is_ready: bool,
     /// Rises with each restart, so that what an earlier process began is ignored.
     process: u32,
+    /// The most restarts of the application that a call has named.
+    pub(super) restarts_told: u32,
+    pub(super) starts: u32,
     wakes_at: u64,
     calls: Vec<WaitingCall>,
 }
@@ -43,6 +49,8 @@ impl Sidecar {
             was_asked_to_seal: false,
             is_ready: false,
             process: 0,
+            restarts_told: 0,
+            starts: 0,
             wakes_at: u64::MAX,
             calls: Vec::new(),
         }
@@ -50,6 +58,10 @@ impl Sidecar {
 
     pub fn state(&self) -> Option<State> {
         self.machine.as_ref().map(Machine::state)
+    }
+
+    pub fn deletion_report(&self) -> Option<DeletionReport> {
+        self.machine.as_ref()?.deletion_report()
     }
 
     fn passes_probe(&self) -> bool {
@@ -72,10 +84,38 @@ impl World {
             on_seal: usize::from(spec.on_seal),
             check: spec.check,
         };
-        sidecar.machine.get_or_insert_with(|| Machine::start(config, sidecar.disk.clone(), now));
+        sidecar.starts += u32::from(sidecar.machine.is_none());
+        sidecar.machine.get_or_insert_with(|| {
+            let machine = Machine::start(config, sidecar.disk.clone(), now).with_delete_grace(delete_grace(&pod));
+            machine.with_pod_epoch(pod.epoch() as u64)
+        });
         sidecar.is_ready = sidecar.passes_probe();
         self.report_status(id);
+        self.follow_pod_epoch(id);
+    }
+
+    fn follow_pod_epoch(&mut self, id: usize) {
+        let epoch = self.pod(id).map_or(0, |pod| pod.epoch() as u64);
+        if let Some(machine) = self.containers_of(id).sidecar.machine.as_mut().filter(|it| it.follows_pod_epoch()) {
+            machine.follow_pod_epoch(epoch);
+            self.after(1000, move |world| world.follow_pod_epoch(id));
+        }
         self.run_sidecar(id);
+    }
+
+    /// The state is in memory. Whether a write has ever passed is then known only of a pod that has an epoch.
+    pub fn lose_state(&mut self, pod: &Object) {
+        self.tally.add(Count::LostStates);
+        let containers = self.containers_of(pod.id);
+        containers.sidecar.disk = Ok(None);
+        containers.application.has_writes_on_record = pod.epoch() > 0;
+    }
+
+    pub(super) fn tell_sidecar(&mut self, id: usize, told: Terminating) -> Option<()> {
+        trace!(self, "a coordinator tells {}: {told:?}", self.pod(id)?.name);
+        self.containers_of(id).sidecar.machine.as_mut()?.set_terminating(told);
+        self.run_sidecar(id);
+        Some(())
     }
 
     pub fn stop_sidecar(&mut self, id: usize) {
@@ -89,7 +129,7 @@ impl World {
         }
     }
 
-    fn node_clocks(&self, id: usize) -> Now {
+    pub(super) fn node_clocks(&self, id: usize) -> Now {
         let containers = &self.containers[&id];
         Now { boot_ms: self.now() - containers.sidecar.booted_at, unix: self.wall(containers.skew) / 1000 }
     }
@@ -108,6 +148,7 @@ impl World {
         let deadline = self.now() + u64::try_from(PATIENCE.as_millis()).expect("a few seconds");
         let (reply, answer) = oneshot::channel();
         let sidecar = &mut self.containers_of(id).sidecar;
+        sidecar.restarts_told = sidecar.restarts_told.max(claims.restarts);
         sidecar.was_asked_to_seal |= claims.action == Action::Seal;
         let ticket = sidecar.machine.as_mut()?.call(&Call::Signed(claims.clone()), now);
         sidecar.calls.push(WaitingCall { ticket, deadline, reply });
@@ -124,7 +165,7 @@ impl World {
     }
 
     /// The loop that the machine asks of its caller.
-    fn run_sidecar(&mut self, id: usize) {
+    pub(super) fn run_sidecar(&mut self, id: usize) {
         let (clocks, now, scenario) = (self.node_clocks(id), self.now(), self.scenario);
         let wait = loop {
             let last_write_takes = if self.strikes(scenario.odds.node) { self.rng.u64(..2500) } else { 0 };
@@ -147,7 +188,8 @@ impl World {
         self.answer_calls(id);
         self.check_pod(id);
         self.probe_sidecar(id);
-        self.wake_sidecar(id, wait);
+        let hook_returns = self.follow_applications_hook(id);
+        self.wake_sidecar(id, wait.into_iter().chain(hook_returns).min());
     }
 
     fn now_or_slowly(&mut self, id: usize, action: impl FnOnce(&mut Self) + Send + 'static) {
@@ -228,7 +270,7 @@ impl World {
                 Some(Answer::Unavailable(_)) | None => StatusCode::SERVICE_UNAVAILABLE,
             };
             let mut status = machine.status(clocks, containers.application.in_flight(now));
-            status.no_writes = machine.keeps_writes_out() && !containers.application.had_work;
+            status.no_writes = machine.keeps_writes_out() && !containers.application.has_writes_on_record;
             let name = || self.pod(id).map(|pod| pod.name.clone()).unwrap_or_default();
             trace!(
                 self,

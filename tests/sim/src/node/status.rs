@@ -50,7 +50,7 @@ impl World {
         is_ready &= layout == Layout::ApplicationAlone || containers.helper_state.is_running;
         if self.scenario.has_sidecar() {
             let sidecar = &containers.sidecar;
-            let state = ContainerState { is_running: sidecar.state().is_some(), starts: 1 };
+            let state = ContainerState { is_running: sidecar.state().is_some(), starts: sidecar.starts.max(1) };
             init.insert(0, state.status(CONTAINER, sidecar.is_ready));
             is_ready &= sidecar.is_ready;
         }

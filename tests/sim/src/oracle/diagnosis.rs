@@ -22,7 +22,7 @@ impl World {
         if self.is_cancelled() {
             let cannot_reopen =
                 |pod: &Object| self.wait_of(pod).is_some_and(|word| word == "on-cancel" || word == "unreachable");
-            let mut pods = self.store.objects.all(Kind::Pod).iter();
+            let mut pods = self.store.objects.all(Kind::Pod).iter().filter(|pod| !pod.has_only_zone_room());
             if let Some(pod) = pods.find(|pod| pod.is_active() && !self.is_open(pod) && !cannot_reopen(pod)) {
                 return Err((Violation::CancelIgnored, format!("{} is closed", pod.name)));
             }
@@ -70,15 +70,25 @@ impl World {
                 // Each of Argo's Services leads to one ReplicaSet.
                 let stands_in =
                     |other: &Object| self.scenario.kind() != Kind::Rollout || other.template() == pod.template();
-                !self.pods(zone).any(|other| other.id != pod.id && other.is_serving() && stands_in(other))
+                let others =
+                    self.pods(zone).filter(|other| other.id != pod.id && other.is_serving() && stands_in(other));
+                others.count() < self.scenario.min_open()
             }
             "disruption-budget" => self.get(Kind::Budget, "budget").is_some_and(|budget| {
                 let closed = self.store.objects.all(Kind::Pod).iter().filter(|pod| pod.is_ready() && pod.is_closed());
                 number(budget.status("disruptionsAllowed")) <= closed.count()
             }),
+            "max-unavailable" => {
+                let others_down = self.pods(zone).filter(|it| it.id != pod.id && self.is_down_or_going(it)).count();
+                let missing = self.workload(zone).replicas().saturating_sub(self.pods(zone).count());
+                // The keys of rollout-operator set a limit of 1 or 2, on updates alone.
+                let limit = self.scenario.policy.max_unavailable.unwrap_or(1 + zone % 2);
+                pod.is_ready() && (others_down + missing >= limit || self.is_another_zone_broken(zone))
+            }
             "application-down" => is_down,
             // Under `OrderedReady` the controller waits even for the pod that it is about to replace.
             "pod-not-ready" => self.pods(zone).any(|other| !other.is_ready()),
+            "zone-not-whole" if self.holds_nothing(&pod) => self.is_another_zone_removing(zone),
             "zone-not-whole" => self.is_another_zone_broken(zone),
             "missing" | "no-sidecar" => false,
             _ => return None,
@@ -93,17 +103,28 @@ impl World {
         !application.is_up() && (self.scenario.volumes() == Volumes::None || !application.had_work && has_new_claim)
     }
 
+    fn is_down_or_going(&self, pod: &Object) -> bool {
+        let has_room = self.scenario.policy.max_unavailable.is_some() || self.scenario.is_on_delete();
+        !pod.is_ready()
+            || has_room && pod.is_leaving() && (pod.cause() != Some("scale-down") || pod.release().is_some())
+    }
+
     fn is_another_zone_broken(&self, zone: usize) -> bool {
-        (0..self.scenario.zones).filter(|other| *other != zone).any(|other| {
+        let is_broken = |other: usize| {
             let is_being_updated =
                 |pod: &Object| self.scenario.is_on_delete() && pod.template() != self.workload(other).template();
-            let is_being_removed = |pod: &Object| {
-                pod.release().is_some()
-                    || self.containers[&pod.id].sidecar.state() == Some(State::Sealing)
-                    || pod.is_leaving() && self.containers[&pod.id].application.defect == Some(Defect::SealFails)
-            };
-            self.pods(other).any(|pod| !pod.is_ready() || is_being_updated(pod) || is_being_removed(pod))
+            self.pods(other).any(|pod| self.is_down_or_going(pod) || is_being_updated(pod))
                 || self.pods(other).count() < self.workload(other).replicas()
+        };
+        (0..self.scenario.zones).filter(|other| *other != zone).any(is_broken) || self.is_another_zone_removing(zone)
+    }
+
+    fn is_another_zone_removing(&self, zone: usize) -> bool {
+        self.store.objects.all(Kind::Pod).iter().filter(|pod| pod.zone() != zone).any(|pod| {
+            let containers = &self.containers[&pod.id];
+            pod.release().is_some()
+                || containers.sidecar.state() == Some(State::Sealing)
+                || pod.is_leaving() && containers.application.defect == Some(Defect::SealFails)
         })
     }
 
@@ -130,7 +151,7 @@ impl World {
         let Some(budget) = self.get(Kind::Budget, "budget") else { return false };
         let closed = self.store.objects.all(Kind::Pod).iter().filter(|pod| pod.is_ready() && pod.is_closed()).count();
         let is_spent = number(budget.status("disruptionsAllowed")) <= closed;
-        let mut evicted = self.truth.evictions.iter().filter_map(|id| self.pod(*id));
+        let mut evicted = self.truth.evictions.iter().filter_map(|(id, _)| self.pod(*id));
         evicted.any(|pod| !self.budget_allows(&pod) || is_spent && pod.is_serving())
     }
 

@@ -15,6 +15,12 @@ impl World {
         replaced.chain(self.store.objects.all(kind)).map(|object| &**object)
     }
 
+    /// Every version of an object of this kind that has existed at this time or later.
+    pub(super) fn versions_from(&self, time: u64, kind: Kind) -> impl Iterator<Item = &Object> {
+        let changes = self.store.changes[kind].iter().rev().take_while(move |change| change.at >= time);
+        changes.filter_map(|change| change.old.as_ref()).chain(self.store.objects.all(kind)).map(|object| &**object)
+    }
+
     /// Whether the sender knew of the object, and the fact has held ever since.
     pub(super) fn held_throughout(&self, sent: &Sent, object: &Object, fact: impl Fn(&Object) -> bool) -> bool {
         let unknown = &self.store.changes[object.kind][sent.known[object.kind]..];

@@ -1,13 +1,15 @@
 //! The limits on who is closed and when: `max-draining`, the last open pod, budgets, the gap, and a cancel.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drainwell_protocol::keys;
 
 use super::Violation;
+use super::safety::is_updating;
 use crate::api::{Kind, Object, number};
 use crate::coordinator::Sent;
-use crate::scenario::Mode;
+use crate::scenario::{Mode, Volumes};
 use crate::world::World;
 
 /// A write that takes longer than this may miss its zone's turn.
@@ -21,7 +23,7 @@ impl World {
             self.truth.closings.insert(new.id, sent.clone());
             self.check_closings(sent);
         }
-        if new.is_leaving() && !old.is_leaving() && self.is_knowably_cancelled(sent) {
+        if new.is_leaving() && !old.is_leaving() && !new.has_only_zone_room() && self.is_knowably_cancelled(sent) {
             self.fail(Violation::CancelIgnored, format!("{} was closed during a cancel", new.name));
         }
         if old.release().is_none() && new.release().is_some() && new.cause() == Some("scale-down") {
@@ -45,22 +47,46 @@ impl World {
 
     fn too_many_closed(&self, pod: &Object, sent: &Sent) -> Option<(Violation, String)> {
         // The default limit is on evictions alone, and a pod that has another reason to go does not count against it.
-        let default = (!self.truth.spec_was_edited).then_some(1);
-        let limit = self.scenario.policy.max_draining.or(default).filter(|_| !self.may_be_let_go_by_argo(pod, sent))?;
+        let is_only_evicted = !self.truth.spec_was_edited || self.scenario.kind() == Kind::DaemonSet;
+        let policy = self.scenario.policy;
+        let default = is_only_evicted.then(|| policy.max_unavailable.unwrap_or(1));
+        let limit = policy.max_draining.or(default).filter(|_| !self.may_be_let_go_by_argo(pod, sent))?;
+        // The zone budget is on pods that go down. It holds none that is not Ready, and counts none that is reopening.
+        let is_zone_budget = policy.max_draining.is_none() && policy.max_unavailable.is_some();
+        if is_zone_budget && !self.held_throughout(sent, pod, Object::is_ready) {
+            return None;
+        }
         let counts = |other: &&Arc<Object>| {
             // A pod behind this one in line cannot go before it, so one that is past reopening must not keep it out.
             let is_past_reopening = self.containers[&other.id].sidecar.was_asked_to_seal
                 || other.release().is_some()
                 || other.annotation(keys::FORCE_REMOVE).is_some()
                 || self.is_past_force_after(other)
-                || !self.held_throughout(sent, other, Object::is_ready);
-            let is_stuck_behind =
-                self.scenario.kind() == Kind::StatefulSet && other.ordinal() < pod.ordinal() && is_past_reopening;
-            other.id != pod.id && other.is_active() && self.is_knowably_closed(sent, other) && !is_stuck_behind
+                || self.may_have_held_nothing(other, sent)
+                || self.may_be_due_an_undrained_update(other, sent)
+                || !policy.drains_evictions && other.annotation(keys::EVICTION_REQUESTED).is_some();
+            let is_in_line = self.scenario.kind() == Kind::StatefulSet && pod.cause() == Some("scale-down");
+            let is_stuck_behind = is_in_line && other.ordinal() < pod.ordinal() && is_past_reopening;
+            let is_excused = is_stuck_behind || is_zone_budget && !other.is_leaving();
+            other.id != pod.id && other.is_active() && self.is_knowably_closed(sent, other) && !is_excused
         };
         let others: Vec<_> = self.pods(pod.zone()).filter(counts).map(|other| other.name.as_str()).collect();
         (others.len() >= limit)
             .then(|| (Violation::TooManyClosed, format!("{} was closed beside {}", pod.name, others.join(", "))))
+    }
+
+    /// Its application was down in a version that the sender may have believed in, and had left nothing behind.
+    fn may_have_held_nothing(&self, pod: &Object, sent: &Sent) -> bool {
+        !self.held_throughout(sent, pod, Object::is_application_running)
+            && (self.scenario.volumes() == Volumes::None
+                || !self.containers[&pod.id].application.had_work_when_last_down)
+    }
+
+    /// The coordinator releases such a pod at once, open or closed, without waiting for a place.
+    fn may_be_due_an_undrained_update(&self, pod: &Object, sent: &Sent) -> bool {
+        self.scenario.is_on_delete()
+            && !self.scenario.policy.drains_updates
+            && self.versions_since(sent, Kind::StatefulSet).any(|set| is_updating(set, pod))
     }
 
     /// `max-draining` does not limit a Rollout's surplus, which would hold up an abort.
@@ -79,10 +105,10 @@ impl World {
 
     fn last_pod_closed(&self, pod: &Object, sent: &Sent) -> Option<(Violation, String)> {
         let cause = pod.cause().filter(|cause| *cause != "scale-down")?;
-        let mut others =
-            self.versions_since(sent, Kind::Pod).filter(|other| other.zone == pod.zone && other.id != pod.id);
-        let is_last = self.was_closed_while_ready(pod, sent, cause)
-            && !others.any(|other| other.is_serving() && !self.closed_earlier_by_sender(sent, other));
+        let others = self.versions_since(sent, Kind::Pod).filter(|other| other.zone == pod.zone && other.id != pod.id);
+        let serving = others.filter(|other| other.is_serving() && !self.closed_earlier_by_sender(sent, other));
+        let serving: BTreeSet<_> = serving.map(|other| other.id).collect();
+        let is_last = self.was_closed_while_ready(pod, sent, cause) && serving.len() < self.scenario.min_open();
         is_last.then(|| (Violation::LastPodClosed, format!("{} was closed for an {cause}", pod.name)))
     }
 
@@ -121,7 +147,11 @@ impl World {
 
     fn is_knowably_cancelled(&self, sent: &Sent) -> bool {
         let is_cancelled = |drain: &Object| drain.spec("cancelled") == true;
-        self.store.objects.all(Kind::Drain).iter().any(|drain| self.held_throughout(sent, drain, is_cancelled))
+        // A workload that is being deleted has left the group, and taken its cancel along.
+        let mut drains = self.store.objects.all(Kind::Drain).iter();
+        drains.any(|drain| {
+            self.held_throughout(sent, drain, is_cancelled) && !self.workload(drain.zone()).is_terminating()
+        })
     }
 
     pub(super) fn check_cancel(&mut self, old: &Object, new: &Object, sent: &Sent) {
@@ -151,6 +181,7 @@ impl World {
         let sees_updates = self.scenario.policy.drains_updates || self.scenario.is_on_delete();
         let is_outdated = |pod: &Object| sees_updates && pod.template() != workload.template();
         match workload.kind {
+            Kind::DaemonSet => None,
             Kind::StatefulSet => pods.find(|pod| {
                 !workload.ordinals(size).contains(&pod.ordinal())
                     || is_outdated(pod) && pod.ordinal() >= workload.first_updated_ordinal()

@@ -1,11 +1,13 @@
 //! Judges the coordinator from outside: `safety` and `limits` after each write, `progress` once the faults have stopped.
 
+mod deletion;
 mod diagnosis;
 mod history;
 mod limits;
 mod memory;
 mod progress;
 mod safety;
+mod zone_budget;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,12 +16,17 @@ use drainwell_protocol::keys;
 
 use crate::api::{Kind, Object, Writer};
 use crate::coordinator::Sent;
+use crate::evicters::Evicter;
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Violation {
     /// A pod was removed, or stood free to be, before it was drained.
     Undrained,
+    /// A deleted pod was stopped before a drain for which it had time, or was said to be drained and was not.
+    UndrainedOnDeletion,
+    /// A deleted pod was kept for longer than its drain needed.
+    SlowDeletion,
     /// The size was lowered past a volume whose pod was away and had not been drained.
     VolumeLeftBehind,
     /// A pod was labelled open, and so was sent writes, while its sidecar was closed.
@@ -29,10 +36,12 @@ pub enum Violation {
     WebhookTimedOut,
     /// More pods were closed than `max-draining` allows.
     TooManyClosed,
-    /// An update or an eviction closed the last pod that served.
+    /// An update or an eviction left fewer pods serving than `min-open`.
     LastPodClosed,
     /// An eviction closed a pod for which the disruption budget had no room.
     BudgetExceeded,
+    /// Evictions took more pods of a zone down than `max-unavailable` allows, or pods of two zones.
+    ZoneBudgetExceeded,
     /// Two zones released pods less than the gap apart.
     GapCut,
     /// A cancel was recorded that no person had made.
@@ -63,8 +72,8 @@ pub struct Truth {
     pub undrained_volumes: BTreeMap<String, usize>,
     /// The zones in which a person has called a sidecar's DELETE.
     pub cancelled_by_hand: Vec<usize>,
-    /// The IDs of the pods that somebody is trying to evict.
-    pub evictions: Vec<usize>,
+    /// The IDs of the pods that somebody is trying to evict, and who.
+    pub evictions: Vec<(usize, Evicter)>,
     pub coordinator_clock_wrong: bool,
     pub leaders_overlapped: bool,
     /// The first leader has been replaced, or a watch may have skipped changes.
@@ -72,6 +81,10 @@ pub struct Truth {
     /// By zone: the last Drain that a person deleted.
     deleted_drains: BTreeMap<usize, Arc<Object>>,
     ended_pods: u32,
+    /// By zone: how many Ready pods were evicted under the zone budget, and have not been made up for.
+    evicted_and_down: BTreeMap<usize, usize>,
+    /// How many unreleased pods had nothing left to flush when their deletion stopped them.
+    drained_on_deletion: u32,
     /// A person has changed a size, a template or anything else that is not a pod.
     spec_was_edited: bool,
     /// The IDs of the StatefulSets' pods that were let go undrained while an update was due for them.
@@ -89,6 +102,13 @@ pub struct Truth {
 }
 
 impl Truth {
+    /// A deleted workload is no longer a zone of its group, and owes nothing to its Drain if it is applied again.
+    fn forget_workload(&mut self, zone: usize) {
+        self.deleted_drains.remove(&zone);
+        self.evicted_and_down.remove(&zone);
+        self.last_release.take_if(|(last, _)| *last == zone);
+    }
+
     pub fn note_update(&mut self, set: &Object, pods: usize) {
         *self.taken_by_updates.entry(set.uid().to_owned()).or_default() += pods;
     }
@@ -107,8 +127,16 @@ impl World {
         }
         let Some(old) = old else { return new.into_iter().for_each(|new| self.check_creation(new)) };
         if old.kind == Kind::Drain && new.is_none() {
-            self.truth.deleted_drains.insert(old.zone(), old.clone());
+            if matches!(writer, Writer::Person) {
+                self.truth.deleted_drains.insert(old.zone(), old.clone());
+            } else {
+                self.truth.deleted_drains.remove(&old.zone());
+            }
         }
+        if old.kind == self.scenario.kind() && new.is_none_or(Object::is_terminating) {
+            self.truth.forget_workload(old.zone());
+        }
+        self.check_zone_budget(old, new, writer);
         if old.kind == Kind::Pod && old.is_active() {
             self.note_if_free(old);
             if new.is_none_or(|new| !new.is_active()) {
@@ -125,7 +153,10 @@ impl World {
             }
             (Kind::Pod, _) => self.check_pod(new.id),
             (Kind::StatefulSet, Writer::Coordinator(sent)) => self.check_scale(old, new, sent),
-            (Kind::Drain, Writer::Coordinator(sent)) => self.check_cancel(old, new, sent),
+            (Kind::Drain, Writer::Coordinator(sent)) => {
+                self.check_cancel(old, new, sent);
+                self.note_unseen_surplus(old, new, sent);
+            }
             _ => {}
         }
     }

@@ -3,11 +3,16 @@
 //! Whenever nothing moves, `diagnosis` checks the reason that is given. A person then does what that reason asks for,
 //! and the schedule goes on until everything has settled.
 
+use std::cmp::Ordering;
+use std::sync::Arc;
+
 use drainwell_protocol::keys;
 use drainwell_protocol::status::State;
 
 use super::Violation;
+use crate::Count;
 use crate::api::{Kind, Object, Writer, number};
+use crate::evicters::{AWAY_MS, Evicter};
 use crate::manifests::{CRASHING_TEMPLATE, workload_name};
 use crate::scenario::Shape;
 use crate::world::{Sim, World, sleep};
@@ -21,8 +26,13 @@ const STALLED_AFTER_MS: u64 = 16_000;
 const STUCK_AFTER_MS: u64 = 150_000;
 /// Longer than the coordinator puts off its answer to a writer that fights it.
 const STUCK_IN_A_FIGHT_AFTER_MS: u64 = 700_000;
+/// Longer than a request stands that follows a lapsed one.
+const STUCK_ON_A_REPEATED_EVICTION_AFTER_MS: u64 = 3_700_000;
+/// Such a request gives way to one that somebody waits for.
+const GIVES_WAY_AFTER_MS: u64 = 600_000;
 const QUIET_AFTER_MS: u64 = 6000;
-const SETTLES_WITHIN_MS: u64 = 1_500_000;
+const MOST_REPLICAS: usize = 10;
+const SETTLES_WITHIN_MS: u64 = 10_000_000;
 
 impl Sim {
     /// Waits until the workloads have come up, or as far up as a crashing template lets them.
@@ -51,7 +61,9 @@ impl World {
     /// Says whether the schedule is over.
     fn review(&mut self) -> bool {
         let (now, unsettled) = (self.now(), self.unsettled());
-        if unsettled.is_none() && now > self.coordinators.last_request_at + QUIET_AFTER_MS {
+        let is_quiet = now > self.coordinators.last_request_at + QUIET_AFTER_MS;
+        // The last pod to go is counted only once a watch has told of it.
+        if unsettled.is_none() && is_quiet && now > self.truth.last_progress_at + REVIEW_EVERY_MS {
             self.check_counts();
             return true;
         }
@@ -59,14 +71,15 @@ impl World {
         let stalled_for = now - self.truth.last_progress_at;
         if now > SETTLES_WITHIN_MS {
             self.fail(Violation::NeverSettles, unsettled);
-        } else if stalled_for > STUCK_AFTER_MS && self.argo_has_stalled_by_itself() {
-            return true;
         } else if stalled_for > STALLED_AFTER_MS {
-            let is_fight =
-                self.store.objects.all(Kind::Drain).iter().any(|drain| number(drain.status("overwrites")) > 1);
-            let patience = if is_fight { STUCK_IN_A_FIGHT_AFTER_MS } else { STUCK_AFTER_MS };
+            let patience = self.patience();
             match self.diagnose().and_then(|()| self.remedy()) {
                 Ok(()) => self.truth.last_progress_at = now,
+                Err(_) if stalled_for > patience && self.argo_has_stalled_by_itself() => {
+                    self.tally.add(Count::ArgoStalls);
+                    self.check_counts();
+                    return true;
+                }
                 Err((violation, why)) if stalled_for > patience => self.fail(violation, format!("{unsettled}; {why}")),
                 Err(_) => {}
             }
@@ -74,22 +87,57 @@ impl World {
         false
     }
 
-    /// A canary whose stable template crashes can leave no room for its fix, though Drainwell holds none of its pods.
+    /// For how long nothing may move without a reason that a person can remove.
+    fn patience(&self) -> u64 {
+        let is_held_for_nobody = |pod: &Arc<Object>| {
+            pod.annotation(keys::EVICTION_DETAILS).is_some_and(|words| words.contains("repeated"))
+                && self.truth.evictions.iter().all(|(id, _)| *id != pod.id)
+        };
+        if self.store.objects.all(Kind::Pod).iter().any(is_held_for_nobody) && self.truth.evictions.is_empty() {
+            STUCK_ON_A_REPEATED_EVICTION_AFTER_MS
+        } else if self.store.objects.all(Kind::Drain).iter().any(|drain| number(drain.status("overwrites")) > 1) {
+            STUCK_IN_A_FIGHT_AFTER_MS
+        } else if self.store.objects.all(Kind::Pod).iter().any(is_held_for_nobody) {
+            GIVES_WAY_AFTER_MS + STUCK_AFTER_MS
+        } else if self.truth.evictions.iter().any(|(_, evicter)| matches!(evicter, Evicter::ComesBack(_))) {
+            AWAY_MS + STUCK_AFTER_MS
+        } else {
+            STUCK_AFTER_MS
+        }
+    }
+
+    /// A canary whose stable template crashes can leave no room for its fix, though Drainwell holds none of its pods,
+    /// keeps none from being Ready, and refuses no eviction. The Drain then has nothing to do, or says that its
+    /// scale-down waits for that update.
     fn argo_has_stalled_by_itself(&self) -> bool {
         let mut unsettled = (0..self.scenario.zones).filter(|zone| self.unsettled_zone(*zone).is_some()).peekable();
         let has_stalled = |zone: usize| {
             let (rollout, sets) =
                 (self.workload(zone), self.store.objects.in_zone(Kind::ReplicaSet, zone).collect::<Vec<_>>());
             let stable = rollout.status("stableRS").as_str().map(|hash| format!("{}-{hash}", rollout.name));
-            let is_as_argo_asks = |set: &&std::sync::Arc<Object>| {
+            let is_as_argo_asks = |set: &&Arc<Object>| {
                 self.pods(zone).filter(|pod| pod.owner_uid() == Some(set.uid())).count() == set.replicas()
+            };
+            let says_so = |drain: Arc<Object>| match rollout.replicas().cmp(&self.wanted(zone)) {
+                Ordering::Equal => drain.status("phase") == "Idle",
+                Ordering::Greater => {
+                    drain.status("phase") == "Blocked"
+                        && drain
+                            .status("reason")
+                            .as_str()
+                            .is_some_and(|reason| reason.contains("one settled ReplicaSet"))
+                }
+                Ordering::Less => false,
             };
             sets.iter().any(|set| Some(&set.name) == stable.as_ref() && set.template() == CRASHING_TEMPLATE)
                 && sets.iter().all(is_as_argo_asks)
-                && self.pods(zone).all(|pod| self.is_open(pod))
-                && rollout.replicas() == self.wanted(zone)
+                && self
+                    .pods(zone)
+                    .all(|pod| self.is_open(pod) && (pod.is_ready() || pod.template() == CRASHING_TEMPLATE))
+                && rollout.template() != CRASHING_TEMPLATE
+                && self.drain(zone).is_some_and(says_so)
         };
-        unsettled.peek().is_some() && unsettled.all(has_stalled)
+        unsettled.peek().is_some() && unsettled.all(has_stalled) && self.awaited_eviction().is_none()
     }
 
     /// Removes the first obstacle that is a person's to remove.
@@ -129,8 +177,17 @@ impl World {
             self.delete_pod(&pod.name, &Writer::Person);
         } else if let Some(pod) = dead_pod.filter(|_| needs_deleting) {
             self.delete_pod(&pod.name, &Writer::Person);
+        } else if let Some(pod) =
+            dead_pod.filter(|_| self.blocked_pod(&["zone-not-whole", "max-unavailable"]).is_some())
+        {
+            // Its controller would replace it only after the surplus, which is healthy and waits for it.
+            self.delete_pod(&pod.name, &Writer::Person);
         } else if let Some(pod) = self.blocked_pod(&["last-open-pod"]) {
-            self.resize(pod.zone(), self.wanted(pod.zone()) + 1);
+            // New replicas do not help if their controller gives them an old template that crashes.
+            match self.wanted(pod.zone()) {
+                size @ ..MOST_REPLICAS => self.resize(pod.zone(), size + 1),
+                _ => self.lift_min_open(),
+            }
         } else if self.blocked_pod(&["disruption-budget"]).is_some() || self.is_eviction_refused_by_budget() {
             self.remove(Kind::Budget, "budget", &Writer::Person);
         } else {
@@ -151,9 +208,13 @@ impl World {
         stable.unwrap_or(workload).template()
     }
 
+    fn awaited_eviction(&self) -> Option<Arc<Object>> {
+        self.truth.evictions.iter().find_map(|(id, _)| self.pod(*id))
+    }
+
     /// What is not yet as it is wanted.
     fn unsettled(&self) -> Option<String> {
-        if let Some(pod) = self.truth.evictions.iter().find_map(|id| self.pod(*id)) {
+        if let Some(pod) = self.awaited_eviction() {
             return Some(format!("{} is not evicted", pod.name));
         }
         (0..self.scenario.zones).find_map(|zone| self.unsettled_zone(zone))
@@ -171,6 +232,8 @@ impl World {
                 "is not Ready"
             } else if !self.is_open(pod) {
                 "is not open"
+            } else if pod.cause().is_some() {
+                "still has a cause to leave"
             } else if workload.kind == Kind::StatefulSet && !workload.keeps(pod) {
                 "is out of range"
             } else if is_updated && pod.template() != self.expected_template(zone) {
@@ -182,13 +245,17 @@ impl World {
             };
             return Some(format!("{} {why}", pod.name));
         }
+        // The Drain of another owner's pods goes with the last of them.
+        if workload.kind == Kind::DaemonSet && wanted == 0 {
+            return self.drain(zone).map(|_| format!("{name} has a Drain and no pod"));
+        }
         let is_idle = self.drain(zone).is_some_and(|drain| drain.status("phase") == "Idle");
         (!is_idle).then(|| format!("the Drain of {name} is not Idle"))
     }
 
     pub(super) fn is_open(&self, pod: &Object) -> bool {
         let containers = &self.containers[&pod.id];
-        let marks = [keys::LEAVING, keys::LEAVING_SINCE, keys::PREPARED_AT, keys::RELEASED];
+        let marks = [keys::LEAVING_SINCE, keys::PREPARED_AT, keys::RELEASED];
         pod.label(keys::INGEST) == Some("open")
             && !pod.is_leaving()
             && marks.iter().all(|key| pod.annotation(key).is_none())

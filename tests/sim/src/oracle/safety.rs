@@ -9,7 +9,7 @@ use crate::Count;
 use crate::api::{Kind, Object, Writer};
 use crate::coordinator::Sent;
 use crate::node::Defect;
-use crate::scenario::{Shape, Volumes};
+use crate::scenario::{Mode, Shape, Volumes};
 use crate::world::World;
 
 impl World {
@@ -28,7 +28,7 @@ impl World {
             self.truth.undrained_volumes.insert(pod.name.clone(), self.store.changes[Kind::Pod].len());
         }
         let is_outside_the_promise = match writer {
-            Writer::Person | Writer::Kubelet => true,
+            Writer::Person | Writer::Ungated | Writer::Kubelet => true,
             // The deletion that follows an eviction's admission is not conditional on what the webhook saw.
             Writer::Eviction { asked_at, is_reviewed } => {
                 !is_reviewed || undrained.is_some() && self.truth.last_free_at.get(&pod.id) >= Some(asked_at)
@@ -51,7 +51,7 @@ impl World {
     pub fn note_if_free(&mut self, pod: &Object) {
         let is_drained = self.containers[&pod.id].application.undrained(&self.scenario, self.now()).is_none();
         let is_exempt = pod.release() == Some("exempt") || !self.scenario.policy.drains_evictions && !pod.is_leaving();
-        if is_drained || is_exempt || self.is_forced(pod) {
+        if is_drained || is_exempt || !pod.is_scheduled() || self.is_forced(pod) {
             self.truth.last_free_at.insert(pod.id, self.now());
         }
     }
@@ -76,10 +76,7 @@ impl World {
         if self.scenario.kind() == Kind::StatefulSet {
             // A size that drops once the pod has been let go for its update comes too late for it.
             let since = if let Writer::Deletion { asked_at } = writer { *asked_at } else { self.now() };
-            let changes = self.store.changes[Kind::StatefulSet].iter().filter(|change| change.at >= since);
-            let mut versions =
-                changes.filter_map(|change| change.old.as_ref()).chain(self.store.objects.all(Kind::StatefulSet));
-            return versions.any(|set| is_updating(set, pod))
+            return self.versions_from(since, Kind::StatefulSet).any(|set| is_updating(set, pod))
                 || pod.release() == Some("exempt") && self.truth.released_for_update.contains(&pod.id);
         }
         let taken = self.truth.taken_by_updates.entry(pod.owner_uid().unwrap_or_default().to_owned()).or_default();
@@ -93,6 +90,18 @@ impl World {
         let sets = self.store.objects.in_zone(Kind::ReplicaSet, new.zone());
         for set in sets.filter(|set| set.template() != new.template() || new.status("abort") == true) {
             self.truth.note_update(set, new.replicas().saturating_sub(old.replicas()));
+        }
+    }
+
+    /// A scale-down's surplus is told from an update's by the Drain's earlier size. A pod that no watch had brought when
+    /// that was given up goes with whatever update comes next.
+    pub(super) fn note_unseen_surplus(&mut self, old: &Object, new: &Object, sent: &Sent) {
+        if self.scenario.mode != Mode::Hold || new.replicas() >= old.replicas() {
+            return;
+        }
+        let unseen = self.pods(new.zone()).filter(|pod| !self.held_throughout(sent, pod, |_| true));
+        for set in unseen.filter_map(|pod| pod.owner_uid().map(str::to_owned)).collect::<Vec<_>>() {
+            *self.truth.taken_by_updates.entry(set).or_default() += 1;
         }
     }
 
@@ -164,6 +173,6 @@ impl World {
     }
 }
 
-fn is_updating(set: &Object, pod: &Object) -> bool {
+pub(super) fn is_updating(set: &Object, pod: &Object) -> bool {
     set.zone == pod.zone && set.keeps(pod) && pod.template() != set.template()
 }

@@ -16,7 +16,7 @@ use drainwell_protocol::token::Action;
 use super::actions::Actions;
 use super::context::Context;
 use super::pod::calls::{self, Pace};
-use crate::{Endpoint, Pod, Step};
+use crate::{Endpoint, Pod};
 
 /// Asks an open pod until its `on-start` has succeeded and its check has worked. Most pods have neither.
 pub(super) fn follow_open_pod(context: Context, pod: &Pod) -> Actions {
@@ -36,11 +36,8 @@ pub(super) fn follow_open_pod(context: Context, pod: &Pod) -> Actions {
     calls::to_staying(pod, Action::Status, pace, context.now)
 }
 
-/// The orders that go with the calls among these steps, by the pod's UID. `asked` holds the UIDs of the pods that are
-/// asked whether they are idle.
-pub(super) fn orders(context: Context, steps: &[Step], asked: &BTreeSet<&str>) -> BTreeMap<String, Orders> {
-    let calls = steps.iter().filter(|step| matches!(step, Step::Call { .. }));
-    let called: BTreeSet<_> = calls.filter_map(Step::pod).map(|pod| pod.uid.as_str()).collect();
+/// The orders that go with the calls to the pods whose UIDs are `called`, by UID. Those `asked` say whether they are idle.
+pub(super) fn orders(context: Context, called: &BTreeSet<&str>, asked: &BTreeSet<&str>) -> BTreeMap<String, Orders> {
     let orders_for = |pod: &Pod| {
         let mut orders = Orders::default();
         orders.start = pod.is_starting() && start::may_start(context, pod);

@@ -25,7 +25,7 @@ fn comes_back(workload: &Workload, group: &[Workload], pod: &Pod, now: Time) -> 
 }
 
 fn replacement<'a>(workload: &Workload, pod: &'a Pod) -> Departure<'a> {
-    let policy = &workload.config.policy;
+    let policy = workload.policy_of(pod);
     // A surplus pod may have become its claims' owner, and they would be deleted with it.
     let mut claims = workload.claims.iter().flat_map(|claims| &claims.list);
     let owns_a_claim = claims.any(|claim| claim.owner_pod.as_deref() == Some(pod.uid()));

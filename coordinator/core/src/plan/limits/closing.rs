@@ -1,31 +1,33 @@
-//! The limits on closing a pod: `max-draining`, the last open pod, and the disruption budgets.
+//! The limits on closing a pod: `max-draining`, `min-open`, and the disruption budgets.
 
 use std::collections::BTreeSet;
 
 use super::BudgetUse;
 use crate::departure::{Departure, Order, Readiness};
 use crate::plan::context::Context;
-use crate::plan::pod::State;
+use crate::plan::pod::{Released, State};
 use crate::size::count;
 use crate::{Cause, Pod, Wait};
 
-/// How many evicted pods drain at once where `max-draining` is not set.
+/// How many evicted pods drain at once where neither `max-draining` nor `max-unavailable` is set.
 const DEFAULT_MAX_EVICTIONS: u32 = 1;
-/// How many serving pods an update or an eviction must leave.
-const MIN_OPEN: usize = 1;
 
 /// Hands out the places in which pods drain, in the order of the departures.
 pub(super) struct DrainLimiter<'a> {
     context: Context<'a>,
     places_given: u32,
     evictions: u32,
+    /// How many pods are no longer wanted gone, and have yet to reopen.
+    reopening: u32,
     /// The names of the open pods that this plan is the first to close.
     closing: BTreeSet<&'a str>,
 }
 
 impl<'a> DrainLimiter<'a> {
     pub fn new(context: Context<'a>) -> Self {
-        Self { context, places_given: 0, evictions: 0, closing: BTreeSet::new() }
+        let reopening =
+            count(context.desired.staying().filter(|pod| pod.counts_as_closed() && !refuses_to_reopen(pod)));
+        Self { context, places_given: 0, evictions: 0, reopening, closing: BTreeSet::new() }
     }
 
     /// Gives the pod a place, if it may be closed or stay so.
@@ -65,9 +67,10 @@ impl<'a> DrainLimiter<'a> {
         if cannot_wait || pod.marks.is_leaving() && may_never_reopen(pod) {
             return Ok(());
         }
-        let Some(limit) = self.context.workload.config.policy.max_draining else {
-            let is_full = departure.cause == Cause::Eviction && self.evictions >= DEFAULT_MAX_EVICTIONS;
-            return if is_full { Err(Wait::Slot { limit: DEFAULT_MAX_EVICTIONS }) } else { Ok(()) };
+        let Some(limit) = self.context.workload.policy_of(pod).max_draining else {
+            let has_zone_budget = self.context.workload.config.policy.zone_budget.is_some();
+            let has_default_limit = departure.cause == Cause::Eviction && !has_zone_budget;
+            return if has_default_limit { self.check_default_limit(pod) } else { Ok(()) };
         };
         if self.places_given >= limit {
             return Err(Wait::Slot { limit });
@@ -81,21 +84,33 @@ impl<'a> DrainLimiter<'a> {
         Ok(())
     }
 
+    /// A pod whose eviction has lapsed keeps its place until it has reopened. By then nothing says why it was closed.
+    fn check_default_limit(&self, pod: &Pod) -> Result<(), Wait> {
+        let reopening = if pod.is_open() { self.reopening } else { 0 };
+        let is_full = self.evictions + reopening >= DEFAULT_MAX_EVICTIONS;
+        if is_full { Err(Wait::Slot { limit: DEFAULT_MAX_EVICTIONS }) } else { Ok(()) }
+    }
+
     /// The other closed pods that count against this departure.
     fn closed_pods(&self, departure: &Departure) -> u32 {
         // A pod behind this one in order cannot go before it, so one that will not reopen must not keep it out.
         let is_stuck_behind = |pod: &Pod| {
             let is_behind = departure.order == Order::HighestFirst && pod.ordinal < departure.pod.ordinal;
-            is_behind && (may_never_reopen(pod) || self.needs_no_drain(pod))
+            is_behind && self.cannot_make_room(pod)
         };
         let others = self.context.workload.active().filter(|pod| pod.uid() != departure.pod.uid());
         count(others.filter(|pod| pod.counts_as_closed() && !is_stuck_behind(pod))) + count(&self.closing)
     }
 
-    /// Such a pod is not reopened to make room.
-    fn needs_no_drain(&self, pod: &Pod) -> bool {
+    /// Whether this closed pod will not be reopened to give its place to another.
+    fn cannot_make_room(&self, pod: &Pod) -> bool {
         let state = self.context.desired.departures.find(pod).map(|departure| State::of(self.context, departure));
-        matches!(state, Some(State::NeedsNoDrain(_)))
+        match state {
+            Some(State::NeedsNoDrain(_)) => true,
+            // The pod stays, or the reason for its release has passed. Either way this plan withdraws any release.
+            None | Some(State::Released(Released::Lapsed)) => may_be_beyond_undoing(pod),
+            Some(_) => may_never_reopen(pod),
+        }
     }
 
     /// Whether the workload can spare the pod. A closing that may have been lost is judged again before it is resent.
@@ -104,7 +119,12 @@ impl<'a> DrainLimiter<'a> {
         if !pod.is_open() || !pod.ready {
             return Ok(());
         }
-        if departure.cause != Cause::ScaleDown {
+        let may_go_short = match departure.cause {
+            Cause::ScaleDown => true,
+            Cause::Eviction => pod.eviction.downtime,
+            Cause::Update => false,
+        };
+        if !may_go_short {
             self.check_min_open(departure)?;
         }
         if departure.cause == Cause::Eviction {
@@ -119,13 +139,23 @@ impl<'a> DrainLimiter<'a> {
             .active()
             .filter(|pod| pod.is_serving() && !pod.counts_as_closed() && !self.closing.contains(pod.name()))
             .filter(|pod| pod.name() != departure.pod.name() && controller.can_stand_in(departure, pod));
-        if stand_ins.take(MIN_OPEN).count() < MIN_OPEN { Err(Wait::LastOpen) } else { Ok(()) }
+        let limit = workload.policy_of(departure.pod).min_open();
+        match count(stand_ins.take(limit as usize)) {
+            left if left >= limit => Ok(()),
+            _ if limit == 1 => Err(Wait::LastOpen),
+            _ => Err(Wait::MinOpen { limit }),
+        }
     }
 }
 
 fn may_never_reopen(pod: &Pod) -> bool {
-    pod.marks.released.is_some()
-        || pod.seal_has_begun()
-        || pod.must_be_replaced()
-        || pod.status().is_some_and(|status| status.permanent)
+    pod.marks.released.is_some() || may_be_beyond_undoing(pod)
+}
+
+fn may_be_beyond_undoing(pod: &Pod) -> bool {
+    pod.seal_has_begun() || pod.must_be_replaced() || refuses_to_reopen(pod)
+}
+
+fn refuses_to_reopen(pod: &Pod) -> bool {
+    pod.status().is_some_and(|status| status.permanent)
 }

@@ -2,17 +2,20 @@
 //!
 //! A limit guards one of two moments. Closing a pod takes it out of service: those limits are in [`closing`] and
 //! [`budgets`]. Sealing or releasing it may be beyond undoing: those are in [`removal`] and [`zones`].
-//! A new limit is one more check in the file for its moment, and a [`Wait`] that says why the pod waits.
+//! [`zone_budget`] guards both. A new limit is one more check in the file for its moment, and a [`Wait`] that says why the pod waits.
 
 mod budgets;
 mod closing;
 mod removal;
+mod zone_budget;
 mod zones;
 
-pub(super) use self::budgets::BudgetUse;
+use self::budgets::BudgetUse;
 use self::closing::DrainLimiter;
 use self::removal::RemovalQueue;
-pub(super) use self::zones::ZoneTurn;
+use self::zone_budget::ZoneBudgetUse;
+pub(super) use self::zone_budget::timer as zone_budget_timer;
+pub(super) use self::zones::{Removal, ZoneTurn};
 use super::context::Context;
 use super::pod::State;
 use crate::Wait;
@@ -30,53 +33,66 @@ pub(super) enum Permit {
     StayClosed(Wait),
 }
 
+/// What one plan has handed out to the earlier zones of the group, and so counts against the later ones.
+#[derive(Default)]
+pub(super) struct GroupUse<'a> {
+    budgets: BudgetUse<'a>,
+    zone_budget: ZoneBudgetUse<'a>,
+}
+
 /// Judges one workload's departures. Each permit counts against the pods that are asked about after it.
 pub(super) struct Limits<'a, 'group> {
     context: Context<'a>,
     closing: DrainLimiter<'a>,
     removal: RemovalQueue<'a>,
-    budgets: &'group mut BudgetUse<'a>,
+    used: &'group mut GroupUse<'a>,
     turn: &'group mut ZoneTurn<'a>,
 }
 
 impl<'a, 'group> Limits<'a, 'group> {
-    /// `blocking` is the highest missing pod that the size cannot be lowered past. What is taken from `budgets` and
-    /// `turn` counts against the later zones of the group too.
+    /// `blocking` is the highest missing pod that the size cannot be lowered past.
     pub fn new(
         context: Context<'a>,
         blocking: Option<&'a MissingPod>,
-        budgets: &'group mut BudgetUse<'a>,
+        used: &'group mut GroupUse<'a>,
         turn: &'group mut ZoneTurn<'a>,
     ) -> Self {
         let (closing, removal) = (DrainLimiter::new(context), RemovalQueue::new(context, blocking));
-        Self { context, closing, removal, budgets, turn }
+        Self { context, closing, removal, used, turn }
     }
 
     pub fn permit(&mut self, departure: &'a Departure<'a>, state: &State) -> Permit {
-        let permit = if let Err(wait) = self.may_be_closed(departure, state) {
+        let zone_budget = self.used.zone_budget.hold(self.context, departure, state);
+        let permit = if self.is_cancelled(departure) {
+            Permit::StayOpen(Wait::Cancelled)
+        } else if let Some(Permit::StayOpen(wait)) = zone_budget {
+            Permit::StayOpen(wait)
+        } else if let Err(wait) = self.may_be_closed(departure, state) {
             Permit::StayOpen(wait)
         } else if let Err(wait) = self.removal.check(departure, state, self.turn) {
             Permit::StayClosed(wait)
         } else {
-            Permit::Proceed
+            zone_budget.unwrap_or(Permit::Proceed)
         };
+        self.used.zone_budget.record(departure, &permit);
         self.removal.record(departure, state, &permit);
         permit
     }
 
+    fn is_cancelled(&self, departure: &Departure) -> bool {
+        self.context.group.is_cancelled() && departure.can_be_cancelled() && !departure.pod.must_be_replaced()
+    }
+
     fn may_be_closed(&mut self, departure: &'a Departure<'a>, state: &State) -> Result<(), Wait> {
-        if self.context.group.is_cancelled() && !departure.pod.must_be_replaced() {
-            return Err(Wait::Cancelled);
-        }
         match state {
             State::CannotDrain(wait) => Err(wait.clone()),
             // It goes without waiting for a place.
             State::NeedsNoDrain(_) if !departure.pod.marks.is_leaving() => Ok(()),
             State::Open => match self.context.halt() {
                 Some(wait) => Err(wait),
-                None => self.closing.admit(departure, self.budgets),
+                None => self.closing.admit(departure, &mut self.used.budgets),
             },
-            State::Closed(_) => self.closing.admit(departure, self.budgets),
+            State::Closed(_) => self.closing.admit(departure, &mut self.used.budgets),
             State::NeedsNoDrain(_) | State::Released(_) => {
                 self.closing.occupy(departure);
                 Ok(())

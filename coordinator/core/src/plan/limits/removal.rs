@@ -1,6 +1,6 @@
 //! The limits on removing a pod. A seal may be beyond undoing, so it waits until nothing else stands in the way.
 
-use super::{Permit, ZoneTurn};
+use super::{Permit, Removal, ZoneTurn};
 use crate::departure::{Departure, Order};
 use crate::plan::context::Context;
 use crate::plan::pod::{Closed, State};
@@ -30,7 +30,7 @@ impl<'a> RemovalQueue<'a> {
         match self.context.halt() {
             // `force-remove` is the way out when the configuration cannot be mended.
             Some(Wait::Invalid) if is_forced => {}
-            Some(Wait::Cancelled) if departure.is_replacement => {}
+            Some(Wait::Cancelled) if departure.is_replacement || !departure.can_be_cancelled() => {}
             Some(wait) => return Err(wait),
             None => {}
         }
@@ -42,7 +42,7 @@ impl<'a> RemovalQueue<'a> {
         if matches!(state, State::Closed(Closed::ReadyToSeal)) {
             self.check_seal(departure)?;
         }
-        if departure.cause == Cause::ScaleDown { turn.take(is_forced) } else { Ok(()) }
+        if departure.cause == Cause::ScaleDown { turn.take(Removal::of(release)) } else { Ok(()) }
     }
 
     fn check_seal(&self, departure: &Departure) -> Result<(), Wait> {

@@ -1,8 +1,9 @@
-//! Lets the zones of a group remove pods one at a time, with `group-gap` between them.
+//! Lets the zones of a group remove pods one at a time, in their `group-order` and with `group-gap` between them.
 //!
 //! A zone writes the end of its turn into its Drain before it removes anything, and renews that while it does.
 //! The gap counts from there, so a restart can lengthen it but never cut it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drainwell_protocol::status::State;
@@ -18,13 +19,34 @@ const TURN: Duration = Duration::from_secs(4);
 /// A turn is renewed once this much of it is left.
 const RENEW_WITHIN: Duration = Duration::from_secs(2);
 
+/// How much a removal costs the group, and so what it waits for.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::plan) enum Removal {
+    /// It does not wait, but the other zones count from it.
+    Forced,
+    /// Its pod is down and holds nothing, so it waits only for the gap. If it waited for the other zones to be whole,
+    /// two zones with a crashing template would each hold up the other's fix.
+    Empty,
+    Ordinary,
+}
+
+impl Removal {
+    pub fn of(release: Release) -> Self {
+        match release {
+            Release::Forced => Self::Forced,
+            Release::NeverStarted | Release::Empty | Release::NoWrites => Self::Empty,
+            Release::Drained | Release::Exempt => Self::Ordinary,
+        }
+    }
+}
+
 /// One zone's turn to remove pods.
 pub(in crate::plan) struct ZoneTurn<'a> {
     context: Context<'a>,
     /// An earlier zone that takes its turn in this same plan.
     taken_by: Option<&'a Workload>,
-    /// Whether the other zones let this one go, once that has been asked.
-    others_allow: Option<Result<(), Wait>>,
+    /// Whether the other zones let this one go, for each sort of removal that has been asked about.
+    others_allow: BTreeMap<Removal, Result<(), Wait>>,
     /// When the gap that this zone waits for ends.
     gap_ends: Option<Time>,
     /// Something is to be removed, so the Drain must show a turn.
@@ -33,18 +55,21 @@ pub(in crate::plan) struct ZoneTurn<'a> {
 
 impl<'a> ZoneTurn<'a> {
     pub fn new(context: Context<'a>, taken_by: Option<&'a Workload>) -> Self {
-        Self { context, taken_by, others_allow: None, gap_ends: None, is_needed: false }
+        Self { context, taken_by, others_allow: BTreeMap::new(), gap_ends: None, is_needed: false }
     }
 
-    /// Whether this zone may remove pods now. A forced removal does not wait, but the other zones count from it.
-    pub fn take(&mut self, is_forced: bool) -> Result<(), Wait> {
+    /// Whether this zone may remove pods now.
+    pub fn take(&mut self, removal: Removal) -> Result<(), Wait> {
         let Context { workload, now, .. } = self.context;
         if workload.config.policy.group.is_none() {
             return Ok(());
         }
+        let is_forced = removal == Removal::Forced;
         if !is_forced {
-            let allowed = self.others_allow.take().unwrap_or_else(|| self.ask_other_zones());
-            self.others_allow.insert(allowed).clone()?;
+            self.check_order()?;
+            let allowed = self.others_allow.remove(&removal).unwrap_or_else(|| self.ask_other_zones(removal));
+            self.others_allow.insert(removal, allowed.clone());
+            allowed?;
         }
         self.is_needed = true;
         match &workload.drain {
@@ -56,7 +81,7 @@ impl<'a> ZoneTurn<'a> {
 
     /// Whether the later zones of this plan must wait.
     pub fn is_taken(&self) -> bool {
-        self.others_allow == Some(Ok(()))
+        self.others_allow.values().any(Result::is_ok)
     }
 
     /// Begins or renews the turn, if anything needed it.
@@ -69,7 +94,21 @@ impl<'a> ZoneTurn<'a> {
         after_the_gap.and(Actions::step_at(renew_at, now, renew))
     }
 
-    fn ask_other_zones(&mut self) -> Result<(), Wait> {
+    fn check_order(&self) -> Result<(), Wait> {
+        let Context { workload, desired, group, .. } = self.context;
+        let size = desired.size.or(workload.replicas);
+        let is_earlier = |other: &Workload| other.config.policy.group_order < workload.config.policy.group_order;
+        let is_larger = |other: &Workload| other.replicas.max(count(other.active())) > size;
+        match group.zones.iter().find(|other| is_earlier(other.workload) && is_larger(other.workload)) {
+            None => Ok(()),
+            Some(other) => {
+                let is_asked = other.size.or(other.workload.replicas) <= size;
+                Err(Wait::GroupOrder { workload: other.workload.name().to_owned(), size, is_asked })
+            }
+        }
+    }
+
+    fn ask_other_zones(&mut self, removal: Removal) -> Result<(), Wait> {
         let Context { workload, group, now, .. } = self.context;
         for other in group.zones.iter().filter(|other| other.workload.uid() != workload.uid()) {
             let zone = other.workload.name().to_owned();
@@ -82,7 +121,11 @@ impl<'a> ZoneTurn<'a> {
                     None => Wait::ZoneTurn { zone, gap },
                 });
             }
-            if let Some(why) = why_not_whole(other) {
+            let why = match removal {
+                Removal::Forced | Removal::Empty => compat::unreadable_last_downscale(other.workload),
+                Removal::Ordinary => why_not_whole(other),
+            };
+            if let Some(why) = why {
                 return Err(Wait::ZoneNotWhole { zone, why });
             }
         }
@@ -117,7 +160,8 @@ fn why_turn_does_not_end(zone: &DesiredState) -> Option<String> {
     }
     // Its controller may be waiting for a pod that is leaving too, and stuck.
     let workload = zone.workload;
-    let unready = workload.active().find(|pod| !pod.ready && pod.release().is_none())?;
+    let unready =
+        workload.active().find(|pod| !pod.ready && (pod.release().is_none() || !workload.is_removing(pod)))?;
     let removing = workload.active().find(|pod| workload.is_removing(pod))?;
     Some(format!("{} is being removed, and {} is not Ready", removing.name(), unready.name()))
 }
@@ -145,6 +189,8 @@ fn how_it_is_down(zone: &DesiredState, pod: &Pod) -> Option<&'static str> {
     let is_being_updated = zone.problems.is_empty() && departure.is_some_and(|it| it.order == Order::ZoneByZone);
     // A forced pod is released out of turn, and may stand behind one that waits for the zone that is asking.
     let is_being_removed = zone.workload.is_removing(pod) && pod.marks.released != Some(Release::Forced);
+    let has_zone_budget = zone.workload.config.policy.zone_budget.is_some();
+    let is_being_evicted = has_zone_budget && pod.is_leaving_for(Cause::Eviction) && pod.release().is_some();
     // It is on its way out, and the zone does not count on it.
     let need_not_be_ready = departure.is_some_and(|it| it.readiness == Readiness::Withdrawn || !pod.is_running());
     if pod.life == Lifecycle::Terminating {
@@ -153,6 +199,8 @@ fn how_it_is_down(zone: &DesiredState, pod: &Pod) -> Option<&'static str> {
         Some("being removed")
     } else if is_being_updated {
         Some("being updated")
+    } else if is_being_evicted {
+        Some("being evicted")
     } else if pod.is_active() && !pod.ready && !need_not_be_ready {
         Some("not Ready")
     } else {

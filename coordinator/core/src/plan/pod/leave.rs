@@ -8,7 +8,7 @@ use super::state::{Closed, Released, State};
 use crate::departure::{Deleter, Departure};
 use crate::plan::actions::Actions;
 use crate::plan::context::Context;
-use crate::{Change, DrainAnnotations, Ingest, Release, Step, Time, Wait};
+use crate::{Change, DrainAnnotations, Ingest, Pod, Release, Step, Time, Wait};
 
 /// The next step of a pod that no limit holds back, and what it waits for meanwhile.
 pub(super) fn advance(context: Context, departure: &Departure, state: State) -> (Actions, Wait) {
@@ -51,11 +51,7 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
 
         State::Released(Released::Unconfirmed) => (call(Action::Status, Pace::SOON), Wait::Seal),
         State::Released(Released::ClaimsUnread) => (Actions::none(), Wait::Claims),
-        State::Released(Released::Lapsed) => {
-            let revoke =
-                annotate(pod, Change::Revoke, DrainAnnotations { released: None, lost: 0, ..pod.marks.clone() });
-            (revoke, context.halt().unwrap_or(Wait::Seal))
-        }
+        State::Released(Released::Lapsed) => (revoke(pod), context.halt().unwrap_or(Wait::Seal)),
         State::Released(Released::Standing(_)) => {
             let delete = match departure.deleted_by {
                 Deleter::Coordinator => Actions::step(Step::Delete { pod: pod.seen.clone() }),
@@ -67,11 +63,17 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
 }
 
 /// A pod whose removal a limit holds back is only watched, so that a cancel by hand or a failing check is noticed.
-pub(super) fn pause(departure: &Departure, state: &State, now: Time) -> Actions {
+pub(super) fn pause(departure: &Departure, state: &State, wait: &Wait, now: Time) -> Actions {
     match state {
+        // The eviction webhook counts every released pod as down, so this one would hold up those before it in line.
+        State::Released(_) if matches!(wait, Wait::ZoneBudget { .. }) => revoke(departure.pod),
         State::Closed(_) => calls::to_departing(departure, Action::Status, Pace::POLL, now),
         State::CannotDrain(_) | State::NeedsNoDrain(_) | State::Open | State::Released(_) => Actions::none(),
     }
+}
+
+fn revoke(pod: &Pod) -> Actions {
+    annotate(pod, Change::Revoke, DrainAnnotations { released: None, lost: 0, ..pod.marks.clone() })
 }
 
 /// The annotations of a pod that is closed for this departure, and not released.

@@ -1,13 +1,14 @@
 //! One pod's next step. [`state`] says where a departing pod stands, [`leave`] is the table of its transitions, and
-//! [`stay`] brings a pod back.
+//! [`stay`] brings a pod back. [`rehearse`] closes a pod that stays.
 
 pub(super) mod calls;
 mod leave;
+mod rehearse;
 mod skip;
 mod state;
 mod stay;
 
-pub(super) use self::state::{Closed, State, delay_ends};
+pub(super) use self::state::{Closed, Released, State, delay_ends};
 use super::actions::Actions;
 use super::context::Context;
 use super::limits::Permit;
@@ -26,16 +27,17 @@ pub(super) struct Decision<'a> {
 /// Where a pod is heading, and what it waits for on the way.
 pub(super) enum Course<'a> {
     Staying,
+    Rehearsing(Wait),
     Reopening(Wait),
     Leaving(&'a Departure<'a>, Wait),
 }
 
 /// `None` for a pod that is open and needs nothing, as nearly all are.
 pub(super) fn decide_staying<'a>(context: Context<'a>, pod: &'a Pod) -> Option<Decision<'a>> {
-    let (actions, course) = match stay::reopen(pod, context.now) {
+    let (actions, course) = rehearse::next(context, pod).unwrap_or_else(|| match stay::reopen(context, pod) {
         Some((actions, wait)) => (actions, Course::Reopening(wait)),
         None => (stay::keep_open(context, pod, None), Course::Staying),
-    };
+    });
     let actions = rekey(pod).unwrap_or(actions);
     let is_idle = matches!(course, Course::Staying) && actions.steps.is_empty() && actions.wake.is_none();
     (!is_idle).then_some(Decision { pod, actions, course, release: None })
@@ -50,17 +52,19 @@ pub(super) fn decide_departing<'a>(
     let (pod, now) = (departure.pod, context.now);
     let release = if matches!(permit, Permit::StayOpen(_)) { None } else { state.standing_release() };
     let (actions, course) = match permit {
-        Permit::StayOpen(wait) => match stay::reopen(pod, now) {
+        Permit::StayOpen(wait) => match stay::reopen(context, pod) {
             Some((actions, wait)) => (actions, Course::Reopening(wait)),
             None => (stay::keep_open(context, pod, Some(&wait)), Course::Leaving(departure, wait)),
         },
-        Permit::StayClosed(wait) => (leave::pause(departure, &state, now), Course::Leaving(departure, wait)),
+        Permit::StayClosed(wait) => (leave::pause(departure, &state, &wait, now), Course::Leaving(departure, wait)),
         Permit::Proceed => {
             let (actions, wait) = leave::advance(context, departure, state);
             (actions, Course::Leaving(departure, wait))
         }
     };
+    // A rehearsal of a pod that is wanted gone is ended first. Its clock runs on, since its ingest did stop.
     let actions = rekey(pod)
+        .or_else(|| rehearse::next(context, pod).map(|(end, _)| end))
         .unwrap_or(actions)
         .and(Actions::timer(pod.eviction_until(now), now))
         .and(Actions::timer(skip::force_deadline(context, pod), now));

@@ -41,5 +41,5 @@ pub(super) fn skip_drain_reason(context: Context, departure: &Departure) -> Skip
 
 /// When `force-after` runs out.
 pub(super) fn force_deadline(context: Context, pod: &Pod) -> Option<Time> {
-    Some(pod.marks.since? + context.workload.config.policy.force_after?)
+    Some(pod.marks.since? + context.workload.policy_of(pod).force_after?)
 }

@@ -11,10 +11,12 @@ use crate::plan::hooks;
 use crate::{Cause, Change, DrainAnnotations, Endpoint, Ingest, Pod, Time, Wait};
 
 /// The next step towards taking writes again, and what the pod waits for. `None` if it is open.
-pub(super) fn reopen(pod: &Pod, now: Time) -> Option<(Actions, Wait)> {
+pub(super) fn reopen(context: Context, pod: &Pod) -> Option<(Actions, Wait)> {
+    let now = context.now;
     if pod.marks.is_leaving() || pod.marks.released.is_some() {
         let (ingest, epoch) = (Some(Ingest::Closed), pod.next_even_epoch());
-        let cancelled = DrainAnnotations { ingest, epoch, ..DrainAnnotations::default() };
+        let cancelled =
+            DrainAnnotations { ingest, epoch, cause: kept_cause(context, pod), ..DrainAnnotations::default() };
         return Some((annotate(pod, Change::Cancel, cancelled), Wait::Reopen));
     }
     match (pod.marks.ingest, pod.endpoint) {
@@ -22,6 +24,14 @@ pub(super) fn reopen(pod: &Pod, now: Time) -> Option<(Actions, Wait)> {
         (Some(Ingest::Closed), _) | (None, Endpoint::Sidecar) => Some(confirm_cancel(pod, now)),
         (Some(Ingest::Open), _) | (None, Endpoint::Application | Endpoint::Missing) => None,
     }
+}
+
+/// Where only the pod says that it is a scale-down's surplus, it goes on saying so while it waits open. Otherwise an
+/// update that came meanwhile would take it undrained.
+fn kept_cause(context: Context, pod: &Pod) -> Option<Cause> {
+    let cause = pod.marks.cause.filter(|cause| *cause == Cause::ScaleDown)?;
+    let is_still_surplus = context.desired.departures.find(pod).is_some_and(|departure| departure.cause == cause);
+    (is_still_surplus && context.workload.controller().needs_earlier_size()).then_some(cause)
 }
 
 /// The label goes to `open` only after the pod has confirmed that it takes writes.
@@ -60,10 +70,13 @@ fn confirm_cancel(pod: &Pod, now: Time) -> (Actions, Wait) {
 pub(super) fn keep_open(context: Context, pod: &Pod, waiting: Option<&Wait>) -> Actions {
     // `force-after` counts from when the pod is wanted gone, even if it cannot be closed.
     let counts_down =
-        context.workload.config.policy.force_after.is_some() && waiting.is_some_and(|wait| *wait != Wait::Cancelled);
+        context.workload.policy_of(pod).force_after.is_some() && waiting.is_some_and(|wait| *wait != Wait::Cancelled);
     let since = counts_down.then(|| pod.marks.since.unwrap_or(context.now));
-    let noted = DrainAnnotations { since, cause: None, prepared_at: None, ..pod.marks.clone() };
-    if noted != pod.marks {
+    let noted = DrainAnnotations { since, cause: kept_cause(context, pod), prepared_at: None, ..pod.marks.clone() };
+    if pod.was_uncordoned {
+        // Otherwise the next cordon would bring the request back.
+        annotate(pod, Change::Withdraw, noted)
+    } else if noted != pod.marks {
         annotate(pod, Change::Note, noted)
     } else if pod.endpoint == Endpoint::Application {
         adopt(context, pod, waiting.is_some())

@@ -49,16 +49,17 @@ fn make_namespace(api: &Api) {
     wait("the default service account", || api.find("ServiceAccount", "default"));
 }
 
-/// `OnDelete` and the label `name` are what rollout-operator asks for. With no grace period, a deleted pod goes at once.
+/// `OnDelete` and the label `name` are what rollout-operator asks for. It has only keys that release 0.1.0 knows, since
+/// a baseline leaves a workload with any other key alone.
 fn stateful_set(name: &str, size: usize) -> Value {
     Workload::stateful_set(name, 0)
         .policy("delay", "1h")
         .policy("replicas", &size.to_string())
         .template("shed-period", "0s")
         .without("drained-when")
+        .without("delete-grace")
         .set("/spec/updateStrategy/type", json!("OnDelete"))
         .set("/spec/template/metadata/labels/name", json!(name))
-        .set("/spec/template/spec/terminationGracePeriodSeconds", json!(0))
         .manifest
 }
 
@@ -90,6 +91,8 @@ impl Fleet {
             let response = self.api.call("POST", "Pod", "?dryRun=All", &pod);
             if response.is_ok() { Ok(response.json()) } else { Err(response.body) }
         });
+        // There is no kubelet, so a deleted pod goes only if it has no grace period.
+        pod["spec"]["terminationGracePeriodSeconds"] = json!(0);
         let metadata = json!({"labels": pod["metadata"]["labels"], "annotations": pod["metadata"]["annotations"]});
         json!({"metadata": metadata, "spec": pod["spec"].take()})
     }

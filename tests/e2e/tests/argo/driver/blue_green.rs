@@ -63,7 +63,8 @@ impl Pass<'_> {
         self.old().iter().filter(|old| *old != active).try_for_each(|old| self.retire(old, "scaleDownDelaySeconds"))
     }
 
-    /// An analysis runs until somebody terminates it, and has then passed.
+    /// An analysis runs until somebody terminates it, and has then passed. An old Argo itself terminates it as soon as
+    /// the new ReplicaSet has too few or too many pods available.
     fn passes_analysis(&mut self) -> Outcome<bool> {
         if self.strategy["postPromotionAnalysis"].is_null() {
             return Ok(true);
@@ -72,7 +73,8 @@ impl Pass<'_> {
             self.start_analysis()?;
             return Ok(false);
         };
-        let passed = write::read(self.api, "AnalysisRun", name)?["spec"]["terminate"] == true;
+        let is_cut_short = self.version == Version::Before172 && !self.counts(&self.new).is_available_at(self.replicas);
+        let passed = is_cut_short || write::read(self.api, "AnalysisRun", name)?["spec"]["terminate"] == true;
         if passed {
             self.status["blueGreen"][ANALYSIS]["status"] = json!("Successful");
         }

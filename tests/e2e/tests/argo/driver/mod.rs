@@ -7,20 +7,23 @@
 
 mod blue_green;
 mod canary;
+mod changes;
 mod pass;
 mod sets;
 mod write;
 
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
 use drainwell_tests::harness::{Api, Value, items};
 
+use self::changes::Changes;
 use self::write::Stop;
 
-const PERIOD: Duration = Duration::from_millis(400);
+/// How late a deadline may be noticed, or a change to anything but a Rollout or a ReplicaSet.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// The label by which Argo's Services and ReplicaSets tell one revision's pods from another's.
 pub const HASH: &str = "rollouts-pod-template-hash";
 
@@ -35,15 +38,16 @@ pub enum Version {
 /// Runs until it is dropped.
 pub struct Driver {
     faults: Arc<Mutex<Vec<String>>>,
-    running: Option<(Sender<()>, JoinHandle<()>)>,
+    running: Option<(Changes, JoinHandle<()>)>,
 }
 
 impl Driver {
     pub fn start(api: &Api, version: Version) -> Self {
-        let (api, faults, (stop, stopped)) = (api.clone(), Arc::<Mutex<Vec<String>>>::default(), mpsc::channel());
+        let (api, faults) = (api.clone(), Arc::<Mutex<Vec<String>>>::default());
+        let (changes, wakes) = Changes::watch(&api);
         let found = Arc::clone(&faults);
         let thread = std::thread::spawn(move || {
-            while stopped.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
+            while wakes.recv_timeout(LONGEST_PAUSE) != Err(RecvTimeoutError::Disconnected) {
                 for rollout in items(&api.call("GET", "Rollout", "", &Value::Null).json()["items"]) {
                     let Err(Stop::Fault(fault)) = pass::run(&api, version, rollout) else {
                         continue;
@@ -56,7 +60,7 @@ impl Driver {
                 }
             }
         });
-        Self { faults, running: Some((stop, thread)) }
+        Self { faults, running: Some((changes, thread)) }
     }
 
     /// Its writes that were refused, or stored otherwise than they were sent.
@@ -68,8 +72,8 @@ impl Driver {
 
 impl Drop for Driver {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.running.take() {
-            drop(stop);
+        if let Some((changes, thread)) = self.running.take() {
+            drop(changes);
             let _ = thread.join();
         }
     }

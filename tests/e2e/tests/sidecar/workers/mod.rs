@@ -50,7 +50,17 @@ fn local_idle_celery_workers_leave_first_no_task_is_lost_and_a_cancel_resumes_th
     start_redis(&t);
     // Each worker also has a queue of its own, so that the test can choose who is busy.
     let command = json!(["busybox", "sh", "-c", "exec celery --app=tasks worker --queues=celery,$HOSTNAME"]);
-    let app = t.create(&example(&t, "celery.yaml").set(&format!("{WORKER}/command"), command));
+    // The preset's hooks know only the queue `celery`, and its check holds a worker that still consumes another.
+    let for_both_queues = |action: &str| {
+        let step =
+            |queue| json!({"exec": ["celery", "control", "--timeout=5", "-d", "celery@$(POD_NAME)", action, queue]});
+        json!(["celery", "$(POD_NAME)"].map(step)).to_string()
+    };
+    let workers = example(&t, "celery.yaml")
+        .set(&format!("{WORKER}/command"), command)
+        .template("on-prepare", &for_both_queues("cancel_consumer"))
+        .template("on-cancel", &for_both_queues("add_consumer"));
+    let app = t.create(&workers);
     let mut pods = app.wait_open(4);
     let celery = |pod: &Pod, args: &[&str]| {
         t.try_kubectl(&[&["exec", pod.name(), "--container=worker", "--", "celery", "--app=tasks"], args].concat()).ok()

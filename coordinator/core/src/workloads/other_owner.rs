@@ -1,0 +1,59 @@
+//! The pods of any other owner: a DaemonSet, a Job, a custom resource, or none at all.
+//!
+//! The owner is never read, so nothing is known of its size or its updates. Only an eviction makes a pod leave, and
+//! each pod has a policy of its own. The pods of one owner share a Drain, and count against each other's limits.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Controller;
+use crate::departure::Departure;
+use crate::size::DesiredSize;
+use crate::{Cause, Config, Pod, Policy, Problem, Time, Workload};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OtherOwner {
+    /// What each pod's annotations say, by its UID. See [`Config::of_pod`].
+    pub configs: BTreeMap<String, Arc<Config>>,
+}
+
+impl OtherOwner {
+    /// The configuration of all these pods together. It has each problem and warning once, with a pod that has it.
+    pub fn config<'a>(&self, pods: impl IntoIterator<Item = &'a Pod>) -> Config {
+        let policy = Policy { drain_on: vec![Cause::Eviction], ..Policy::default() };
+        let mut all = Config { managed: true, policy, ..Config::default() };
+        for pod in pods.into_iter().filter(|pod| pod.is_active()) {
+            let Some(own) = self.configs.get(pod.uid()) else { continue };
+            for Problem { key, message } in &own.problems {
+                if all.problems.iter().all(|known| known.key != *key) {
+                    let message = format!("{message} (on the pod {}; only its own annotations count)", pod.name());
+                    all.problems.push(Problem { key: key.clone(), message });
+                }
+            }
+            for warning in &own.warnings {
+                if !all.warnings.contains(warning) {
+                    all.warnings.push(warning.clone());
+                }
+            }
+        }
+        all
+    }
+}
+
+pub(super) struct OtherController<'a> {
+    pub workload: &'a Workload,
+}
+
+impl<'a> Controller<'a> for OtherController<'a> {
+    fn departures(&self, _size: DesiredSize, _group: &[Workload], _now: Time) -> Vec<Departure<'a>> {
+        Vec::new()
+    }
+
+    fn lowest_safe_size(&self, _is_released: &dyn Fn(&Pod) -> bool) -> u32 {
+        self.workload.replicas
+    }
+
+    fn has_size(&self) -> bool {
+        false
+    }
+}

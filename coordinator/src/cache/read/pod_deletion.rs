@@ -1,0 +1,30 @@
+//! Reads what a pod shows of its drain on deletion, and of its sidecar's state.
+
+use drainwell_core::PodDeletion;
+use drainwell_protocol::CONTAINER;
+
+use super::pod_application::{sidecar_flags, status_of};
+use super::pod_object::PodObject;
+
+/// `application_ended_at` is in Unix seconds.
+pub(super) fn read(object: &PodObject, application_ended_at: Option<u64>) -> PodDeletion {
+    let has_ended = matches!(object.status.phase.as_str(), "Failed" | "Succeeded");
+    let terminated = status_of(object, CONTAINER).and_then(|status| status.state.terminated.as_ref());
+    PodDeletion {
+        has_grace: has_flag(object, "--delete-grace="),
+        has_ended,
+        // After a crash the message is the end of the log.
+        report: terminated.filter(|_| has_ended).and_then(|ended| serde_json::from_str(&ended.message).ok()),
+        application_ended_at,
+    }
+}
+
+/// Release 0.1.0 has no `--epoch-file`, and keeps its state in a volume.
+pub(super) fn volatile_sidecar_restarts(object: &PodObject) -> u32 {
+    let status = status_of(object, CONTAINER).filter(|_| has_flag(object, "--epoch-file="));
+    status.map_or(0, |status| status.restart_count)
+}
+
+fn has_flag(object: &PodObject, flag: &str) -> bool {
+    sidecar_flags(object).any(|arg| arg.starts_with(flag))
+}

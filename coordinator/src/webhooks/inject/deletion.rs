@@ -1,0 +1,98 @@
+//! What the drain on deletion needs in a pod: two kinds of `preStop`, and time.
+
+use std::time::Duration;
+
+use drainwell_protocol::deletion::WAIT_PATH;
+use drainwell_protocol::{ADMIN_PORT, CONTAINER, duration};
+use serde_json::{Map, Value, json};
+
+use super::pod::list;
+use crate::cache::read::items;
+
+/// Where both ways of building the image put the program.
+const PROGRAM: &str = "/usr/local/bin/drainwell-sidecar";
+const GRACE_FLAG: &str = "--delete-grace=";
+const DELAY_FLAG: &str = "--delay=";
+const LOG_FLAG: &str = "--termination-log=/dev/termination-log";
+const GRACE_PERIOD: &str = "terminationGracePeriodSeconds";
+const DEFAULT_GRACE_PERIOD: u64 = 30;
+/// The probes whose failure stops a container.
+const PROBES: [&str; 2] = ["livenessProbe", "startupProbe"];
+
+/// Gives a pod that has its sidecar the drain on deletion. `application` names the application's container.
+pub fn add(spec: &mut Value, application: &Value, grace: Duration, delay: Duration) {
+    if grace.is_zero() {
+        return;
+    }
+    let own_seconds = spec[GRACE_PERIOD].as_u64().unwrap_or(DEFAULT_GRACE_PERIOD);
+    spec[GRACE_PERIOD] = own_seconds.saturating_add(whole_seconds(grace)).into();
+    for (key, container) in containers(spec) {
+        for probe in probes(container) {
+            probe.entry(GRACE_PERIOD).or_insert(probe_seconds(own_seconds));
+        }
+        if container["name"] == CONTAINER {
+            let (grace, delay) = (duration::format(grace), duration::format(delay));
+            let flags = [format!("{GRACE_FLAG}{grace}"), format!("{DELAY_FLAG}{delay}"), LOG_FLAG.to_owned()];
+            list(container, "args").extend(flags.map(Value::from));
+            set_pre_stop(container, &json!({"exec": {"command": [PROGRAM, "pre-stop"]}}));
+        } else if (key == "containers" || container["name"] == *application)
+            && container["lifecycle"]["preStop"].is_null()
+        {
+            // The drain may need any container, such as a proxy or an exporter. Native sidecars stop later anyway.
+            set_pre_stop(container, &json!({"httpGet": {"path": WAIT_PATH, "port": ADMIN_PORT, "scheme": "HTTP"}}));
+        }
+    }
+}
+
+/// Takes out what an earlier injection added, so that the time is not added twice.
+pub fn take_earlier(spec: &mut Value) {
+    let sidecar = items(&spec["initContainers"]).find(|container| container["name"] == CONTAINER);
+    let grace_in = |arg: &Value| duration::parse(arg.as_str()?.strip_prefix(GRACE_FLAG)?).ok();
+    let Some(grace) = sidecar.and_then(|sidecar| items(&sidecar["args"]).find_map(grace_in)) else { return };
+    let seconds = spec[GRACE_PERIOD].as_u64().unwrap_or(DEFAULT_GRACE_PERIOD);
+    let own_seconds = seconds.checked_sub(whole_seconds(grace)).unwrap_or(seconds);
+    spec[GRACE_PERIOD] = own_seconds.into();
+    for (_, container) in containers(spec) {
+        for probe in probes(container).filter(|probe| probe.get(GRACE_PERIOD) == Some(&probe_seconds(own_seconds))) {
+            probe.remove(GRACE_PERIOD);
+        }
+        let is_sidecar = container["name"] == CONTAINER;
+        if is_sidecar {
+            let is_ours = |arg: &str| [GRACE_FLAG, DELAY_FLAG, LOG_FLAG].iter().any(|flag| arg.starts_with(flag));
+            list(container, "args").retain(|arg| !arg.as_str().is_some_and(is_ours));
+        }
+        if is_sidecar || container["lifecycle"]["preStop"]["httpGet"]["path"] == WAIT_PATH {
+            set_pre_stop(container, &Value::Null);
+        }
+    }
+}
+
+/// Each container, with the name of its list.
+fn containers(spec: &mut Value) -> impl Iterator<Item = (&str, &mut Value)> {
+    let fields = spec.as_object_mut().into_iter().flatten();
+    let lists = fields.filter(|(key, _)| ["containers", "initContainers"].contains(&key.as_str()));
+    let all = lists.flat_map(|(key, list)| list.as_array_mut().into_iter().flatten().map(|it| (key.as_str(), it)));
+    all.filter(|(_, container)| container.is_object())
+}
+
+fn probes(container: &mut Value) -> impl Iterator<Item = &mut Map<String, Value>> {
+    let fields = container.as_object_mut().into_iter().flatten();
+    fields.filter(|(key, _)| PROBES.contains(&key.as_str())).filter_map(|(_, probe)| probe.as_object_mut())
+}
+
+/// Null removes the hook.
+fn set_pre_stop(container: &mut Value, hook: &Value) {
+    json_patch::merge(container, &json!({"lifecycle": {"preStop": hook}}));
+    if container["lifecycle"] == json!({}) {
+        json_patch::merge(container, &json!({"lifecycle": null}));
+    }
+}
+
+/// Unlike a pod's, a probe's grace period cannot be 0.
+fn probe_seconds(own_seconds: u64) -> Value {
+    own_seconds.max(1).into()
+}
+
+fn whole_seconds(grace: Duration) -> u64 {
+    grace.as_secs() + u64::from(grace.subsec_nanos() > 0)
+}

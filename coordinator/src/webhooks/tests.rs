@@ -1,0 +1,94 @@
+//! A standby's webhooks, against an API server in memory that lists and watches, and fails to read single objects.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::{Json, Router};
+use bytes::Bytes;
+use drainwell_core::Time;
+use drainwell_protocol::token::Signer;
+use futures::future::BoxFuture;
+use http::{Request, Response, StatusCode, Uri, header};
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use crate::replica::{Clock, Environment, PodTransport, Replica, Settings};
+
+struct NoPods;
+
+impl PodTransport for NoPods {
+    fn send(&self, _: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, String>> {
+        panic!("a standby calls no pod")
+    }
+}
+
+/// Its pods have no sidecar, so only the leader watches them.
+fn stateful_set_with_rollout_operators_keys() -> Value {
+    let annotations = json!({
+        "grafana.com/rollout-delayed-downscale": "1h",
+        "grafana.com/rollout-prepare-delayed-downscale-url": "http://pod/prepare",
+    });
+    json!({
+        "metadata": {"name": "ingester", "namespace": "n", "uid": "1", "resourceVersion": "1", "annotations": annotations},
+        "spec": {"replicas": 2, "template": {}},
+    })
+}
+
+fn daemon_sets_pod() -> Value {
+    let owner = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "2", "controller": true});
+    json!({"metadata": {
+        "name": "agent-old", "namespace": "n", "uid": "3", "resourceVersion": "1",
+        "labels": {"drainwell.dev/enabled": "true"}, "ownerReferences": [owner],
+    }})
+}
+
+async fn api_server(uri: Uri) -> (StatusCode, Json<Value>) {
+    if uri.query().is_some_and(|query| query.contains("watch=true")) {
+        std::future::pending::<()>().await;
+    }
+    if uri.path().contains("/pods/") {
+        let failure = json!({"status": "Failure", "code": 500, "message": "etcd is down"});
+        return (StatusCode::INTERNAL_SERVER_ERROR, Json(failure));
+    }
+    let items = match uri.path().rsplit('/').next() {
+        Some("statefulsets") => Some(stateful_set_with_rollout_operators_keys()),
+        Some("pods") => Some(daemon_sets_pod()),
+        _ => None,
+    };
+    (StatusCode::OK, Json(json!({"metadata": {"resourceVersion": "1"}, "items": items.as_slice()})))
+}
+
+/// The response to the pod's eviction.
+async fn evict(replica: &Replica, pod: &str) -> Value {
+    let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        "uid": "review", "operation": "CREATE", "namespace": "n", "name": pod, "userInfo": {},
+        "kind": {"group": "policy", "version": "v1", "kind": "Eviction"},
+        "resource": {"group": "", "version": "v1", "resource": "pods"}, "subResource": "eviction",
+    }});
+    let post = Request::post("/eviction").header(header::CONTENT_TYPE, "application/json");
+    let post = post.body(review.to_string().into_bytes()).unwrap();
+    kube::Client::new(replica.webhooks(), "n").request::<Value>(post).await.unwrap()["response"].take()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_is_neither_cached_nor_readable_is_kept_if_it_is_named_after_a_managed_workload() {
+    let (_signer, signer) = watch::channel(Arc::new(Signer::from_pkcs8(&Signer::generate().unwrap()).unwrap()));
+    let environment = Environment {
+        client: kube::Client::new(Router::new().fallback(api_server), "drainwell"),
+        clock: Clock::starting_at(Time(0)),
+        pods: Arc::new(NoPods),
+        signer,
+        registry: prometheus::Registry::new(),
+    };
+    let replica = Replica::new(Settings { grafana_annotations: true, ..Settings::default() }, environment).unwrap();
+    let ((_leading, is_leading), running) = (watch::channel(false), replica.clone());
+    tokio::spawn(async move { running.run(is_leading).await });
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(replica.waiting_for(), [""; 0]);
+
+    let ours = evict(&replica, "ingester-1").await;
+    assert_eq!((&ours["allowed"], &ours["status"]["code"]), (&json!(false), &json!(429)), "{ours}");
+    assert!(ours["status"]["message"].as_str().unwrap().contains("etcd is down"), "{ours}");
+    assert_eq!(evict(&replica, "agent-new").await["allowed"], false);
+    assert_eq!(evict(&replica, "database-1").await["allowed"], true);
+}

@@ -1,0 +1,78 @@
+//! The files in `presets/`, and how they meet the keys that a user writes.
+
+use std::collections::BTreeMap;
+
+use drainwell_protocol::keys;
+use drainwell_protocol::presets::Preset;
+use drainwell_protocol::settings::{ContainerPort, LateWrites, Settings};
+
+fn read(annotations: &[(&str, &str)], ports: &[ContainerPort]) -> Result<Settings, String> {
+    let annotations: BTreeMap<_, _> = annotations.iter().map(|&(key, value)| (key.into(), value.into())).collect();
+    Settings::from_annotations(&annotations, ports).map_err(|problems| format!("{problems:?}"))
+}
+
+/// As the charts name them.
+fn ports() -> Vec<ContainerPort> {
+    [("http", 8429), ("http-forward", 24224)].map(|(name, port)| ContainerPort { name: Some(name.into()), port }).into()
+}
+
+#[test]
+fn every_preset_is_a_valid_set_of_ordinary_keys_with_a_delay() {
+    assert!(!Preset::all().is_empty());
+    for Preset { name, keys, needs, run_against, .. } in Preset::all() {
+        let is_ordinary = |key: &str| key != keys::PRESET && [keys::POLICY, keys::SIDECAR].concat().contains(&key);
+        assert!(keys.keys().all(|key| is_ordinary(key)) && keys.contains_key(keys::DELAY), "{name}");
+        assert!(!needs.is_empty() && run_against.contains(|c: char| c.is_ascii_digit()), "{name}");
+        let by_name = read(&[(keys::PRESET, name)], &ports()).unwrap_or_else(|problems| panic!("{name}: {problems}"));
+        assert_eq!(Settings::from_annotations(keys, &ports()), Ok(by_name), "{name}");
+    }
+}
+
+#[test]
+fn a_written_key_wins_and_a_blank_one_switches_the_preset_s_off() {
+    let preset = (keys::PRESET, " VMagent\n");
+    let plain = read(&[preset], &ports()).unwrap();
+    assert!(plain.in_flight.late_writes == LateWrites::Forward && !plain.hooks.drained_when.is_empty());
+    let own = read(&[preset, (keys::LATE_WRITES, "refuse"), (keys::DRAINED_WHEN, "")], &ports()).unwrap();
+    assert!(own.in_flight.late_writes == LateWrites::Refuse && own.hooks.drained_when.is_empty());
+    assert_eq!(own.ports, plain.ports);
+}
+
+#[test]
+fn an_unknown_name_is_the_only_problem_and_suggests_the_nearest() {
+    for (name, fix) in [("vm-agent", "did you mean vmagent?"), ("celery-worker", "mean celery?"), ("x", "one of: ")] {
+        let problems = read(&[(keys::PRESET, name)], &[]).unwrap_err();
+        assert!(problems.contains(fix) && problems.matches("key:").count() == 1, "{problems}");
+    }
+}
+
+#[test]
+fn a_problem_with_a_key_that_the_user_never_wrote_names_the_preset() {
+    let problems = read(&[(keys::PRESET, "vmagent")], &[]).unwrap_err();
+    assert!(problems.contains("8429 has no name") && problems.contains("the preset vmagent sets"), "{problems}");
+    let problems = read(&[(keys::PRESET, "vmagent"), (keys::INGEST_PORTS, "web")], &[]).unwrap_err();
+    assert!(!problems.contains("preset"), "{problems}");
+}
+
+/// Unlike the sidecar keys they are not written onto pods, so a change would reach drains under way at an upgrade.
+#[test]
+fn the_policy_keys_of_a_preset_never_change() {
+    let released = [
+        ("celery", "delay=5s"),
+        ("fluent-bit", "delay=10s"),
+        ("loki", "delay=30m"),
+        ("opensearch", "delay=0s max-draining=1"),
+        ("opentelemetry-collector", "delay=10s"),
+        ("prometheus", "delay=45s"),
+        ("sidekiq", "delay=0s"),
+        ("tempo", "delay=35m drain-on=scale-down group=tempo group-order=1"),
+        ("tempo-block-builder", "delay=10m drain-on=scale-down group=tempo"),
+        ("temporal-worker", "delay=0s"),
+        ("vmagent", "delay=5s"),
+    ];
+    for (name, expected) in released {
+        let policy = Preset::named(name).unwrap().keys.iter().filter(|(key, _)| keys::POLICY.contains(&key.as_str()));
+        let policy: Vec<_> = policy.map(|(key, value)| format!("{}={value}", &key[keys::PREFIX.len()..])).collect();
+        assert_eq!(policy.join(" "), expected, "{name}");
+    }
+}

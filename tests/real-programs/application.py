@@ -1,0 +1,114 @@
+"""What a file in scenarios/ says about its application."""
+
+import os
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+
+from backend import Backend
+from cluster import ROOT, Json, Namespace, load_image, pod
+
+# Sends one item over its own connection. It returns false, or raises, unless the item was acknowledged.
+Sender = Callable[[str], bool]
+
+
+class Application(ABC):
+    """One installation, in a namespace of its own. Its workload and its Service are named `app`."""
+
+    # Each becomes an image of its name. Without one of them on PATH, the application is not run.
+    programs: list[str] = []
+    # Those of the programs that tests/tools can fetch, in its spelling.
+    packages: list[str] = []
+    kind = "Deployment"
+    # Of a StatefulSet, as its chart has it.
+    pod_management = "Parallel"
+    size = 3
+    items_a_second = 5.0
+    # The pod's terminationGracePeriodSeconds. Outages last longer, as real ones outlast the usual 30 s.
+    grace = 8
+    # In place of the preset's, where that is too long to wait for.
+    delay: str | None = None
+    # How long acknowledged items may stay away, with no other arriving, before they count as lost.
+    patience = 20
+    # Otherwise a job can begin between the check and SIGTERM, and be cut off.
+    stops_intake = True
+    # Whether `gives_up` changes its settings.
+    can_give_up = False
+    # The preset of a second workload, which has that name and is scaled with the first.
+    companion: str | None = None
+
+    def __init__(self, namespace: Namespace, gives_up: bool) -> None:
+        """With `gives_up`, it drops what it cannot deliver, but late enough that its drain has begun."""
+        self.namespace = namespace
+        self.gives_up = gives_up
+        self.backend = Backend()
+        # A folder that stands for an object store.
+        self.store = Path(tempfile.mkdtemp(dir=os.environ["DRAINWELL_CLUSTER_DIR"]))
+        self.store.chmod(0o777)
+
+    @classmethod
+    def load_images(cls) -> None:
+        for program in cls.programs:
+            # The second program brings the dynamic loader, which ldd does not list for all that need it.
+            load_image(program, program, "--program", "true")
+
+    @classmethod
+    def missing(cls) -> list[str]:
+        return [program for program in cls.programs if not shutil.which(program)]
+
+    @abstractmethod
+    def install(self) -> Json:
+        """Creates all that stands around the workload, and returns the spec of its pods."""
+
+    def companion_pod(self) -> Json:
+        raise NotImplementedError
+
+    def prepare(self) -> None:
+        """Runs once the workload's first pods are Ready."""
+
+    @abstractmethod
+    def connect(self) -> Sender: ...
+
+    def set_backend_down(self, is_down: bool) -> None:
+        self.backend.is_down = is_down
+
+    def arrived(self) -> set[str]:
+        return set(self.backend.arrived)
+
+    def verify(self, size: int) -> None:
+        """Raises a Failure if anything else is wrong with Drainwell's installation, at rest at that size."""
+
+
+class Worker(Application):
+    """Takes jobs from a queue. A job delivers its item, and so runs for as long as the backend is down."""
+
+    size = 2
+    items_a_second = 2.0
+    patience = 45
+
+    @classmethod
+    def load_images(cls) -> None:
+        super().load_images()
+        # All three share one image, whose files tests/presets has fetched.
+        if not Worker.has_image:
+            files = Path(os.environ["WORKER_FILES"])
+            copies = [f"{ROOT}/tests/real-programs/jobs/.=/app", f"{files}/python=/app/python"]
+            copies += [f"{files}/root/{name}/.=/{name}" for name in ["bin", "lib", "lib64", "usr"]]
+            load_image("workers", "busybox", *(word for copy in copies for word in ["--copy", copy]))
+            Worker.has_image = True
+
+    has_image = False
+
+    def worker_pod(self, command: list[str], ready: int | None = None, **env: str) -> Json:
+        paths = {"PATH": "/usr/local/bin:/usr/bin:/bin:/app/python/bin", "PYTHONPATH": "/app/python"}
+        env = paths | {"BACKEND": self.backend.url} | env
+        # Each of Celery's commands takes about a second of processor time.
+        resources = {"requests": {"cpu": "100m"}}
+        ports = {"main": ready} if ready else {}
+        return pod("workers", [], ports, ready, env, command=command, workingDir="/app", resources=resources)
+
+    def start_redis(self) -> None:
+        command = ["redis-server", "--save", "", "--protected-mode", "no"]
+        self.namespace.start("redis", self.worker_pod(command, 6379), 6379)

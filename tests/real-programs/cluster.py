@@ -1,0 +1,157 @@
+"""The cluster's API, and the manifests that every scenario is made of."""
+
+import json
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import requests
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+ROOT = Path(__file__).resolve().parents[2]
+# Where pods reach this process.
+HOST = "10.88.0.1"
+
+
+class Failure(Exception):
+    """What a run was to show does not hold."""
+
+
+def wait(what: str, condition: Callable[[], T | None], limit: float = 600) -> T:
+    deadline = time.monotonic() + limit
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise Failure(f"waited {limit:.0f} s for {what}")
+        time.sleep(1)
+    return result
+
+
+def load_image(name: str, program: str, *options: str) -> None:
+    subprocess.run([ROOT / "tests/cluster", "image", f"localhost/{name}:test", program, *options], check=True)
+
+
+@cache
+def api_server() -> str:
+    """The URL of one `kubectl proxy`, which costs far less than a kubectl for each call. It ends with this process."""
+    command = ["setpriv", "--pdeathsig", "KILL", "kubectl", "proxy", "--port=0"]
+    proxy = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+    assert proxy.stdout
+    return f"http://{proxy.stdout.readline().split()[-1]}"
+
+
+class Namespace:
+    """A new namespace. It allows privileged pods, for `intercept: redirect` and for folders of the host."""
+
+    def __init__(self, prefix: str) -> None:
+        manifest = {"metadata": {"generateName": f"{prefix}-"}}
+        self.name: str = self._call("POST", "api/v1/namespaces", json=manifest).json()["metadata"]["name"]
+        wait("its service account", lambda: self.list("serviceaccounts"))
+
+    def create(self, manifest: Json) -> str:
+        """Returns the API server's warnings."""
+        return self._call("POST", self._path(f"{manifest['kind'].lower()}s"), json=manifest).headers.get("Warning", "")
+
+    def list(self, plural: str, selector: str = "") -> list[Json]:
+        items: list[Json] = self._call("GET", self._path(plural), params={"labelSelector": selector}).json()["items"]
+        return items
+
+    def patch(self, plural: str, name: str, change: Json) -> None:
+        merge = {"Content-Type": "application/merge-patch+json"}
+        self._call("PATCH", f"{self._path(plural)}/{name}", json=change, headers=merge)
+
+    def kubectl(self, *words: str) -> str:
+        command = ["kubectl", "--namespace", self.name, *words]
+        return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=600).stdout
+
+    def delete(self) -> None:
+        self._call("DELETE", self._path("pods"), params={"gracePeriodSeconds": 1})
+        self._call("DELETE", f"api/v1/namespaces/{self.name}")
+
+    def host(self, service: str) -> str:
+        return f"{service}.{self.name}.svc.cluster.local."
+
+    def configure(self, **files: Any) -> None:
+        """Makes the files that every pod has in /config, as NAME.yaml."""
+        data = {f"{name}.yaml": json.dumps(content) for name, content in files.items()}
+        self.create({"kind": "ConfigMap", "metadata": {"name": "config"}, "data": data})
+
+    def start(self, name: str, spec: Json, *ports: int) -> None:
+        """Starts a pod that stays for the whole run, with a Service of its name, and waits until that reaches it."""
+        labels = {"app": name}
+        spec = spec | {"terminationGracePeriodSeconds": 1}
+        self.create({"kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec})
+        self.create(service(name, {port: port for port in ports}))
+        wait(f"the pod {name}", lambda: is_ready(self.list("pods", f"app={name}")[0]))
+        wait(f"the Service {name}", lambda: accepts_connections(self.host(name), ports[0]))
+
+    def _path(self, plural: str) -> str:
+        groups = {"deployments": "apis/apps/v1", "statefulsets": "apis/apps/v1", "drains": "apis/drainwell.dev/v1alpha1"}
+        return f"{groups.get(plural, 'api/v1')}/namespaces/{self.name}/{plural}"
+
+    def _call(self, method: str, path: str, **options: Any) -> requests.Response:
+        response = requests.request(method, f"{api_server()}/{path}", timeout=60, **options)
+        if not response.ok:
+            raise Failure(f"{method} {path}: {response.text}")
+        return response
+
+
+def accepts_connections(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=2).close()
+    except OSError:
+        return False
+    return True
+
+
+def is_ready(pod: Json) -> bool:
+    conditions = pod["status"].get("conditions", [])
+    return any(condition["type"] == "Ready" and condition["status"] == "True" for condition in conditions)
+
+
+def service(name: str, targets: dict[int, int | str], selector: Json | None = None, **fields: Any) -> Json:
+    ports = [{"name": f"p{port}", "port": port, "targetPort": target} for port, target in targets.items()]
+    spec = {"selector": selector or {"app": name}, "ports": ports, **fields}
+    return {"kind": "Service", "metadata": {"name": name}, "spec": spec}
+
+
+def pod(
+    image: str,
+    args: list[str],
+    ports: dict[str, int] | None = None,
+    ready: tuple[int, str] | int | None = None,
+    env: dict[str, str] | None = None,
+    store: Path | None = None,
+    **fields: Any,
+) -> Json:
+    """A pod's spec. It is `ready` once that port answers that path, or accepts connections. It has an emptyDir at
+    /data, as the charts give it, and the host's folder `store` at /store. `fields` are those of its container."""
+    container: Json = {
+        "name": "main",
+        "image": f"localhost/{image}:test",
+        "args": args,
+        "ports": [{"name": name, "containerPort": port} for name, port in (ports or {}).items()],
+        "env": [{"name": "MY_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
+        + [{"name": name, "value": value} for name, value in (env or {}).items()],
+        # Without a request, a pod can wait seconds for the processor on a busy machine.
+        "resources": {"requests": {"cpu": "20m"}},
+        **fields,
+    }
+    patient = {"periodSeconds": 2, "timeoutSeconds": 10}
+    if isinstance(ready, tuple):
+        container["readinessProbe"] = {"httpGet": {"port": ready[0], "path": ready[1]}, **patient}
+    elif ready:
+        container["readinessProbe"] = {"tcpSocket": {"port": ready}, **patient}
+    volumes: list[Json] = [
+        {"name": "config", "configMap": {"name": "config", "optional": True}},
+        {"name": "data", "emptyDir": {}},
+    ]
+    if store:
+        volumes.append({"name": "store", "hostPath": {"path": str(store)}})
+    container["volumeMounts"] = [{"name": volume["name"], "mountPath": f"/{volume['name']}"} for volume in volumes]
+    return {"containers": [container], "volumes": volumes, "enableServiceLinks": False}
