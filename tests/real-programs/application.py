@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -49,6 +50,12 @@ class Application(ABC):
         self.store.chmod(0o777)
 
     @classmethod
+    def fetch(cls) -> None:
+        """A program that cannot be fetched is missing, and the application is reported as not run."""
+        for package in cls.packages:
+            subprocess.run([ROOT / "tests/tools", package], stdout=subprocess.DEVNULL)
+
+    @classmethod
     def load_images(cls) -> None:
         for program in cls.programs:
             # The second program brings the dynamic loader, which ldd does not list for all that need it.
@@ -79,6 +86,9 @@ class Application(ABC):
 
     def verify(self, size: int) -> None:
         """Raises a Failure if anything else is wrong with Drainwell's installation, at rest at that size."""
+
+    def stop(self) -> None:
+        """Ends whatever `install` started outside the namespace."""
 
 
 class Worker(Application):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from application import Application
+from application import Application, Sender
 from backend import item
 from cluster import Json, Namespace, is_ready, wait
 
@@ -50,6 +50,24 @@ class Installation:
             self.create_workload(self.app.companion, self.app.companion_pod())
         self.wait_at_rest()
         self.app.prepare()
+        self.wait_for_a_first_item()
+
+    def wait_for_a_first_item(self) -> None:
+        """Otherwise an installation that never worked would count as a loss. This item is not counted."""
+        name, send = item(next(self.numbers)), self.app.connect()
+        wait("a first item to be acknowledged", lambda: self.is_acknowledged(send, name), limit=120)
+        wait("a first item to arrive, before any pod is touched", lambda: name in self.app.arrived(), limit=120)
+
+    def is_acknowledged(self, send: Sender, name: str) -> bool:
+        try:
+            return send(name)
+        except Exception as error:  # Each library has errors of its own, and all mean "not acknowledged".
+            self.last_error = str(error)[:200]
+            return False
+
+    def delete(self) -> None:
+        self.namespace.delete()
+        self.app.stop()
 
     def create_workload(self, name: str, spec: Json) -> None:
         spec = spec | {"terminationGracePeriodSeconds": self.app.grace}
@@ -124,11 +142,8 @@ class Installation:
             while not stop.is_set():
                 name = item(next(self.numbers))
                 self.sent.add(name)
-                try:
-                    if send(name):
-                        self.acknowledged.add(name)
-                except Exception as error:  # Each library has errors of its own, and all mean "not acknowledged".
-                    self.last_error = str(error)[:200]
+                if self.is_acknowledged(send, name):
+                    self.acknowledged.add(name)
                 stop.wait(pause)
 
         offsets = [index * pause / CONNECTIONS for index in range(CONNECTIONS)]
@@ -177,4 +192,5 @@ class Installation:
         kubectl = self.namespace.kubectl
         logs = ["logs", "--selector=app", "--all-containers", "--prefix", "--tail=6", "--max-log-requests=50"]
         events = "\n".join(f"{event['reason']}: {event['message']}" for event in self.warnings())
-        return f"{kubectl('get', 'pods')}{self.drain_statuses()}\n{events}\n{kubectl(*logs)}"
+        sender = f"The sender's last error: {self.last_error}"
+        return f"{sender}\n{kubectl('get', 'pods')}{self.drain_statuses()}\n{events}\n{kubectl(*logs)}"

@@ -1,16 +1,20 @@
 """What Grafana's ingesters need around them: Kafka, a partition ring kept by gossip, and a folder as object store."""
 
+import shutil
 import subprocess
 from abc import abstractmethod
 
 import requests
 
+import kafka
 from application import Application
 from backend import items_in
-from cluster import Json, pod, service, wait
+from cluster import Json, service, wait
 
 # As the ring's page numbers it.
 ACTIVE = 2
+# Otherwise each client tries to change the broker's number of partitions, which Kafka refuses.
+TOPIC = {"topic": "ingest", "auto_create_topic_default_partitions": 0}
 
 
 class RingMember(Application):
@@ -22,13 +26,30 @@ class RingMember(Application):
     patience = 60
     # The port of every component's HTTP API.
     port: int
+    broker: kafka.Broker | None = None
 
-    def start_kafka(self) -> None:
-        """`kfake --listen ADDRESS` is any program that serves franz-go's package of that name, with a topic `ingest`."""
-        self.namespace.start("kafka", pod("kfake", ["--listen=$(MY_POD_IP):9092"], ready=9092), 9092)
+    @classmethod
+    def fetch(cls) -> None:
+        if not cls.missing():
+            kafka.fetch()
+
+    @classmethod
+    def missing(cls) -> list[str]:
+        return super().missing() + [program for program in ["java", "mvn"] if not shutil.which(program)]
+
+    def start_kafka(self) -> str:
+        """Returns its address."""
+        self.broker = kafka.Broker(partitions=self.size)
+        self.broker.wait_until_listening()
+        return self.broker.address
+
+    def stop(self) -> None:
+        if self.broker:
+            self.broker.stop()
+
+    def start_gossip(self) -> Json:
+        """Returns the `memberlist` settings."""
         self.namespace.create(service("gossip", {7946: 7946}, {"app": "front"}, clusterIP="None", publishNotReadyAddresses=True))
-
-    def memberlist(self) -> Json:
         members = [f"dns+{self.namespace.host('gossip')}:7946"]
         return {"join_members": members, "abort_if_cluster_join_fails": False, "gossip_interval": "500ms"}
 

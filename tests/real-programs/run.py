@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import logging
-import subprocess
 import sys
 import traceback
 from collections.abc import Callable
@@ -38,9 +37,9 @@ def attempt(it: Installation, run: Callable[[Installation], Count], keep: bool) 
     except Exception:
         print(f"{it.label}: FAILED in {it.namespace.name}\n{traceback.format_exc()}{it.describe()}", flush=True)
         if not keep:
-            it.namespace.delete()
+            it.delete()
         return None
-    it.namespace.delete()
+    it.delete()
     return count
 
 
@@ -84,9 +83,8 @@ def main() -> int:
     if unknown := set(names) - set(NAMES):
         parser.error(f"no application is named {', '.join(unknown)}; there are {', '.join(NAMES)}")
     if options.fetch:
-        # One that cannot be fetched is reported as not run.
-        for package in (package for name in names for package in application(name).packages):
-            subprocess.run([ROOT / "tests/tools", package], stdout=subprocess.DEVNULL)
+        for name in names:
+            application(name).fetch()
         return 0
 
     # The clients log each retry.

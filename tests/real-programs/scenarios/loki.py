@@ -5,17 +5,16 @@ import requests
 import senders
 from application import Sender
 from cluster import Json, pod
-from ring import RingMember
+from ring import TOPIC, RingMember
 
 
 class Scenario(RingMember):
-    programs = ["loki", "kfake"]
+    programs = ["loki"]
     port = 3100
     delay = "10s"
 
     def install(self) -> Json:
-        self.start_kafka()
-        kafka = {"address": "kafka:9092"}
+        kafka = {"address": self.start_kafka()}
         schema = {"from": "2024-01-01", "store": "tsdb", "object_store": "filesystem", "schema": "v13"}
         config = {
             "auth_enabled": False,
@@ -28,8 +27,8 @@ class Scenario(RingMember):
                 "ring": {"kvstore": {"store": "memberlist"}},
                 "compactor_address": "http://front:3100",
             },
-            "memberlist": self.memberlist(),
-            "kafka_config": {"topic": "ingest", "reader_config": kafka, "writer_config": kafka},
+            "memberlist": self.start_gossip(),
+            "kafka_config": TOPIC | {"reader_config": kafka, "writer_config": kafka},
             "distributor": {"kafka_writes_enabled": True, "ingester_writes_enabled": False},
             "ingester": {
                 "kafka_ingestion": {"enabled": True, "partition_ring": {"min_partition_owners_duration": "1s"}},

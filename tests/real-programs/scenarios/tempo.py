@@ -10,26 +10,25 @@ import requests
 import senders
 from application import Sender
 from cluster import Json, pod
-from ring import RingMember
+from ring import TOPIC, RingMember
 
 
 class Scenario(RingMember):
-    programs = ["tempo", "kfake"]
+    programs = ["tempo"]
     port = 3200
     delay = "20s"
     companion = "tempo-block-builder"
 
     def install(self) -> Json:
-        self.start_kafka()
         store = {"backend": "local", "local": {"path": "/store"}, "wal": {"path": "/data/wal"}, "blocklist_poll": "5s"}
         # No backend worker runs here to renew the index of blocks.
         store["blocklist_poll_stale_tenant_index"] = "1s"
         search = {"query_backend_after": "15s", "max_result_limit": 0}
-        kafka = {"address": "kafka:9092", "topic": "ingest", "consumer_group_lag_metric_update_interval": "2s"}
+        kafka = TOPIC | {"address": self.start_kafka(), "consumer_group_lag_metric_update_interval": "2s"}
         config = {
             "usage_report": {"reporting_enabled": False},
             "server": {"http_listen_port": self.port, "log_level": "warn"},
-            "memberlist": self.memberlist(),
+            "memberlist": self.start_gossip(),
             "ingest": {"kafka": kafka},
             "distributor": {"receivers": {"otlp": {"protocols": {"grpc": {"endpoint": "0.0.0.0:4317"}}}}},
             "live_store": {
