@@ -1,5 +1,5 @@
 summary: Hands pushes to the other pods, and stays until remote write has caught up. Its own storage goes with it.
-run-against: Prometheus 2.42.0
+run-against: Prometheus 3.14.0 and 2.42.0
 needs:
   - It listens on 9090 without TLS, a password or a route prefix, as in the chart prometheus with server.statefulSet.enabled.
   - It has exactly one remote_write, and the samples are kept there.
