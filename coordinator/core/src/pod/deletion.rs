@@ -8,6 +8,8 @@ use crate::{Lifecycle, Pod, Release};
 pub struct PodDeletion {
     /// It was created with a `delete-grace`.
     pub has_grace: bool,
+    /// When its deletion was asked for, in Unix seconds on the API server's clock.
+    pub deleted_at: Option<u64>,
     /// Its containers have stopped for good, or it is gone.
     pub has_ended: bool,
     /// Its sidecar's termination message, once it has ended.
@@ -29,6 +31,12 @@ impl Pod {
             && self.deletion.has_grace
             && self.is_running()
             && self.release_from_draining().is_none()
+    }
+
+    /// It was at work when it was deleted, as even a leader that did not see the deletion begin can tell.
+    pub(crate) fn was_stopped_by_its_deletion(&self) -> bool {
+        let PodDeletion { has_grace, deleted_at, application_ended_at, .. } = self.deletion;
+        has_grace && deleted_at.zip(application_ended_at).is_some_and(|(deleted, ended)| deleted < ended)
     }
 
     /// What to tell its sidecar when it begins to terminate. A sealed sidecar knows that it needs no drain, but any

@@ -19,8 +19,9 @@ fn terminating() -> Pod {
 }
 
 fn ended(report: Option<DeletionReport>, application_ended_at: u64) -> Pod {
-    let application_ended_at = Some(application_ended_at);
-    Pod { deletion: PodDeletion { has_grace: true, has_ended: true, report, application_ended_at }, ..terminating() }
+    let (deleted_at, application_ended_at) = (Some(80), Some(application_ended_at));
+    let deletion = PodDeletion { has_grace: true, deleted_at, has_ended: true, report, application_ended_at };
+    Pod { deletion, ..terminating() }
 }
 
 fn unfinished(part: Unfinished) -> DeletionReport {
@@ -68,6 +69,14 @@ fn drained_is_said_only_where_it_is_known() {
         (None, 100, Exit::Vanished),
     ] {
         assert_eq!(verdict::exit(&ended(report, application_ended_at), &workload, false), expected, "{report:?}");
+    }
+}
+
+#[test]
+fn a_leader_that_missed_the_deletion_tells_an_application_that_it_stopped_from_one_that_had_crashed() {
+    for (application_ended_at, expected) in [(70, Exit::Ordinary), (80, Exit::Ordinary), (82, Exit::Vanished)] {
+        let pod = Pod { application_down: true, ..ended(None, application_ended_at) };
+        assert_eq!(verdict::exit_without_workload(&pod, false), expected, "{application_ended_at}");
     }
 }
 

@@ -41,7 +41,8 @@ pub fn exit(pod: &Pod, workload: &Workload, was_leaving: bool) -> Exit {
 /// The same for a pod whose workload went first, so that nothing will bring it back.
 pub fn exit_without_workload(pod: &Pod, was_leaving: bool) -> Exit {
     let was_draining = pod.is_draining_to_leave() && !pod.has_only_zone_room();
-    let was_due = was_leaving || was_draining || pod.is_due_a_drain_on_deletion();
+    let was_deleted_at_work = pod.is_due_a_drain_on_deletion() || pod.was_stopped_by_its_deletion();
+    let was_due = was_leaving || was_draining || was_deleted_at_work;
     match (pod.release_from_draining(), pod.deletion.report.and_then(|report| on_deletion(pod, report))) {
         (Some(Release::Drained), _) if pod.marks.lost > 0 || pod.marks.writes_cut > 0 => Exit::Lossy,
         (Some(release), _) => Exit::Released(release),

@@ -12,11 +12,19 @@ pub(super) fn read(object: &PodObject, application_ended_at: Option<u64>) -> Pod
     let terminated = status_of(object, CONTAINER).and_then(|status| status.state.terminated.as_ref());
     PodDeletion {
         has_grace: has_flag(object, "--delete-grace="),
+        deleted_at: deleted_at(object),
         has_ended,
         // After a crash the message is the end of the log.
         report: terminated.filter(|_| has_ended).and_then(|ended| serde_json::from_str(&ended.message).ok()),
         application_ended_at,
     }
+}
+
+/// The `deletionTimestamp` is the end of the grace period.
+fn deleted_at(object: &PodObject) -> Option<u64> {
+    let deadline = object.metadata.deletion_timestamp.as_ref()?.0.as_second();
+    let grace = object.metadata.deletion_grace_period_seconds.unwrap_or(0);
+    deadline.saturating_sub(grace).try_into().ok()
 }
 
 /// Release 0.1.0 has no `--epoch-file`, and keeps its state in a volume.

@@ -13,6 +13,7 @@ fn local_a_drain_survives_the_loss_of_its_leader() {
     two_replicas(&t);
     crate::zone_budget::both_coordinators_let_only_one_zone_go(&t.beside());
     a_deposed_leaders_release_has_no_effect(&t.beside());
+    the_successor_warns_of_a_deletion_that_began_before_it_led(&t.beside());
     the_successor_keeps_the_clock_and_scales_once(&t);
 }
 
@@ -37,6 +38,27 @@ fn a_deposed_leaders_release_has_no_effect(t: &Test) {
         pod == pods[1] && pod.annotation("released").is_none() && pod.annotation("epoch") == epoch.as_deref()
     });
     assert_eq!((app.replicas(), pods[1].push()), (2, 200));
+    Install::wait_ready();
+}
+
+/// The sidecar dies in its drain on deletion, so the pod ends with no report. An application that has restarted before
+/// then looks as if it had been crashing all along.
+fn the_successor_warns_of_a_deletion_that_began_before_it_led(t: &Test) {
+    let workload = Workload::stateful_set("ingester", 1).policy("delay", "0s").template("delete-grace", "1h");
+    let (pod, leader) = (t.create(&workload).wait_open(1).remove(0), Install::leader());
+    pod.restart("ingester");
+    wait("it to be Ready again", || pod.reread().is_ready());
+    // There is no ledger to flush it to.
+    pod.control(&json!({"fill": 1}));
+    t.delete("Pod", pod.name());
+    wait("its drain on deletion", || pod.by_hand("GET").json()["state"] == "draining");
+
+    Install::api().delete("Pod", leader.name());
+    wait("the leader to go", || Install::api().find("Pod", leader.name()).is_none());
+    assert_ne!(Install::leader(), leader);
+    assert!(pod.signal(pod.sidecar(), "SIGKILL"));
+
+    t.wait_event(&["Warning", "Vanished", pod.name()]);
     Install::wait_ready();
 }
 
