@@ -1,4 +1,7 @@
 //! The signed token that each call from the coordinator carries: `v1.<claims>.<signature>`.
+//!
+//! A [`Pass`] is signed with the same key, as `p1.<pass>.<signature>`. The signature covers the prefix, so neither can
+//! be made into the other.
 
 use std::net::IpAddr;
 
@@ -6,11 +9,13 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use ring::rand::SystemRandom;
 use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::hooks::Orders;
 
-const VERSION: &str = "v1.";
+const TOKEN_PREFIX: &str = "v1.";
+const PASS_PREFIX: &str = "p1.";
 /// The longest token that is looked at, in bytes. A correction fits, once escaped and encoded.
 pub const MAX_LEN: usize = 15 * 1024;
 
@@ -60,6 +65,18 @@ pub struct Peer {
     /// Addresses are reused, so whoever answers at `ip` has to say this before it is sent a write.
     pub uid: String,
     pub ip: IpAddr,
+    /// A signed [`Pass`], if the peer shows its application each client's address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pass: Option<String>,
+}
+
+/// Lets a closed pod tell a peer whose write it forwards. Without one, any client could claim any address.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Pass {
+    /// The UID of the one peer that may accept it.
+    pub to: String,
+    /// The closed pod's address, which the connection must come from.
+    pub from: IpAddr,
 }
 
 /// The JSON inside a token.
@@ -112,8 +129,17 @@ impl Signer {
     }
 
     pub fn sign_with(&self, claims: &Claims, attachment: Option<&Attachment>) -> String {
-        let json = serde_json::to_vec(&Message { claims, attachment }).expect("claims are plain data");
-        let signed = format!("{VERSION}{}", URL_SAFE_NO_PAD.encode(json));
+        self.encode(TOKEN_PREFIX, &Message { claims, attachment })
+    }
+
+    /// The text has no whitespace, so it fits in a line of words.
+    pub fn sign_pass(&self, pass: &Pass) -> String {
+        self.encode(PASS_PREFIX, pass)
+    }
+
+    fn encode(&self, prefix: &str, content: &impl Serialize) -> String {
+        let json = serde_json::to_vec(content).expect("what is signed is plain data");
+        let signed = format!("{prefix}{}", URL_SAFE_NO_PAD.encode(json));
         let signature = URL_SAFE_NO_PAD.encode(self.0.sign(signed.as_bytes()));
         format!("{signed}.{signature}")
     }
@@ -137,12 +163,21 @@ impl Verifier {
 
     /// As [`Verifier::verify`], with the attachment if there is one.
     pub fn verify_with(&self, token: &str) -> Result<(Claims, Option<Attachment>), Error> {
-        let (signed, signature) = token.rsplit_once('.').filter(|_| token.len() <= MAX_LEN).ok_or(Error::Malformed)?;
-        let claims = signed.strip_prefix(VERSION).ok_or(Error::Malformed)?;
+        let Message { claims, attachment } = self.decode(TOKEN_PREFIX, token)?;
+        Ok((claims, attachment))
+    }
+
+    /// Returns the pass if the signature holds. The caller still has to compare both of its fields.
+    pub fn verify_pass(&self, text: &str) -> Result<Pass, Error> {
+        self.decode(PASS_PREFIX, text)
+    }
+
+    fn decode<T: DeserializeOwned>(&self, prefix: &str, text: &str) -> Result<T, Error> {
+        let (signed, signature) = text.rsplit_once('.').filter(|_| text.len() <= MAX_LEN).ok_or(Error::Malformed)?;
+        let content = signed.strip_prefix(prefix).ok_or(Error::Malformed)?;
         let signature = URL_SAFE_NO_PAD.decode(signature).map_err(|_| Error::Malformed)?;
         UnparsedPublicKey::new(&ED25519, self.0).verify(signed.as_bytes(), &signature).map_err(|_| Error::Signature)?;
-        let json = URL_SAFE_NO_PAD.decode(claims).map_err(|_| Error::Malformed)?;
-        let Message { claims, attachment } = serde_json::from_slice(&json).map_err(|_| Error::Malformed)?;
-        Ok((claims, attachment))
+        let json = URL_SAFE_NO_PAD.decode(content).map_err(|_| Error::Malformed)?;
+        serde_json::from_slice(&json).map_err(|_| Error::Malformed)
     }
 }

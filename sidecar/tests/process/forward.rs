@@ -27,7 +27,7 @@ fn workload(ip: &str) -> [(App, Sidecar); 2] {
 fn name_peer(sidecar: &Sidecar, number: u64, peer: Option<(&str, &str)>) -> u64 {
     let mut attachment = Attachment::default();
     attachment.number = number;
-    attachment.peers.extend(peer.map(|(uid, ip)| Peer { uid: uid.to_owned(), ip: ip.parse().unwrap() }));
+    attachment.peers.extend(peer.map(|(uid, ip)| Peer { uid: uid.to_owned(), ip: ip.parse().unwrap(), pass: None }));
     let token = sidecar.signer.sign_with(&Sidecar::claims(Action::Status, 1), Some(&attachment));
     Sidecar::present(Client::to(sidecar.admin), Action::Status, &token).status().attachment
 }

@@ -19,7 +19,8 @@ impl Leader {
         if let Some(peers) = plan.peers.get(&pod.uid) {
             let store = self.executor.cache.lock();
             let ip = |name| store.namespace(&key.namespace).pod(name)?.ip;
-            let peers = peers.iter().filter_map(|peer| Some(Peer { uid: peer.uid.clone(), ip: ip(&peer.name)? }));
+            let peers =
+                peers.iter().filter_map(|peer| Some(Peer { uid: peer.uid.clone(), ip: ip(&peer.name)?, pass: None }));
             attachment.peers = peers.collect();
         }
         attachment

@@ -1,5 +1,5 @@
 use drainwell_protocol::status::{State, Status};
-use drainwell_protocol::token::{Action, Claims, Error, Signer, Verifier};
+use drainwell_protocol::token::{Action, Claims, Error, Pass, Peer, Signer, Verifier};
 
 use crate::noise::mutate;
 
@@ -22,6 +22,40 @@ fn only_an_unchanged_token_from_the_right_key_verifies() {
         let changed = mutate(&mut rng, &token);
         assert_eq!(verifier.verify(&changed).is_ok(), changed == token, "{changed}");
     }
+}
+
+#[test]
+fn only_an_unchanged_pass_from_the_right_key_verifies() {
+    let (signer, verifier) = keys();
+    let mut rng = fastrand::Rng::with_seed(3);
+    for from in ["10.0.0.7", "fd00::7"] {
+        let pass = Pass { to: "a b\n".to_owned(), from: from.parse().unwrap() };
+        let text = signer.sign_pass(&pass);
+        assert!(text.bytes().all(|byte| byte.is_ascii_graphic()), "{text}");
+        assert_eq!((verifier.verify_pass(&text), keys().1.verify_pass(&text)), (Ok(pass), Err(Error::Signature)));
+        for _ in 0..100 {
+            let changed = mutate(&mut rng, &text);
+            assert_eq!(verifier.verify_pass(&changed).is_ok(), changed == text, "{changed}");
+        }
+    }
+}
+
+#[test]
+fn a_pass_is_no_token_and_a_token_is_no_pass() {
+    let (signer, verifier) = keys();
+    let pass = signer.sign_pass(&Pass { to: "a".to_owned(), from: [10, 0, 0, 7].into() });
+    let claims = Claims { uid: "a".to_owned(), epoch: 1, action: Action::Seal, delay_ms: 0, restarts: 0, held: false };
+    let token = signer.sign(&claims);
+    assert_eq!((verifier.verify(&pass), verifier.verify_pass(&token)), (Err(Error::Malformed), Err(Error::Malformed)));
+    assert_eq!(verifier.verify(&pass.replacen("p1", "v1", 1)), Err(Error::Signature));
+    assert_eq!(verifier.verify_pass(&token.replacen("v1", "p1", 1)), Err(Error::Signature));
+}
+
+#[test]
+fn a_peer_needs_no_pass() {
+    let json = r#"{"uid":"a","ip":"10.0.0.7"}"#;
+    let peer: Peer = serde_json::from_str(json).unwrap();
+    assert_eq!((&peer.pass, serde_json::to_string(&peer).unwrap().as_str()), (&None, json));
 }
 
 #[test]
