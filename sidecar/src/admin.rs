@@ -90,7 +90,8 @@ impl Admin {
             ("/healthz" | "/ready", _) => return reply(StatusCode::OK, "text/plain", "ok\n".into()),
             _ => return error(StatusCode::NOT_FOUND, &format!("no such route; the drain is at {PREPARE_PATH}")),
         };
-        let (call, attachment) = match self.auth.identify(peer, request.headers().get(header::AUTHORIZATION), action) {
+        let (call, extra_claims) = match self.auth.identify(peer, request.headers().get(header::AUTHORIZATION), action)
+        {
             Ok(identified) => identified,
             Err(denied) => {
                 self.counters.auth_failures.inc();
@@ -102,8 +103,8 @@ impl Admin {
         if let Some(refusal) = check_body(request.into_body()).await {
             return refusal;
         }
-        let asks_idle = attachment.as_ref().is_some_and(|attachment| attachment.hooks.ask_idle);
-        let is_news = attachment.is_some_and(|attachment| self.control.attach(attachment));
+        let asks_idle = extra_claims.as_ref().is_some_and(|extra_claims| extra_claims.hooks.ask_idle);
+        let is_news = extra_claims.is_some_and(|extra_claims| self.control.take_extra_claims(extra_claims));
         let idle = if asks_idle && is_news { self.control.is_idle().await } else { None };
         let (code, error) = match self.control.call(&call).await {
             Answer::Done => (StatusCode::OK, None),

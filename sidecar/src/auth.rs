@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 
 use drainwell_protocol::machine::Call;
-use drainwell_protocol::token::{self, Action, Attachment, Claims, Verifier};
+use drainwell_protocol::token::{self, Action, Claims, ExtraClaims, Verifier};
 use http::{HeaderValue, StatusCode};
 
 /// Why a caller is turned away.
@@ -60,7 +60,7 @@ impl Auth {
         peer: IpAddr,
         authorization: Option<&HeaderValue>,
         action: Action,
-    ) -> Result<(Call, Option<Attachment>), Denied> {
+    ) -> Result<(Call, Option<ExtraClaims>), Denied> {
         let Some(authorization) = authorization else {
             return match action {
                 Action::Seal => Err(Denied::SealByHand),
@@ -73,11 +73,11 @@ impl Auth {
         match self.verify(token.trim())? {
             (claims, _) if claims.uid != self.uid => Err(Denied::OtherPod),
             (claims, _) if claims.action != action => Err(Denied::OtherAction),
-            (claims, attachment) => Ok((Call::Signed(claims), attachment)),
+            (claims, extra_claims) => Ok((Call::Signed(claims), extra_claims)),
         }
     }
 
-    fn verify(&self, token: &str) -> Result<(Claims, Option<Attachment>), Denied> {
+    fn verify(&self, token: &str) -> Result<(Claims, Option<ExtraClaims>), Denied> {
         if let Some(Ok(message)) = self.key.borrow().as_ref().map(|key| key.verify_with(token)) {
             return Ok(message);
         }

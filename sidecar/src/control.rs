@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use drainwell_protocol::machine::{Answer, Call, Job, Machine, PATIENCE, Step, Stored, Task};
 use drainwell_protocol::status::Status;
-use drainwell_protocol::token::Attachment;
+use drainwell_protocol::token::ExtraClaims;
 use tokio::sync::Notify;
 use tokio::task::{spawn_blocking, spawn_local};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -34,17 +34,17 @@ pub struct Control {
     check_state: check::CheckState,
     reporting: deletion::Reporting,
     counters: Rc<Counters>,
-    /// The number of the newest attachment.
-    attachment: Cell<u64>,
+    /// The number of the newest extra claims.
+    extra_claims_number: Cell<u64>,
     /// Wakes [`Control::run`].
-    stirred: Notify,
+    wake: Notify,
     /// Wakes everybody who waits for the machine.
     changed: Notify,
 }
 
 impl Control {
     pub fn new(machine: Machine, proxy: Rc<Proxy>, store: Store, hooks: Hooks, counters: Rc<Counters>) -> Self {
-        let (stirred, changed) = (Notify::new(), Notify::new());
+        let (wake, changed) = (Notify::new(), Notify::new());
         Self {
             machine: RefCell::new(machine),
             proxy,
@@ -54,8 +54,8 @@ impl Control {
             check_state: check::CheckState::default(),
             reporting: deletion::Reporting::default(),
             counters,
-            attachment: Cell::new(0),
-            stirred,
+            extra_claims_number: Cell::new(0),
+            wake,
             changed,
         }
     }
@@ -66,7 +66,7 @@ impl Control {
             no_writes: machine.keeps_writes_out() && !gate.has_passed_a_write(),
             oldest_write_ms: u64::try_from(gate.oldest_write().as_millis()).unwrap_or(u64::MAX),
             writes_cut: gate.writes_cut(),
-            attachment: self.attachment.get(),
+            extra_claims_number: self.extra_claims_number.get(),
             hooks: self.hook_status(),
             ..machine.status(clock::now(), gate.in_flight())
         }
@@ -78,18 +78,18 @@ impl Control {
     }
 
     /// Takes what the coordinator says beside a call, unless it is a replay or has been overtaken. Says whether it did.
-    pub fn attach(&self, attachment: Attachment) -> bool {
+    pub fn take_extra_claims(&self, extra_claims: ExtraClaims) -> bool {
         // That is final, so it can be neither stale nor a reason to forget the peers.
-        if let Some(told) = attachment.hooks.terminating {
+        if let Some(told) = extra_claims.hooks.terminating {
             self.change(|machine| machine.set_terminating(told));
             return true;
         }
-        if attachment.number <= self.attachment.get() {
+        if extra_claims.number <= self.extra_claims_number.get() {
             return false;
         }
-        self.attachment.set(attachment.number);
-        self.obey(attachment.number, attachment.hooks);
-        self.proxy.set_peers(attachment.peers);
+        self.extra_claims_number.set(extra_claims.number);
+        self.obey(extra_claims.number, extra_claims.hooks);
+        self.proxy.set_peers(extra_claims.peers);
         true
     }
 
@@ -130,7 +130,7 @@ impl Control {
                     let until = until.map(|at| Instant::now() + Duration::from_millis(at.saturating_sub(now.boot_ms)));
                     let until = until.into_iter().chain(unsure_until).min();
                     tokio::select! {
-                        () = self.stirred.notified() => {}
+                        () = self.wake.notified() => {}
                         () = gate.quiet.notified() => {}
                         () = sleep_until(until.unwrap_or_else(Instant::now)), if until.is_some() => {}
                     }
@@ -176,7 +176,7 @@ impl Control {
         let mut machine = self.machine.borrow_mut();
         let result = change(&mut machine);
         self.proxy.gate.set(machine.gate());
-        self.stirred.notify_one();
+        self.wake.notify_one();
         result
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use drainwell_protocol::deletion::DeleteGrace;
 use drainwell_protocol::hooks::HookSettings;
-use drainwell_protocol::machine::{Config, Machine};
+use drainwell_protocol::machine::{Machine, MachineConfig};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
@@ -86,7 +86,7 @@ fn start(flags: &Flags, settings: HookSettings) -> Result<(Rc<Proxy>, Rc<Control
     let found = store.load();
     let record = WriteRecord::open(&directory, epoch > 0 || found != Ok(None)).map_err(unusable)?;
     let mut hooks = Hooks::new(settings, flags.hooks.clone(), flags.pod_ip.0.clone());
-    let config = Config {
+    let config = MachineConfig {
         uid: flags.pod_uid.clone(),
         boot_id: clock::boot_id(),
         gated: !flags.proxies.is_empty(),

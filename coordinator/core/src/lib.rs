@@ -8,7 +8,6 @@
 pub mod compat;
 pub mod config;
 mod departure;
-mod deprecated;
 mod history;
 pub mod keys;
 mod plan;
@@ -27,14 +26,13 @@ mod zone_budget;
 #[cfg(test)]
 mod tests;
 
-pub use config::{Config, Policy, Size, Source};
-pub use deprecated::root::*;
+pub use config::{Policy, Size, Source, WorkloadConfig};
 pub use drainwell_protocol::settings::Problem;
 pub use history::{History, SavedDrain};
 pub use plan::{Plan, plan};
 pub use pod::{
-    Application, Cause, Container, ContainerState, DrainAnnotations, EVICTION_LAPSE, Endpoint, EvictionDetails, Ingest,
-    LastCall, Lifecycle, Pod, PodDeletion, PodHooks, PodRehearsal, Release,
+    Application, Cause, ContainerState, DrainAnnotations, EVICTION_LAPSE, Endpoint, EvictionDetails, Ingest, LastCall,
+    Lifecycle, ObservedContainer, Pod, PodDeletion, PodHooks, PodRehearsal, Release,
 };
 pub use report::{Phase, PodReport, Report, Stage};
 pub use snapshot::{DisruptionBudget, Drain, ObjectVersion, Scale, VolumeClaim, VolumeClaims, Workload};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Config, History, Pod, PodLayout, Problem, Time};
+use crate::{History, Pod, PodLayout, Problem, Time, WorkloadConfig};
 
 /// One version of an object. A write that carries this has no effect if the object has changed since.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -14,23 +14,23 @@ pub struct ObjectVersion {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
-    pub seen: ObjectVersion,
+    pub object_version: ObjectVersion,
     /// `spec.replicas`.
     pub replicas: u32,
     /// Its controller has acted on the present spec.
     pub observed: bool,
-    pub config: Arc<Config>,
+    pub config: Arc<WorkloadConfig>,
     /// What is wrong outside the workload's own keys, such as a Service that goes around the gate.
     pub problems: Vec<Problem>,
     /// What is particular to its kind. Only [`crate::workloads`] looks inside.
-    pub shape: PodLayout,
+    pub layout: PodLayout,
     pub pods: Vec<Pod>,
     /// `pods` also holds those without Drainwell's label, so a pod that is not listed does not exist.
     pub all_pods: bool,
     /// The `/scale` of the resource that the size comes from, or why it cannot be read.
     pub source: Option<Result<Scale, String>>,
     pub drain: Option<Drain>,
-    pub record: History,
+    pub history: History,
     /// rollout-operator's `last-downscale` annotation.
     pub last_downscale: Option<Time>,
     /// Read on request, and dropped when the workload's spec or its set of pods changes.
@@ -41,11 +41,11 @@ pub struct Workload {
 
 impl Workload {
     pub fn name(&self) -> &str {
-        &self.seen.name
+        &self.object_version.name
     }
 
     pub fn uid(&self) -> &str {
-        &self.seen.uid
+        &self.object_version.uid
     }
 
     /// The pods that its controller counts.
@@ -78,7 +78,7 @@ pub struct Scale {
 /// The parts of the Drain object that decisions rest on.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Drain {
-    pub seen: ObjectVersion,
+    pub object_version: ObjectVersion,
     /// The UID of the workload that owns it.
     pub owner: Option<String>,
     pub replicas: u32,
@@ -99,7 +99,7 @@ pub struct VolumeClaims {
 /// A PersistentVolumeClaim.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct VolumeClaim {
-    pub seen: ObjectVersion,
+    pub object_version: ObjectVersion,
     pub created: Time,
     pub bound: bool,
     /// The UID of a pod that owns it, and would take it along when deleted.

@@ -12,7 +12,7 @@ pub enum Step {
     Mark {
         pod: ObjectVersion,
         change: Change,
-        marks: DrainAnnotations,
+        annotations: DrainAnnotations,
     },
     /// Call the pod, and keep the outcome as its [`LastCall`](crate::LastCall).
     Call {
@@ -136,7 +136,7 @@ impl Step {
     /// Such a step is taken only from a snapshot that was just read from the API server.
     pub fn needs_live_read(&self) -> bool {
         match self {
-            Self::Mark { change: Change::Release, marks, .. } => marks.released != Some(Release::Drained),
+            Self::Mark { change: Change::Release, annotations, .. } => annotations.released != Some(Release::Drained),
             Self::Mark { change, .. } => *change == Change::Cancel,
             Self::Call { claims, .. } => claims.action == Action::Seal,
             Self::EditDrain { edit, .. } => match edit {

@@ -20,7 +20,7 @@ pub struct Changes {
 /// The pod and its workload, if this change ends it.
 pub(super) fn exit(objects: &NamespaceCache, old: &Object, new: Option<&Object>) -> Option<(Id, Pod)> {
     let before = &old.pod().filter(|facts| facts.pod.is_active() || facts.pod.awaits_deletion_outcome())?.pod;
-    let last = match new.filter(|new| new.seen.uid == old.seen.uid).and_then(Object::pod) {
+    let last = match new.filter(|new| new.object_version.uid == old.object_version.uid).and_then(Object::pod) {
         Some(after) if after.pod.is_active() => return None,
         Some(after) if after.pod.awaits_deletion_outcome() && !before.is_active() => return None,
         Some(after) => after.pod.clone(),
@@ -39,7 +39,7 @@ pub(super) fn concerned(
     let differs = old.map(|old| &old.facts) != new.map(|new| &new.facts);
     let mut ids = Vec::new();
     for object in old.into_iter().chain(new) {
-        let name = &object.seen.name;
+        let name = &object.object_version.name;
 
         match &object.facts {
             Facts::Workload(facts) => {

@@ -87,7 +87,7 @@ async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<
         let object = objects.get(ObjectKind::Workload(key.kind), &key.name).filter(|_| key.kind != Kind::StatefulSet);
         object.and_then(|object| {
             Some((
-                object.seen.uid.clone(),
+                object.object_version.uid.clone(),
                 read::selector::and(objects.selector(object.workload()?), reflector::enabled()),
             ))
         })
@@ -119,7 +119,8 @@ pub async fn read_zones(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -
         let store = cache.lock();
         let mut zone = store.snapshot(key).ok_or_else(gone)?.workload;
         let objects = store.namespace(&key.namespace);
-        let own = pods.iter().filter(|pod| objects.owner_of(pod).is_some_and(|owner| owner.seen.uid == zone.uid()));
+        let own =
+            pods.iter().filter(|pod| objects.owner_of(pod).is_some_and(|owner| owner.object_version.uid == zone.uid()));
         zone.pods = own.filter_map(|pod| Some(pod.pod()?.pod.clone())).collect();
         Ok(zone)
     }))
@@ -138,17 +139,18 @@ pub async fn read_claims(
     Ok(VolumeClaims { read_at, asked, list })
 }
 
-/// Patches the object, or its subresource `part`, as it was `seen`. The next plan starts from the answer.
+/// Patches the object, or its subresource `part`, as it was `object_version`. The next plan starts from the answer.
 pub async fn patch(
     api: &ApiServer,
     cache: &Cache,
     namespace: &str,
     class: ObjectKind,
-    seen: &ObjectVersion,
+    object_version: &ObjectVersion,
     part: &str,
     patch: Value,
 ) -> Result<(), Error> {
-    let object = api.patch_seen(&(class.path(namespace, &seen.name) + part), seen, patch).await?;
+    let object =
+        api.patch_if_unchanged(&(class.path(namespace, &object_version.name) + part), object_version, patch).await?;
     let object = read::object(class, &object)?;
     cache.lock().refresh(namespace, class, object);
     Ok(())

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drainwell_core::config::Description;
 use drainwell_core::config::services::Service;
 use drainwell_core::workloads::rollout;
-use drainwell_core::{Config, Kind};
+use drainwell_core::{Kind, WorkloadConfig};
 use kube::core::Selector;
 
 use super::other_owner;
@@ -21,7 +21,7 @@ use crate::k8s::ObjectKind;
 pub type Id = (String, Kind);
 
 pub(super) fn id(workload: &Object) -> Option<Id> {
-    Some((workload.seen.name.clone(), workload.workload()?.description.kind))
+    Some((workload.object_version.name.clone(), workload.workload()?.description.kind))
 }
 
 /// Which watch, and which of its lists, last delivered an object.
@@ -44,7 +44,7 @@ pub struct NamespaceCache {
     /// The names of the pods, ReplicaSets or Experiments of each controller, by its UID.
     children: HashMap<String, BTreeSet<String>>,
     /// Of the managed workloads only.
-    pub(super) configs: BTreeMap<Id, Arc<Config>>,
+    pub(super) configs: BTreeMap<Id, Arc<WorkloadConfig>>,
     /// The names of the pods that may have some other owner, by the name of their Drain.
     pub(super) other_owners: HashMap<String, BTreeSet<String>>,
     groups: HashMap<String, BTreeSet<Id>>,
@@ -84,8 +84,8 @@ impl NamespaceCache {
 
     /// The object's own ReplicaSets, and those of its Experiments.
     pub fn replica_sets<'a>(&'a self, owner: &'a Object) -> impl Iterator<Item = &'a Object> {
-        let owners = [owner].into_iter().chain(self.children(ObjectKind::Experiment, &owner.seen.uid));
-        owners.flat_map(|owner| self.children(ObjectKind::ReplicaSet, &owner.seen.uid))
+        let owners = [owner].into_iter().chain(self.children(ObjectKind::Experiment, &owner.object_version.uid));
+        owners.flat_map(|owner| self.children(ObjectKind::ReplicaSet, &owner.object_version.uid))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -121,17 +121,19 @@ impl NamespaceCache {
     /// The garbage collector removes an owner before its pods, and their ends must still count for their workload.
     fn remember_owner(&mut self, class: ObjectKind, name: &str, new: Option<&Object>) {
         let Some(old) = self.get(class, name) else { return };
-        let same = new.filter(|new| new.seen.uid == old.seen.uid);
+        let same = new.filter(|new| new.object_version.uid == old.object_version.uid);
         if same.is_some_and(|same| same.controller == old.controller) {
             return;
         }
         if class == ObjectKind::Pod && same.is_none() {
-            let uid = old.seen.uid.clone();
+            let uid = old.object_version.uid.clone();
             self.former_owners.remove(&uid);
             return;
         }
-        let owners =
-            self.pods_under(old).into_iter().filter_map(|pod| Some((pod.seen.uid.clone(), id(self.owner_of(pod)?)?)));
+        let owners = self
+            .pods_under(old)
+            .into_iter()
+            .filter_map(|pod| Some((pod.object_version.uid.clone(), id(self.owner_of(pod)?)?)));
         let owners: Vec<_> = owners.collect();
         self.former_owners.extend(owners);
     }
@@ -142,7 +144,7 @@ impl NamespaceCache {
             return vec![object];
         }
         let owners = self.replica_sets(object).chain([object]);
-        owners.flat_map(|owner| self.children(ObjectKind::Pod, &owner.seen.uid)).collect()
+        owners.flat_map(|owner| self.children(ObjectKind::Pod, &owner.object_version.uid)).collect()
     }
 
     pub(super) fn pods_of_other_zones(&self, id: &Id) -> Vec<&PodFacts> {
@@ -163,7 +165,7 @@ impl NamespaceCache {
 
     /// A pod can end before a watch has brought its owner. It is then counted as the pods of other owners are.
     pub(super) fn present_or_former_owner(&self, pod: &Object) -> Option<Id> {
-        let former = || self.former_owners.get(&pod.seen.uid).cloned();
+        let former = || self.former_owners.get(&pod.object_version.uid).cloned();
         let unknown = || pod.pod()?.is_enabled.then(|| (other_owner::drain_name(pod), Kind::Other));
         self.owner_of(pod).and_then(id).or_else(former).or_else(unknown)
     }
@@ -173,7 +175,7 @@ impl NamespaceCache {
     }
 
     /// `None` unless the workload is managed.
-    pub fn config(&self, key: &super::WorkloadKey) -> Option<&Arc<Config>> {
+    pub fn config(&self, key: &super::WorkloadKey) -> Option<&Arc<WorkloadConfig>> {
         self.configs.get(&(key.name.clone(), key.kind))
     }
 
@@ -200,7 +202,7 @@ impl NamespaceCache {
     pub fn owner_of(&self, object: &Object) -> Option<&Object> {
         let controller_of = |object: &Object| {
             let controller = object.controller.as_ref()?;
-            self.get(controller.class?, &controller.name).filter(|owner| owner.seen.uid == controller.uid)
+            self.get(controller.class?, &controller.name).filter(|owner| owner.object_version.uid == controller.uid)
         };
         let owners = std::iter::successors(controller_of(object), |owner| controller_of(owner));
         owners.take(ObjectKind::OWNER_DEPTH).find(|owner| owner.workload().is_some())
@@ -236,8 +238,8 @@ impl NamespaceCache {
         &self.template_of(facts).filter(|_| facts.selector.selects_all()).unwrap_or(facts).selector
     }
 
-    pub(super) fn read_config(&self, description: &Description, grafana: bool) -> Config {
-        let mut config = Config::read(description, grafana);
+    pub(super) fn read_config(&self, description: &Description, grafana: bool) -> WorkloadConfig {
+        let mut config = WorkloadConfig::read(description, grafana);
         config.add_zone_aware_budgets(description, self.zone_aware_budgets());
         config
     }
@@ -268,7 +270,7 @@ impl NamespaceCache {
     }
 }
 
-fn followed_drain(config: &Config) -> Option<String> {
+fn followed_drain(config: &WorkloadConfig) -> Option<String> {
     config.policy.size.source().filter(|source| source.is_drain()).map(|source| source.name.clone())
 }
 

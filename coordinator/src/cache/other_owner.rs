@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drainwell_core::{Config, History, Kind, Lifecycle, ObjectVersion, OtherOwner, PodLayout, Workload};
+use drainwell_core::{History, Kind, Lifecycle, ObjectVersion, OtherOwner, PodLayout, Workload, WorkloadConfig};
 
 use super::namespace::Id;
 use super::read::pod::PodFacts;
@@ -19,7 +19,7 @@ use crate::k8s::ObjectKind;
 
 /// The workload that the pod is in, unless the cache knows a StatefulSet, Deployment or Rollout above it.
 pub fn id(pod: &Object) -> Option<Id> {
-    let facts = pod.pod().filter(|facts| facts.is_enabled && facts.pod.life != Lifecycle::Finished)?;
+    let facts = pod.pod().filter(|facts| facts.is_enabled && facts.pod.lifecycle != Lifecycle::Finished)?;
     let has_other_owner = match pod.controller.as_ref().map(|controller| controller.class) {
         Some(Some(ObjectKind::Workload(_))) => false,
         Some(None) => true,
@@ -38,7 +38,7 @@ pub fn drain_name(pod: &Object) -> String {
     });
     // An owner reference may hold any text, and this name goes into URLs.
     let is_usable = |name: &String| is_dns_name(name) && WorkloadKey::of_drain("", name).kind == Kind::Other;
-    after_controller.filter(is_usable).unwrap_or_else(|| drain::name_after("pod", &pod.seen.name))
+    after_controller.filter(is_usable).unwrap_or_else(|| drain::name_after("pod", &pod.object_version.name))
 }
 
 fn is_dns_name(name: &str) -> bool {
@@ -65,22 +65,22 @@ impl Store {
         }
         let owner = OtherOwner { configs: configs(&pods) };
         let config =
-            if pods.is_empty() { Config::default() } else { owner.config(pods.iter().map(|facts| &facts.pod)) };
+            if pods.is_empty() { WorkloadConfig::default() } else { owner.config(pods.iter().map(|facts| &facts.pod)) };
         let is_evicted = pods.iter().any(|facts| facts.pod.eviction_until(now).is_some());
         let warnings = config.warnings.clone();
         let workload = Workload {
             // An owner that is made again under its name keeps its Drain, so the name serves as the UID.
-            seen: ObjectVersion { name: key.name.clone(), uid: key.name.clone(), version: String::new() },
+            object_version: ObjectVersion { name: key.name.clone(), uid: key.name.clone(), version: String::new() },
             replicas: u32::try_from(active).unwrap_or(u32::MAX),
             observed: true,
             problems: Vec::new(),
-            shape: PodLayout::Other(owner),
+            layout: PodLayout::Other(owner),
             budgets: if is_evicted { budgets(objects, &pods, now) } else { Vec::new() },
             pods: pods.iter().map(|facts| self.pod(facts, &config, now)).collect(),
             all_pods: false,
             source: None,
             drain,
-            record: History::default(),
+            history: History::default(),
             last_downscale: None,
             claims: None,
             config: Arc::new(config),
@@ -90,11 +90,11 @@ impl Store {
 }
 
 /// By pod UID. Nearly all of an owner's pods have the same keys, and those are read once.
-fn configs(pods: &[&PodFacts]) -> BTreeMap<String, Arc<Config>> {
+fn configs(pods: &[&PodFacts]) -> BTreeMap<String, Arc<WorkloadConfig>> {
     let mut known = BTreeMap::new();
     let mut configs = BTreeMap::new();
     for facts in pods {
-        let read = || Arc::new(Config::of_pod(facts.policy_keys.iter().cloned().collect()));
+        let read = || Arc::new(WorkloadConfig::of_pod(facts.policy_keys.iter().cloned().collect()));
         configs.insert(facts.pod.uid().to_owned(), known.entry(&facts.policy_keys).or_insert_with(read).clone());
     }
     configs

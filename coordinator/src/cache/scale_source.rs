@@ -23,7 +23,7 @@ pub struct SourceReading {
     pub source: Source,
     /// Where it lives; `None` while its kind is unknown.
     pub path: Option<String>,
-    pub seen: ObjectVersion,
+    pub object_version: ObjectVersion,
     pub scale: Result<Scale, String>,
     pub warning: Option<String>,
 }
@@ -32,15 +32,15 @@ impl SourceReading {
     /// Reads the `/scale` again. An answer that says what is wrong with the source is a reading too.
     pub async fn again(&self, api: &ApiServer) -> Result<Self, Error> {
         let Some(path) = &self.path else { return Ok(self.clone()) };
-        let (seen, scale) = match api.get(&format!("{path}/scale")).await {
-            Ok(scale) => (read::seen(&scale.metadata), Ok(read::related::scale(&scale))),
+        let (object_version, scale) = match api.get(&format!("{path}/scale")).await {
+            Ok(scale) => (read::object_version(&scale.metadata), Ok(read::related::scale(&scale))),
             Err(Error::Refused(status)) if is_users_mistake(&status) => (
                 ObjectVersion::default(),
                 Err(format!("names a resource whose size cannot be read: {}", status.message)),
             ),
             Err(error) => return Err(error),
         };
-        Ok(Self { seen, scale, ..self.clone() })
+        Ok(Self { object_version, scale, ..self.clone() })
     }
 }
 
@@ -62,7 +62,7 @@ impl Store {
     }
 
     pub fn set_reading(&mut self, key: &WorkloadKey, reading: SourceReading) {
-        if self.sources.get(key).is_none_or(|known| !is_newer(&known.seen, &reading.seen)) {
+        if self.sources.get(key).is_none_or(|known| !is_newer(&known.object_version, &reading.object_version)) {
             self.sources.insert(key.clone(), reading);
             self.changes.dirty.insert(key.clone());
         }
@@ -101,7 +101,7 @@ async fn follow(api: ApiServer, cache: Cache, discovery: DiscoveryCache, key: Wo
     let blank = SourceReading {
         source,
         path: None,
-        seen: ObjectVersion::default(),
+        object_version: ObjectVersion::default(),
         scale: Ok(Scale::default()),
         warning: None,
     };

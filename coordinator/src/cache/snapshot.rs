@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drainwell_core::config::services;
 use drainwell_core::{
-    Config, DisruptionBudget, Endpoint, History, Ingest, Kind, Pod, PodLayout, Scale, Time, Workload,
+    DisruptionBudget, Endpoint, History, Ingest, Kind, Pod, PodLayout, Scale, Time, Workload, WorkloadConfig,
 };
 use drainwell_protocol::keys;
 use kube::core::{Expression, SelectorExt};
@@ -48,7 +48,7 @@ impl Store {
         let mut snapshot = self.snapshot(key)?;
         for pod in &mut snapshot.workload.pods {
             pod.stale_key =
-                objects.pod(&pod.seen.name).and_then(|facts| facts.public_key.as_deref()) != Some(public_key);
+                objects.pod(&pod.object_version.name).and_then(|facts| facts.public_key.as_deref()) != Some(public_key);
         }
         let open = Expression::Equal(keys::INGEST.to_owned(), Ingest::Open.as_str().to_owned());
         let selector = objects.workload(key.kind, &key.name).map(|facts| selector::and(objects.selector(facts), open));
@@ -64,15 +64,15 @@ impl Store {
         Some(snapshot)
     }
 
-    fn assemble(&self, key: &WorkloadKey, object: &Object, config: Arc<Config>) -> Option<Snapshot> {
+    fn assemble(&self, key: &WorkloadKey, object: &Object, config: Arc<WorkloadConfig>) -> Option<Snapshot> {
         let (objects, facts) = (self.namespace(&key.namespace), object.workload().filter(|facts| !facts.deleting)?);
         let template = objects.template_of(facts);
-        let mut shape = facts.shape.clone();
-        let mut owners = vec![&object.seen.uid];
-        if let PodLayout::Sets { sets, .. } = &mut shape {
+        let mut layout = facts.layout.clone();
+        let mut owners = vec![&object.object_version.uid];
+        if let PodLayout::Sets { sets, .. } = &mut layout {
             owners.clear();
             for set in objects.replica_sets(object) {
-                owners.push(&set.seen.uid);
+                owners.push(&set.object_version.uid);
                 sets.extend(if let Facts::ReplicaSet(set) = &set.facts { Some(set.clone()) } else { None });
             }
         }
@@ -94,19 +94,19 @@ impl Store {
             .template_from
             .as_ref()
             .zip(template)
-            .is_none_or(|((_, seen), template)| *seen == Some(template.generation));
+            .is_none_or(|((_, observed), template)| *observed == Some(template.generation));
         let workload = Workload {
-            seen: object.seen.clone(),
+            object_version: object.object_version.clone(),
             replicas: facts.replicas,
             observed: facts.observed && template_seen,
             problems,
-            shape,
+            layout,
             budgets: if is_evicted { budgets(objects, &pods, now) } else { Vec::new() },
             pods: pods.into_iter().map(|facts| self.pod(facts, &config, now)).collect(),
             all_pods: false,
             source: self.source(key, &config),
             drain: objects.drain(&key.drain_name()).map(|facts| facts.drain.clone()),
-            record: History::default(),
+            history: History::default(),
             last_downscale: facts.last_downscale,
             claims: None,
             config,
@@ -114,7 +114,7 @@ impl Store {
         Some(Snapshot { workload, warnings, lacks_template: facts.template_from.is_some() && template.is_none() })
     }
 
-    fn source(&self, key: &WorkloadKey, config: &Config) -> Option<Result<Scale, String>> {
+    fn source(&self, key: &WorkloadKey, config: &WorkloadConfig) -> Option<Result<Scale, String>> {
         let source = config.policy.size.source()?;
         if !source.is_drain() {
             return self
@@ -132,7 +132,7 @@ impl Store {
         )
     }
 
-    pub(super) fn pod(&self, facts: &PodFacts, config: &Config, now: Time) -> Pod {
+    pub(super) fn pod(&self, facts: &PodFacts, config: &WorkloadConfig, now: Time) -> Pod {
         let is_direct = config.policy.grafana.direct && facts.pod.endpoint == Endpoint::Missing;
         Pod {
             endpoint: if is_direct { Endpoint::Application } else { facts.pod.endpoint },
@@ -148,7 +148,7 @@ pub fn budgets(objects: &NamespaceCache, pods: &[&PodFacts], now: Time) -> Vec<D
     if objects.all(ObjectKind::Budget).next().is_none() {
         return Vec::new();
     }
-    let ours: Vec<_> = pods.iter().map(|facts| (&facts.pod.seen.name, facts.labels.to_map())).collect();
+    let ours: Vec<_> = pods.iter().map(|facts| (&facts.pod.object_version.name, facts.labels.to_map())).collect();
     let all = objects.all(ObjectKind::Pod).filter_map(Object::pod);
     let closed = all.filter(|facts| facts.pod.is_ready() && (!facts.pod.is_open() || facts.has_close_in_flight(now)));
     let closed: Vec<_> = closed.map(|facts| facts.labels.to_map()).collect();
@@ -161,7 +161,7 @@ pub fn budgets(objects: &NamespaceCache, pods: &[&PodFacts], now: Time) -> Vec<D
             return None;
         }
         let closed = u32::try_from(closed.iter().filter(|labels| selector.matches(labels)).count()).unwrap_or(u32::MAX);
-        Some(DisruptionBudget { name: object.seen.name.clone(), allowed: facts.allowed, closed, pods: names })
+        Some(DisruptionBudget { name: object.object_version.name.clone(), allowed: facts.allowed, closed, pods: names })
     };
     objects.all(ObjectKind::Budget).filter_map(budget).collect()
 }

@@ -74,9 +74,9 @@ impl Store {
             self.changes
                 .dirty
                 .extend(objects.configs.keys().map(|(name, kind)| WorkloadKey::new(namespace, *kind, name)));
-            self.changes
-                .dirty
-                .extend(objects.all(ObjectKind::Drain).map(|it| WorkloadKey::of_drain(namespace, &it.seen.name)));
+            self.changes.dirty.extend(
+                objects.all(ObjectKind::Drain).map(|it| WorkloadKey::of_drain(namespace, &it.object_version.name)),
+            );
             self.changes.dirty.extend(objects.other_owners.keys().map(|name| WorkloadKey::of_drain(namespace, name)));
         }
     }
@@ -99,26 +99,39 @@ impl Store {
     /// An object from a watch. An event may be older than what a request has told us, and so may a list that was under
     /// way then. A later list is the truth, even if versions have gone back, as after etcd is restored.
     pub fn apply(&mut self, namespace: &str, class: ObjectKind, object: Object, origin: Origin, listed: bool) {
-        let known = self.namespace(namespace).entry(class, &object.seen.name);
+        let known = self.namespace(namespace).entry(class, &object.object_version.name);
         // Most of what a watch reports during a drain are the echoes of our own writes.
         if known.is_some_and(|known| known.origin == origin && known.object == object) {
             return;
         }
         let refreshed_during = known.map_or(0, |known| known.refreshed_during);
         let may_be_behind = !listed || refreshed_during >= origin.list;
-        let newer = known.filter(|known| may_be_behind && is_newer(&known.object.seen, &object.seen));
+        let newer =
+            known.filter(|known| may_be_behind && is_newer(&known.object.object_version, &object.object_version));
         let object = newer.map_or(object, |known| known.object.clone());
-        self.replace(namespace, class, &object.seen.name.clone(), Some(Entry { object, origin, refreshed_during }));
+        self.replace(
+            namespace,
+            class,
+            &object.object_version.name.clone(),
+            Some(Entry { object, origin, refreshed_during }),
+        );
     }
 
     /// An object that a request returned. Only a watch adds objects, since only it will say when they are gone.
     /// Returns whether the cache knows the object.
     pub fn refresh(&mut self, namespace: &str, class: ObjectKind, object: Object) -> bool {
-        let known = self.namespace(namespace).entry(class, &object.seen.name);
-        let Some(known) = known.filter(|known| known.object.seen.uid == object.seen.uid) else { return false };
-        if is_newer(&object.seen, &known.object.seen) {
+        let known = self.namespace(namespace).entry(class, &object.object_version.name);
+        let Some(known) = known.filter(|known| known.object.object_version.uid == object.object_version.uid) else {
+            return false;
+        };
+        if is_newer(&object.object_version, &known.object.object_version) {
             let (origin, refreshed_during) = (known.origin, self.lists);
-            self.replace(namespace, class, &object.seen.name.clone(), Some(Entry { object, origin, refreshed_during }));
+            self.replace(
+                namespace,
+                class,
+                &object.object_version.name.clone(),
+                Some(Entry { object, origin, refreshed_during }),
+            );
         }
         true
     }
@@ -127,11 +140,11 @@ impl Store {
     pub fn scaled(&mut self, key: &WorkloadKey, before: &ObjectVersion, version: String, replicas: u32) {
         let class = ObjectKind::Workload(key.kind);
         let Some(mut object) =
-            self.namespace(&key.namespace).get(class, &key.name).filter(|it| it.seen == *before).cloned()
+            self.namespace(&key.namespace).get(class, &key.name).filter(|it| it.object_version == *before).cloned()
         else {
             return;
         };
-        object.seen.version = version;
+        object.object_version.version = version;
         if let Facts::Workload(facts) = &mut object.facts {
             (facts.replicas, facts.generation, facts.observed) = (replicas, facts.generation + 1, false);
         }
@@ -142,7 +155,7 @@ impl Store {
     /// shows what came of it, and ends the note.
     pub fn expect_close(&mut self, namespace: &str, pod: &ObjectVersion, until: Time) {
         let cached = self.namespaces.get_mut(namespace).and_then(|objects| objects.get_mut(ObjectKind::Pod, &pod.name));
-        if let Some(Object { facts: Facts::Pod(facts), .. }) = cached.filter(|cached| cached.seen == *pod)
+        if let Some(Object { facts: Facts::Pod(facts), .. }) = cached.filter(|cached| cached.object_version == *pod)
             && facts.pod.is_open()
         {
             facts.closing_until = Some(until);
@@ -160,7 +173,10 @@ impl Store {
     pub fn sweep(&mut self, class: ObjectKind, origin: Origin) {
         let is_gone = |entry: &&Entry| entry.origin.reflector == origin.reflector && entry.origin.list < origin.list;
         let gone = self.namespaces.iter().flat_map(|(namespace, objects)| {
-            objects.entries(class).filter(is_gone).map(move |entry| (namespace.clone(), entry.object.seen.name.clone()))
+            objects
+                .entries(class)
+                .filter(is_gone)
+                .map(move |entry| (namespace.clone(), entry.object.object_version.name.clone()))
         });
         for (namespace, name) in gone.collect::<Vec<_>>() {
             self.replace(&namespace, class, &name, None);
@@ -214,7 +230,7 @@ pub(super) fn is_newer(this: &ObjectVersion, than: &ObjectVersion) -> bool {
 
 /// An eviction note is timed by when this process saw it change, so that no two replicas' clocks are compared.
 fn time_eviction(old: Option<&Object>, new: &mut Object, now: Time) {
-    let old = old.filter(|old| old.seen.uid == new.seen.uid).and_then(Object::pod);
+    let old = old.filter(|old| old.object_version.uid == new.object_version.uid).and_then(Object::pod);
     let Facts::Pod(new) = &mut new.facts else { return };
     new.pod.eviction_seen = match old {
         Some(old) if old.eviction_note == new.eviction_note => old.pod.eviction_seen,
@@ -227,7 +243,7 @@ fn time_eviction(old: Option<&Object>, new: &mut Object, now: Time) {
 /// A new list delivers the same version again, which says nothing of a write in flight.
 fn keep_expected_close(old: Option<&Object>, new: &mut Object) {
     if let (Some(old), Facts::Pod(facts)) =
-        (old.filter(|old| old.seen == new.seen).and_then(Object::pod), &mut new.facts)
+        (old.filter(|old| old.object_version == new.object_version).and_then(Object::pod), &mut new.facts)
     {
         facts.closing_until = old.closing_until;
     }

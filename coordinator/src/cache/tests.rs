@@ -88,7 +88,7 @@ fn a_pod_that_drains_on_deletion_comes_again_when_it_has_ended() {
 fn a_close_is_in_flight_until_a_newer_version_of_the_pod_is_seen() {
     let mut store = deployment_with_a_pod();
     let pod = |store: &Store| store.snapshot(&key()).unwrap().workload.pods.remove(0);
-    store.expect_close("n", &pod(&store).seen, Time::from_secs(3600));
+    store.expect_close("n", &pod(&store).object_version, Time::from_secs(3600));
     for (version, in_flight) in [(1, true), (2, false)] {
         put(&mut store, ObjectKind::Pod, "pod", version, &owned_by("ReplicaSet", "set"));
         assert_eq!(pod(&store).close_in_flight, in_flight);
@@ -104,7 +104,7 @@ fn a_list_overrules_the_answer_to_a_write_only_if_it_began_after_that() {
     let later = store.begin_list();
     for (list, version) in [(under_way, "3"), (later, "2")] {
         store.apply("n", ObjectKind::Pod, pod(2), Origin { list, ..ORIGIN }, true);
-        assert_eq!(store.snapshot(&key()).unwrap().workload.pods[0].seen.version, version);
+        assert_eq!(store.snapshot(&key()).unwrap().workload.pods[0].object_version.version, version);
     }
 }
 

@@ -1,6 +1,6 @@
 //! What a zone budget does not cover, although its author will expect it to.
 
-use drainwell_core::Config;
+use drainwell_core::WorkloadConfig;
 use drainwell_core::compat::ZoneAwareBudget;
 use drainwell_protocol::keys;
 
@@ -16,7 +16,7 @@ impl NamespaceCache {
         })
     }
 
-    pub(super) fn zone_budget_warnings(&self, key: &WorkloadKey, config: &Config) -> Vec<String> {
+    pub(super) fn zone_budget_warnings(&self, key: &WorkloadKey, config: &WorkloadConfig) -> Vec<String> {
         let mut warnings = Vec::new();
         let Some(group) = &config.policy.group else { return warnings };
         for budget in self.zone_aware_budgets().filter(|budget| budget.match_labels.is_none()) {
@@ -24,7 +24,7 @@ impl NamespaceCache {
         }
         let Some(budget) = &config.policy.zone_budget else { return warnings };
         if let Some(object) = budget.object() {
-            let is_apart = |other: &Config| {
+            let is_apart = |other: &WorkloadConfig| {
                 let shares_it = other.policy.zone_budget.as_ref().is_some_and(|it| it.object() == Some(object));
                 shares_it && other.policy.group.as_ref() != Some(group)
             };

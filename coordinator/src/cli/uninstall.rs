@@ -41,8 +41,8 @@ struct Survey {
 }
 
 impl Survey {
-    fn add(&mut self, namespace: &str, Object { seen, controller, facts }: Object) {
-        let (name, pods) = (seen.name, self.open.remove(&seen.uid).unwrap_or_default());
+    fn add(&mut self, namespace: &str, Object { object_version, controller, facts }: Object) {
+        let (name, pods) = (object_version.name, self.open.remove(&object_version.uid).unwrap_or_default());
         match facts {
             Facts::Pod(facts) if facts.pod.is_active() => {
                 if !facts.pod.is_open() {
@@ -52,9 +52,9 @@ impl Survey {
                 }
             }
             Facts::Workload(facts) => {
-                let PodLayout::Ordinals(shape) = &facts.shape else { return };
-                for pod in pods.iter().filter(|pod| !shape.keeps(facts.replicas, pod)) {
-                    let name = &pod.seen.name;
+                let PodLayout::Ordinals(layout) = &facts.layout else { return };
+                for pod in pods.iter().filter(|pod| !layout.keeps(facts.replicas, pod)) {
+                    let name = &pod.object_version.name;
                     self.obstacles.push(format!("pod {namespace}/{name} is held: its StatefulSet wants it gone"));
                 }
             }

@@ -115,11 +115,16 @@ impl ApiServer {
         self.request(Method::POST, collection, Some(object)).await
     }
 
-    /// A merge patch that has no effect unless the object is still as `seen`.
-    pub async fn patch_seen(&self, path: &str, seen: &ObjectVersion, mut change: Value) -> Result<ApiObject, Error> {
+    /// A merge patch that has no effect unless the object is still as `object_version`.
+    pub async fn patch_if_unchanged(
+        &self,
+        path: &str,
+        object_version: &ObjectVersion,
+        mut change: Value,
+    ) -> Result<ApiObject, Error> {
         // A resource version is never reused under a name, so it pins the UID too.
-        change["metadata"]["resourceVersion"] = json!(seen.version);
-        change["metadata"]["uid"] = json!(seen.uid);
+        change["metadata"]["resourceVersion"] = json!(object_version.version);
+        change["metadata"]["uid"] = json!(object_version.uid);
         self.patch(path, change).await
     }
 
@@ -127,14 +132,15 @@ impl ApiServer {
         self.request(Method::PATCH, path, Some(change)).await
     }
 
-    pub async fn scale(&self, path: &str, seen: &ObjectVersion, replicas: u32) -> Result<ApiObject, Error> {
-        let metadata = json!({"name": seen.name, "uid": seen.uid, "resourceVersion": seen.version});
+    pub async fn scale(&self, path: &str, object_version: &ObjectVersion, replicas: u32) -> Result<ApiObject, Error> {
+        let metadata =
+            json!({"name": object_version.name, "uid": object_version.uid, "resourceVersion": object_version.version});
         let scale = json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": metadata, "spec": {"replicas": replicas}});
         self.request(Method::PUT, &format!("{path}/scale"), Some(scale)).await
     }
 
-    pub async fn delete(&self, path: &str, seen: &ObjectVersion) -> Result<ApiObject, Error> {
-        let options = json!({"preconditions": {"uid": seen.uid, "resourceVersion": seen.version}});
+    pub async fn delete(&self, path: &str, object_version: &ObjectVersion) -> Result<ApiObject, Error> {
+        let options = json!({"preconditions": {"uid": object_version.uid, "resourceVersion": object_version.version}});
         self.request(Method::DELETE, path, Some(options)).await
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use drainwell_core::{Endpoint, ObjectVersion};
 use drainwell_protocol::status::Status;
-use drainwell_protocol::token::{Action, Attachment, Claims, Signer};
+use drainwell_protocol::token::{Action, Claims, ExtraClaims, Signer};
 use drainwell_protocol::{ADMIN_PORT, PREPARE_PATH, SEAL_PATH};
 use http::{Method, StatusCode, header};
 use tokio::sync::{Semaphore, watch};
@@ -50,15 +50,16 @@ impl PodClient {
         key: &WorkloadKey,
         pod: &ObjectVersion,
         claims: &Claims,
-        attachment: Option<&Attachment>,
+        extra_claims: Option<&ExtraClaims>,
     ) -> Answer {
         let _permit = self.calls.acquire().await;
         let (ip, endpoints, limit) = {
             let store = cache.lock();
             let objects = store.namespace(&key.namespace);
-            let facts = objects.pod(&pod.name).filter(|facts| facts.pod.seen.uid == pod.uid).ok_or("it is gone")?;
+            let facts =
+                objects.pod(&pod.name).filter(|facts| facts.pod.object_version.uid == pod.uid).ok_or("it is gone")?;
             let config = objects.config(key).filter(|_| facts.pod.endpoint != Endpoint::Sidecar);
-            let asks_idle = attachment.is_some_and(|attachment| attachment.hooks.ask_idle);
+            let asks_idle = extra_claims.is_some_and(|extra_claims| extra_claims.hooks.ask_idle);
             let limit = if asks_idle { facts.pod.idle_patience() } else { TIME_LIMIT };
             (facts.ip.ok_or("it has no IP address yet")?, config.map(|config| config.policy.grafana.clone()), limit)
         };
@@ -67,18 +68,24 @@ impl PodClient {
                 let (transport, namespace) = (&*self.transport, &key.namespace);
                 Application { transport, clock: self.clock, ip, namespace, endpoints: &endpoints, claims }.call().await
             }
-            None => self.sidecar(ip, claims, attachment, limit).await,
+            None => self.sidecar(ip, claims, extra_claims, limit).await,
         }
     }
 
-    async fn sidecar(&self, ip: IpAddr, claims: &Claims, attachment: Option<&Attachment>, limit: Duration) -> Answer {
+    async fn sidecar(
+        &self,
+        ip: IpAddr,
+        claims: &Claims,
+        extra_claims: Option<&ExtraClaims>,
+        limit: Duration,
+    ) -> Answer {
         let (method, path) = match claims.action {
             Action::Status => (Method::GET, PREPARE_PATH),
             Action::Prepare => (Method::POST, PREPARE_PATH),
             Action::Seal => (Method::POST, SEAL_PATH),
             Action::Cancel => (Method::DELETE, PREPARE_PATH),
         };
-        let token = self.signer.borrow().sign_with(claims, attachment);
+        let token = self.signer.borrow().sign_with(claims, extra_claims);
         let request = request(method, ip, ADMIN_PORT, path).header(header::AUTHORIZATION, format!("Bearer {token}"));
         let (code, body) = send_within(&*self.transport, request, limit).await?;
         // Every field has a default, so any JSON would pass for an open sidecar unless it has to say so.
@@ -87,9 +94,12 @@ impl PodClient {
             .filter(|_| matches!(code.as_u16(), 200 | 409 | 503))
             .and_then(|body| serde_json::from_value::<Status>(body).ok())
             .ok_or_else(|| format!("its sidecar answered {code}: {}", excerpt(&String::from_utf8_lossy(&body))))?;
-        let trial =
-            status.hooks.trial.iter_mut().flat_map(|trial| trial.refusal.iter_mut().chain([&mut trial.missing]));
-        for text in status.problem.iter_mut().chain(&mut status.hooks.start_problem).chain(trial) {
+        let unproven_check = status
+            .hooks
+            .unproven_check
+            .iter_mut()
+            .flat_map(|unproven_check| unproven_check.refusal.iter_mut().chain([&mut unproven_check.missing]));
+        for text in status.problem.iter_mut().chain(&mut status.hooks.start_problem).chain(unproven_check) {
             *text = excerpt(text);
         }
         if let Some(check) = &mut status.check {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use drainwell_core::compat::LAST_DOWNSCALE;
 use drainwell_core::workloads::rollout::SIZED_FOR;
 use drainwell_core::{DrainEdit, Kind, ObjectVersion, Step, VolumeClaims};
-use drainwell_protocol::hooks::Orders;
+use drainwell_protocol::hooks::HookRequest;
 use drainwell_protocol::keys;
-use drainwell_protocol::token::Attachment;
+use drainwell_protocol::token::ExtraClaims;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::marks;
+use super::annotations;
 use crate::cache::{Cache, WorkloadKey, live, read};
 use crate::clock::{self, Clock};
 use crate::drain::OTHER_OWNER;
@@ -27,12 +27,12 @@ pub struct Executor {
 }
 
 /// What a step brought back, besides what it put in the cache.
-pub enum Outcome {
+pub enum StepOutcome {
     Done,
     /// It worked, but the cache will know only once a watch says so.
     Unseen,
-    /// With the orders that it answers.
-    Answer(Box<Answer>, Orders),
+    /// With the hook request that it answers.
+    Answer(Box<Answer>, HookRequest),
     Claims(VolumeClaims),
 }
 
@@ -42,25 +42,25 @@ impl Executor {
         live::read_group(&self.api, &self.cache, group).await
     }
 
-    /// `owner` is the workload's UID. `attachment` goes with a call.
+    /// `owner` is the workload's UID. `extra_claims` goes with a call.
     pub async fn take(
         &self,
         key: &WorkloadKey,
         owner: &str,
         step: &Step,
-        attachment: &Attachment,
-    ) -> Result<Outcome, Error> {
+        extra_claims: &ExtraClaims,
+    ) -> Result<StepOutcome, Error> {
         let namespace = &key.namespace;
         let _permit = if matches!(step, Step::Call { .. }) { None } else { Some(self.limiter.acquire().await) };
         match step {
             Step::Call { pod, claims } => {
-                let answer = self.pods.call(&self.cache, key, pod, claims, Some(attachment)).await;
-                Ok(Outcome::Answer(Box::new(answer), attachment.hooks.clone()))
+                let answer = self.pods.call(&self.cache, key, pod, claims, Some(extra_claims)).await;
+                Ok(StepOutcome::Answer(Box::new(answer), extra_claims.hooks.clone()))
             }
-            Step::Mark { pod, change, marks } => {
+            Step::Mark { pod, change, annotations } => {
                 let cached = self.cache.lock().namespace(namespace).pod(&pod.name).cloned();
                 let facts = cached.ok_or_else(|| Error::Behind(pod.name.clone()))?;
-                let patch = marks::patch(&facts, *change, marks, self.clock.now());
+                let patch = annotations::patch(&facts, *change, annotations, self.clock.now());
                 self.patch(namespace, ObjectKind::Pod, pod, "", patch).await
             }
             Step::Rekey { pod } => {
@@ -68,27 +68,27 @@ impl Executor {
                 self.patch(namespace, ObjectKind::Pod, pod, "", patch).await
             }
             Step::Rehearsal { pod, record } => {
-                self.patch(namespace, ObjectKind::Pod, pod, "", marks::rehearsal(record)).await
+                self.patch(namespace, ObjectKind::Pod, pod, "", annotations::rehearsal(record)).await
             }
             Step::Delete { pod } => {
                 let deleted = self.api.delete(&ObjectKind::Pod.path(namespace, &pod.name), pod).await?;
                 self.cache.lock().refresh(namespace, ObjectKind::Pod, read::object(ObjectKind::Pod, &deleted)?);
-                Ok(Outcome::Unseen)
+                Ok(StepOutcome::Unseen)
             }
             Step::Scale { workload, replicas } => {
                 let scale = self.api.scale(&key.path(), workload, *replicas).await?;
                 self.cache.lock().scaled(key, workload, scale.resource_version().unwrap_or_default(), *replicas);
-                Ok(Outcome::Done)
+                Ok(StepOutcome::Done)
             }
             Step::ReadClaims { names } => {
-                live::read_claims(&self.api, namespace, names.clone(), self.clock.now()).await.map(Outcome::Claims)
+                live::read_claims(&self.api, namespace, names.clone(), self.clock.now()).await.map(StepOutcome::Claims)
             }
             Step::Disown { claim, pod_uid } => {
                 let path = ObjectKind::Claim.path(namespace, &claim.name);
                 let mut owners = self.api.get(&path).await?.metadata.owner_references.unwrap_or_default();
                 owners.retain(|owner| owner.uid != *pod_uid);
-                self.api.patch_seen(&path, claim, json!({"metadata": {"ownerReferences": owners}})).await?;
-                Ok(Outcome::Done)
+                self.api.patch_if_unchanged(&path, claim, json!({"metadata": {"ownerReferences": owners}})).await?;
+                Ok(StepOutcome::Done)
             }
             Step::CreateDrain { replicas } => self.create_drain(key, owner, *replicas, false).await,
             Step::RestoreDrain { replicas, cancelled } => self.create_drain(key, owner, *replicas, *cancelled).await,
@@ -116,7 +116,7 @@ impl Executor {
         owner: &str,
         replicas: u32,
         cancelled: bool,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<StepOutcome, Error> {
         let mut metadata = ownership(key, owner);
         metadata["name"] = key.drain_name().into();
         let drain = json!({
@@ -125,7 +125,7 @@ impl Executor {
             "metadata": metadata,
             "spec": {"replicas": replicas, "cancelled": cancelled},
         });
-        self.api.create(&ObjectKind::Drain.collection(&key.namespace), drain).await.map(|_| Outcome::Unseen)
+        self.api.create(&ObjectKind::Drain.collection(&key.namespace), drain).await.map(|_| StepOutcome::Unseen)
     }
 
     async fn edit(
@@ -134,7 +134,7 @@ impl Executor {
         owner: &str,
         drain: &ObjectVersion,
         edit: DrainEdit,
-    ) -> Result<Outcome, Error> {
+    ) -> Result<StepOutcome, Error> {
         let (part, patch) = match edit {
             DrainEdit::Cancelled(cancelled) => ("", json!({"spec": {"cancelled": cancelled}})),
             DrainEdit::Replicas(replicas) | DrainEdit::ForgetEarlierSize(replicas) => {
@@ -142,35 +142,39 @@ impl Executor {
             }
             DrainEdit::TurnUntil(until) => ("/status", json!({"status": {"turnUntil": clock::format(until)}})),
             DrainEdit::Adopt => ("", json!({"metadata": ownership(key, owner)})),
-            DrainEdit::Delete => return self.api.delete(&key.drain_path(), drain).await.map(|_| Outcome::Unseen),
+            DrainEdit::Delete => return self.api.delete(&key.drain_path(), drain).await.map(|_| StepOutcome::Unseen),
         };
         self.patch(&key.namespace, ObjectKind::Drain, drain, part, patch).await
     }
 
-    async fn write_back(&self, key: &WorkloadKey, replicas: u32) -> Result<Outcome, Error> {
+    async fn write_back(&self, key: &WorkloadKey, replicas: u32) -> Result<StepOutcome, Error> {
         let reading = self.cache.lock().reading(key).cloned();
         let Some((reading, path)) = reading.as_ref().and_then(|it| Some((it, it.path.as_ref()?))) else {
-            return Ok(Outcome::Unseen);
+            return Ok(StepOutcome::Unseen);
         };
         self.api
-            .patch_seen(&format!("{path}/status"), &reading.seen, json!({"status": {"replicas": replicas}}))
+            .patch_if_unchanged(
+                &format!("{path}/status"),
+                &reading.object_version,
+                json!({"status": {"replicas": replicas}}),
+            )
             .await?;
         let reading = reading.again(&self.api).await?;
         let is_kept = reading.scale.as_ref().is_ok_and(|scale| scale.status_replicas == replicas);
         self.cache.lock().set_reading(key, reading);
-        if is_kept { Ok(Outcome::Done) } else { Err(Error::NotKept("status.replicas")) }
+        if is_kept { Ok(StepOutcome::Done) } else { Err(Error::NotKept("status.replicas")) }
     }
 
     async fn patch(
         &self,
         namespace: &str,
         class: ObjectKind,
-        seen: &ObjectVersion,
+        object_version: &ObjectVersion,
         part: &str,
         patch: Value,
-    ) -> Result<Outcome, Error> {
-        live::patch(&self.api, &self.cache, namespace, class, seen, part, patch).await?;
-        Ok(Outcome::Done)
+    ) -> Result<StepOutcome, Error> {
+        live::patch(&self.api, &self.cache, namespace, class, object_version, part, patch).await?;
+        Ok(StepOutcome::Done)
     }
 }
 

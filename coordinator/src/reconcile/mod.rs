@@ -1,8 +1,8 @@
 //! The leader's work: it plans a workload whenever something changes or a timer ends, and takes the plan's steps.
 
+mod annotations;
 mod executor;
 mod leader;
-mod marks;
 mod state;
 mod tracker;
 

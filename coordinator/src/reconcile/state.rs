@@ -17,9 +17,9 @@ use crate::drain::DrainStatus;
 pub(super) struct WorkloadState {
     /// The workload's.
     pub uid: String,
-    pub record: History,
+    pub history: History,
     /// By pod UID.
-    pub contacts: HashMap<String, LastCall>,
+    pub last_calls: HashMap<String, LastCall>,
     /// By pod UID, the restarts of each sidecar that may have lost its state in one.
     sidecar_restarts: HashMap<String, u32>,
     /// With the [`claims_basis`] from before they were read.
@@ -35,30 +35,30 @@ pub(super) struct WorkloadState {
 
 impl WorkloadState {
     pub fn new(workload: &Workload, status: Option<&DrainStatus>) -> Self {
-        let record = status.map(read::related::record).unwrap_or_default();
-        Self { uid: workload.seen.uid.clone(), record, ..Self::default() }
+        let history = status.map(read::related::history).unwrap_or_default();
+        Self { uid: workload.object_version.uid.clone(), history, ..Self::default() }
     }
 
     /// Adds what is remembered to a snapshot.
     pub fn recall(&mut self, workload: &mut Workload) {
-        let mut contacts = std::mem::take(&mut self.contacts);
+        let mut last_calls = std::mem::take(&mut self.last_calls);
         let restarts_before = std::mem::take(&mut self.sidecar_restarts);
         for pod in &mut workload.pods {
             if pod.volatile_sidecar_restarts > 0 {
-                self.sidecar_restarts.insert(pod.seen.uid.clone(), pod.volatile_sidecar_restarts);
+                self.sidecar_restarts.insert(pod.object_version.uid.clone(), pod.volatile_sidecar_restarts);
                 // What it said before, such as that it is sealed, may no longer be so.
-                if restarts_before.get(&pod.seen.uid) != Some(&pod.volatile_sidecar_restarts) {
+                if restarts_before.get(&pod.object_version.uid) != Some(&pod.volatile_sidecar_restarts) {
                     continue;
                 }
             }
-            if let Some((uid, contact)) = contacts.remove_entry(&pod.seen.uid) {
-                pod.contact = Some(contact.clone());
-                self.contacts.insert(uid, contact);
+            if let Some((uid, last_call)) = last_calls.remove_entry(&pod.object_version.uid) {
+                pod.last_call = Some(last_call.clone());
+                self.last_calls.insert(uid, last_call);
             }
         }
         self.claims.take_if(|(basis, _)| *basis != claims_basis(workload));
         workload.claims = self.claims.as_ref().map(|(_, claims)| claims.clone());
-        workload.record = self.record;
+        workload.history = self.history;
     }
 
     /// Asked before the snapshot is made, so that a yes covers all that the snapshot holds.
@@ -106,10 +106,15 @@ impl WorkloadState {
 /// Changes whenever the StatefulSet controller may have made a claim or changed its owner.
 pub(super) fn claims_basis(workload: &Workload) -> u64 {
     let mut hasher = DefaultHasher::new();
-    (workload.replicas, workload.observed, workload.ordinals().map(|shape| shape.start), &workload.seen.version)
+    (
+        workload.replicas,
+        workload.observed,
+        workload.ordinals().map(|layout| layout.start),
+        &workload.object_version.version,
+    )
         .hash(&mut hasher);
     for pod in &workload.pods {
-        pod.seen.uid.hash(&mut hasher);
+        pod.object_version.uid.hash(&mut hasher);
     }
     hasher.finish()
 }

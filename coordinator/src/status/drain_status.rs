@@ -20,7 +20,7 @@ pub fn of(
     old: &DrainStatus,
     now: Time,
 ) -> DrainStatus {
-    let (report, record) = (&plan.report, plan.record);
+    let (report, history) = (&plan.report, plan.history);
     let problems: Vec<_> = report.problems.iter().map(ToString::to_string).collect();
     let joined = |texts: &[String]| (!texts.is_empty()).then(|| texts.join("; "));
     let alarms = [report.conflict.clone(), report.stable_short.clone(), joined(&[warnings, &report.warnings].concat())];
@@ -53,10 +53,10 @@ pub fn of(
         replicas: signed(drain.replicas),
         selector: selector.to_owned(),
         leaving: report.pods.iter().take(LEAVING_LIMIT).map(leaving).collect(),
-        applied: record.applied.map(signed),
-        applied_holds: record.holds,
-        overwrites: signed(record.overwrites),
-        overwritten_at: record.overwritten_at.map(clock::format),
+        applied: history.applied.map(signed),
+        applied_holds: history.holds,
+        overwrites: signed(history.overwrites),
+        overwritten_at: history.overwritten_at.map(clock::format),
         turn_until: old.turn_until.clone(),
         conditions: conditions.collect(),
     }

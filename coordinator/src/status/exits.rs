@@ -44,7 +44,7 @@ impl Reporter {
     /// They are looked for in the whole namespace, since a workload that was just made again has not adopted its own yet.
     pub fn missed_exits(&self, subject: &Subject, objects: &NamespaceCache, stored: &DrainStatus) {
         for entry in drain_status::unfinished(stored, self.clock.now()) {
-            let pod = objects.pod(&entry.pod).map(|facts| &facts.pod).filter(|pod| pod.seen.uid == entry.uid);
+            let pod = objects.pod(&entry.pod).map(|facts| &facts.pod).filter(|pod| pod.object_version.uid == entry.uid);
             let exit = match pod {
                 Some(pod) if pod.is_active() || pod.release().is_some() || pod.awaits_deletion_outcome() => continue,
                 Some(pod) if pod.deletion.report.is_some() || pod.completed => {

@@ -38,7 +38,7 @@ impl Subject {
     }
 
     pub fn new(key: &WorkloadKey, workload: &Workload) -> Self {
-        Self { key: key.clone(), drain_uid: workload.drain.as_ref().map(|drain| drain.seen.uid.clone()) }
+        Self { key: key.clone(), drain_uid: workload.drain.as_ref().map(|drain| drain.object_version.uid.clone()) }
     }
 }
 
@@ -120,9 +120,13 @@ impl Reporter {
 
     /// Announces a correction that a sidecar has just taken.
     pub fn correction(&self, subject: &Subject, pod: &str, call: &LastCall) {
-        let trial = call.answer.as_ref().ok().and_then(|status| status.hooks.trial.as_ref());
-        let Some(trial) = trial.filter(|trial| call.orders.correction.as_ref() == Some(&trial.check)) else { return };
-        let note = match &trial.refusal {
+        let unproven_check = call.answer.as_ref().ok().and_then(|status| status.hooks.unproven_check.as_ref());
+        let Some(unproven_check) = unproven_check
+            .filter(|unproven_check| call.hook_request.correction.as_ref() == Some(&unproven_check.check))
+        else {
+            return;
+        };
+        let note = match &unproven_check.refusal {
             None => Note::normal("CheckCorrected", format!("{pod} is now judged by the template's drained-when")),
             Some(why) => Note::warning("CheckKept", format!("{pod} cannot use the template's drained-when: {why}")),
         };
@@ -178,8 +182,8 @@ impl Reporter {
 
 /// The Event for a step that was taken, if it is a transition.
 fn announce(step: &Step) -> Option<Note> {
-    let (pod, change, marks) = match step {
-        Step::Mark { pod, change, marks } => (&pod.name, change, marks),
+    let (pod, change, annotations) = match step {
+        Step::Mark { pod, change, annotations } => (&pod.name, change, annotations),
         Step::Scale { replicas, .. } => {
             return Some(Note::routine("Scaled", format!("set spec.replicas to {replicas}")));
         }
@@ -205,30 +209,31 @@ fn announce(step: &Step) -> Option<Note> {
         }
         _ => return None,
     };
-    Some(match (change, marks.released) {
-        (Change::Close, _) => Note::routine("Closing", format!("closing {pod} for {}", marks.cause?.as_str())),
+    Some(match (change, annotations.released) {
+        (Change::Close, _) => Note::routine("Closing", format!("closing {pod} for {}", annotations.cause?.as_str())),
         (Change::Stamp, _) => {
-            let at = clock::format(Time::from_secs(marks.prepared_at?));
+            let at = clock::format(Time::from_secs(annotations.prepared_at?));
             Note::routine("Prepared", format!("{pod} stopped its ingest at {at}"))
         }
         (Change::Cut, _) => {
-            let (count, key) = (marks.writes_cut, drainwell_protocol::keys::WRITE_GRACE);
+            let (count, key) = (annotations.writes_cut, drainwell_protocol::keys::WRITE_GRACE);
             Note::warning("WritesCut", format!("{pod} cut {count} writes in flight; see its sidecar's log, and {key}"))
         }
         (Change::Release, Some(Release::Forced)) => {
-            let why = marks
+            let why = annotations
                 .force
                 .as_ref()
                 .map_or("force-after has passed".to_owned(), |why| format!("force-remove: {why:?}"));
             Note::warning("Forced", format!("released {pod} undrained: {why}"))
         }
-        (Change::Release, _) if marks.lost > 0 => {
-            let text = format!("released {pod}, but its losses counter rose by {} during the drain", marks.lost);
+        (Change::Release, _) if annotations.lost > 0 => {
+            let text = format!("released {pod}, but its losses counter rose by {} during the drain", annotations.lost);
             Note::warning("Lossy", text)
         }
         (Change::Release, release) => {
-            let mut text = format!("released {pod}: {}; it leaves for {}", release?.as_str(), marks.cause?.as_str());
-            if let Some(seconds) = marks.prepared_at {
+            let mut text =
+                format!("released {pod}: {}; it leaves for {}", release?.as_str(), annotations.cause?.as_str());
+            if let Some(seconds) = annotations.prepared_at {
                 text = format!("{text}, and its ingest stopped at {}", clock::format(Time::from_secs(seconds)));
             }
             Note::normal("Released", text)

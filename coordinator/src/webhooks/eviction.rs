@@ -87,7 +87,7 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
     // A pass rests on a release, which must still stand when the note keeps it from lapsing.
     let note = Note {
         namespace: namespace.to_owned(),
-        pod: pod.seen.clone(),
+        pod: pod.object_version.clone(),
         at: now,
         details,
         only_if_unchanged: refusal.is_none(),

@@ -85,7 +85,7 @@ async fn patch(api: &ApiServer, note: &Note) -> Result<(), Error> {
     });
     let change = json!({"metadata": {"uid": note.pod.uid, "annotations": annotations}});
     if note.only_if_unchanged {
-        api.patch_seen(&path, &note.pod, change).await?;
+        api.patch_if_unchanged(&path, &note.pod, change).await?;
     } else {
         api.patch(&path, change).await?;
     }

@@ -1,6 +1,6 @@
 //! Warns when a DaemonSet, a Job, a CronJob, a ReplicaSet or a pod is applied whose pods will use their own keys.
 
-use drainwell_core::{Config, Kind, Problem};
+use drainwell_core::{Kind, Problem, WorkloadConfig};
 use serde_json::Value;
 
 use super::Context;
@@ -30,7 +30,7 @@ pub(super) fn pod_warnings(metadata: &Value, given: &[String]) -> Vec<String> {
     if metadata["ownerReferences"].is_array() {
         return Vec::new();
     }
-    let config = Config::of_pod(strings(&metadata["annotations"]));
+    let config = WorkloadConfig::of_pod(strings(&metadata["annotations"]));
     let problems = config.problems.iter().map(Problem::to_string).filter(|problem| !given.contains(problem));
     problems.chain(config.warnings).collect()
 }

@@ -33,8 +33,9 @@ impl Found {
 pub fn cached_owner(context: &Context, namespace: &str, pod: &Object) -> Found {
     let store = context.cache.lock();
     let owner = store.namespace(namespace).owner_of(pod);
-    let key =
-        owner.and_then(|owner| Some(WorkloadKey::new(namespace, owner.workload()?.description.kind, &owner.seen.name)));
+    let key = owner.and_then(|owner| {
+        Some(WorkloadKey::new(namespace, owner.workload()?.description.kind, &owner.object_version.name))
+    });
     key.map_or(Found::Absent, |key| Found::of(key.clone(), store.snapshot(&key)))
 }
 
@@ -50,7 +51,7 @@ pub async fn live_owner(context: &Context, namespace: &str, pod: &Object) -> Res
         };
         let owner = context.api.find(&class.path(namespace, &name)).await?;
         let owner = owner.map(|owner| read::object(class, &owner)).transpose()?;
-        let Some(owner) = owner.filter(|owner| owner.seen.uid == uid) else { return Ok(Found::Absent) };
+        let Some(owner) = owner.filter(|owner| owner.object_version.uid == uid) else { return Ok(Found::Absent) };
         if let ObjectKind::Workload(kind) = class {
             let key = WorkloadKey::new(namespace, kind, &name);
             let snapshot = context.cache.lock().snapshot_of(&key, &owner);

@@ -13,7 +13,7 @@ pub(super) fn warnings(context: &Context, namespace: &str, object: &ApiObject) -
     let mut warnings = Vec::new();
     for kind in Kind::ALL {
         for workload in objects.all(ObjectKind::Workload(kind)) {
-            let key = WorkloadKey::new(namespace, kind, &workload.seen.name);
+            let key = WorkloadKey::new(namespace, kind, &workload.object_version.name);
             let settings = objects.config(&key).and_then(|config| config.settings.as_ref());
             let Some((settings, facts)) = settings.zip(workload.workload()) else { continue };
             let description = objects.describe(&key.name, facts);

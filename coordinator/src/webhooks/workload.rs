@@ -85,7 +85,7 @@ async fn decide(context: &Context, request: &Request) -> Result<Verdict, Error> 
     if is_scale && after < before {
         verdict.warnings.extend(old.config.policy.forced_queue_warning(before - after));
     }
-    let start = new.as_ref().map_or(&old, |new| &new.workload).ordinals().map_or(0, |shape| shape.start);
+    let start = new.as_ref().map_or(&old, |new| &new.workload).ordinals().map_or(0, |layout| layout.start);
     if old.config.policy.direct_scale == Some(DirectScale::Refuse) {
         ask_sidecars(context, &key, &mut old, after, start).await;
     }
@@ -132,21 +132,25 @@ async fn forbids_downscale(
 
 /// Only a sidecar knows how long it has been closed, and one that was prepared by hand has told nobody.
 async fn ask_sidecars(context: &Context, key: &WorkloadKey, workload: &mut Workload, replicas: u32, start: u32) {
-    let removed: Vec<_> = verdict::removed_by(workload, replicas, start).iter().map(|pod| pod.seen.clone()).collect();
-    let pods = workload.pods.iter_mut().filter(|pod| pod.endpoint == Endpoint::Sidecar && removed.contains(&pod.seen));
+    let removed: Vec<_> =
+        verdict::removed_by(workload, replicas, start).iter().map(|pod| pod.object_version.clone()).collect();
+    let pods = workload
+        .pods
+        .iter_mut()
+        .filter(|pod| pod.endpoint == Endpoint::Sidecar && removed.contains(&pod.object_version));
     join_all(pods.map(|pod| async {
         // Below the epoch of any drain, so that the question changes nothing.
         let claims = Claims {
-            uid: pod.seen.uid.clone(),
+            uid: pod.object_version.uid.clone(),
             epoch: 0,
             action: Action::Status,
             delay_ms: 0,
             restarts: 0,
             held: false,
         };
-        let call = context.pods.call(&context.cache, key, &pod.seen, &claims, None);
+        let call = context.pods.call(&context.cache, key, &pod.object_version, &claims, None);
         let answer = tokio::time::timeout(ASK_LIMIT, call).await.ok();
-        pod.contact = answer.map(|answer| LastCall::after(None, Action::Status, 0, answer, context.clock.now()));
+        pod.last_call = answer.map(|answer| LastCall::after(None, Action::Status, 0, answer, context.clock.now()));
     }))
     .await;
 }

@@ -30,7 +30,7 @@ pub(super) async fn refusal(
         // Room that no drain went into is not kept for an evicter that has gone away.
         let details = if only_if_unchanged { pod.eviction } else { EvictionDetails::default() };
         let (namespace, at) = (key.namespace.clone(), context.clock.now());
-        let note = Note { namespace, pod: pod.seen.clone(), at, details, only_if_unchanged };
+        let note = Note { namespace, pod: pod.object_version.clone(), at, details, only_if_unchanged };
         context.eviction_notes.write(&context.api, note).await?;
         if room == ZoneRoom::Free {
             let pod = await_release(context, &key.namespace, pod).await?;
@@ -72,7 +72,7 @@ async fn await_release(context: &Context, namespace: &str, pod: &Pod) -> Result<
     loop {
         sleep(RELEASE_POLL).await;
         let object = read::object(ObjectKind::Pod, &context.api.get(&path).await?)?;
-        let same = Some(&object).filter(|object| object.seen.uid == pod.uid()).and_then(Object::pod);
+        let same = Some(&object).filter(|object| object.object_version.uid == pod.uid()).and_then(Object::pod);
         let latest = &same.ok_or_else(|| Error::Behind(pod.name().to_owned()))?.pod;
         if latest.release().is_some() || Instant::now() >= end {
             return Ok(latest.clone());

@@ -76,8 +76,9 @@ pub struct Status {
     pub oldest_write_ms: u64,
     /// The writes that the sidecar has broken off since the gate was last open.
     pub writes_cut: u64,
-    /// The number of the newest [`crate::token::Attachment`] that the sidecar has taken.
-    pub attachment: u64,
+    /// The number of the newest [`crate::token::ExtraClaims`] that the sidecar has taken.
+    #[serde(rename = "attachment")]
+    pub extra_claims_number: u64,
     /// The pod has a gate, which is shut and has never passed a write. A sidecar from before this field says `false`.
     pub no_writes: bool,
     /// Present while the clock runs, from the first result of `drained-when` on.

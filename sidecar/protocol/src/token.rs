@@ -12,7 +12,7 @@ use ring::signature::{ED25519, Ed25519KeyPair, KeyPair, UnparsedPublicKey};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::hooks::Orders;
+use crate::hooks::HookRequest;
 
 const TOKEN_PREFIX: &str = "v1.";
 const PASS_PREFIX: &str = "p1.";
@@ -29,7 +29,7 @@ pub enum Action {
     Cancel,
 }
 
-/// What the coordinator signs. With its [`Attachment`] it is the whole message, so calls have no body.
+/// What the coordinator signs. With its [`ExtraClaims`] it is the whole message, so calls have no body.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Claims {
     /// The one pod that may act on it.
@@ -46,17 +46,17 @@ pub struct Claims {
 
 /// What the coordinator tells a sidecar along with any call. Sidecars that do not know a field ignore it.
 ///
-/// Tokens never expire, so a sidecar takes an attachment only if its number is higher than the last one's.
+/// Tokens never expire, so a sidecar takes these only if their number is higher than the last.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Attachment {
+pub struct ExtraClaims {
     pub number: u64,
     /// The open pods that late writes may be forwarded to.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub peers: Vec<Peer>,
-    #[serde(skip_serializing_if = "Orders::is_empty")]
-    pub hooks: Orders,
+    #[serde(skip_serializing_if = "HookRequest::is_empty")]
+    pub hooks: HookRequest,
 }
 
 /// Another pod of the same workload.
@@ -84,8 +84,8 @@ pub struct Pass {
 struct Message<C, A> {
     #[serde(flatten)]
     claims: C,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    attachment: Option<A>,
+    #[serde(rename = "attachment", skip_serializing_if = "Option::is_none")]
+    extra_claims: Option<A>,
 }
 
 /// Why a key or a token is unusable.
@@ -128,8 +128,8 @@ impl Signer {
         self.sign_with(claims, None)
     }
 
-    pub fn sign_with(&self, claims: &Claims, attachment: Option<&Attachment>) -> String {
-        self.encode(TOKEN_PREFIX, &Message { claims, attachment })
+    pub fn sign_with(&self, claims: &Claims, extra_claims: Option<&ExtraClaims>) -> String {
+        self.encode(TOKEN_PREFIX, &Message { claims, extra_claims })
     }
 
     /// The text has no whitespace, so it fits in a line of words.
@@ -161,10 +161,10 @@ impl Verifier {
         self.verify_with(token).map(|(claims, _)| claims)
     }
 
-    /// As [`Verifier::verify`], with the attachment if there is one.
-    pub fn verify_with(&self, token: &str) -> Result<(Claims, Option<Attachment>), Error> {
-        let Message { claims, attachment } = self.decode(TOKEN_PREFIX, token)?;
-        Ok((claims, attachment))
+    /// As [`Verifier::verify`], with the extra claims if there are any.
+    pub fn verify_with(&self, token: &str) -> Result<(Claims, Option<ExtraClaims>), Error> {
+        let Message { claims, extra_claims } = self.decode(TOKEN_PREFIX, token)?;
+        Ok((claims, extra_claims))
     }
 
     /// Returns the pass if the signature holds. The caller still has to compare both of its fields.

@@ -4,8 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use drainwell_protocol::hooks::{Entries, Entry, Handler, Progress, Purpose, Reading, Trial, Verdict, idle_patience};
-use drainwell_protocol::machine::{Gate, Job, Outcome};
+use drainwell_protocol::hooks::{
+    Entries, Entry, Handler, Progress, Purpose, Reading, UnprovenCheck, Verdict, idle_patience,
+};
+use drainwell_protocol::machine::{Gate, Job, JobOutcome};
 
 use super::Control;
 use super::hooks::pauses;
@@ -23,27 +25,28 @@ pub struct CheckState {
     /// Why the pod's own check is unknown.
     missing: RefCell<String>,
     progress: RefCell<Progress>,
-    /// The stretch of the drain that `progress` belongs to.
-    stretch: Cell<Option<(u64, u32)>>,
+    /// The period of the drain that `progress` belongs to.
+    check_period: Cell<Option<(u64, u32)>>,
 }
 
 impl Control {
     /// One round of the check during a drain.
-    pub(super) async fn check(&self, job: Job) -> Outcome {
+    pub(super) async fn check(&self, job: Job) -> JobOutcome {
         loop {
-            let (check, stretch, began) = (self.present_check(), self.machine.borrow().stretch(job), clock::now());
+            let (check, check_period, began) =
+                (self.present_check(), self.machine.borrow().check_period(job), clock::now());
             let readings = self.read(&check).await;
             // An answer to another question, or from an application that has since restarted, says nothing.
-            if check != self.present_check() || stretch != self.machine.borrow().stretch(job) {
+            if check != self.present_check() || check_period != self.machine.borrow().check_period(job) {
                 continue;
             }
             self.count_losses(&check, &readings);
             let mut progress = self.check_state.progress.borrow_mut();
-            if self.check_state.stretch.replace(Some(stretch)) != Some(stretch) {
+            if self.check_state.check_period.replace(Some(check_period)) != Some(check_period) {
                 *progress = Progress::default();
             }
             let result = progress.advance(&check, &readings, began.boot_ms, clock::now().boot_ms);
-            return Outcome { ok: result.passing, detail: result.detail, unsupported: false };
+            return JobOutcome { ok: result.passing, detail: result.detail, unsupported: false };
         }
     }
 
@@ -58,7 +61,7 @@ impl Control {
 
     /// Reads the pod's own conditions until each has had one known result. That goes on under a correction too.
     pub(super) async fn try_check(self: Rc<Self>) {
-        if self.trial().is_none() {
+        if self.unproven_check().is_none() {
             return;
         }
         let own = self.hooks.settings.drained_when.iter();
@@ -86,25 +89,27 @@ impl Control {
         self.replace_check(None);
     }
 
-    pub(super) fn trial(&self) -> Option<Trial> {
+    pub(super) fn unproven_check(&self) -> Option<UnprovenCheck> {
         let (machine, own) = (self.machine.borrow(), &self.hooks.settings.drained_when);
         if machine.notes().check_works || !own.has_early() {
             return None;
         }
         let (refused, refusal) = self.check_state.refused.borrow().clone().unzip();
         let taken = machine.notes().correction.as_ref().map(|(_, check)| check.clone());
-        let mut trial = Trial::default();
-        trial.missing.clone_from(&self.check_state.missing.borrow());
-        trial.check = refused.or(taken).unwrap_or_else(|| own.to_string());
-        trial.corrected = self.check_state.corrected.borrow().is_some();
-        trial.refusal = refusal;
-        Some(trial)
+        let mut unproven_check = UnprovenCheck::default();
+        unproven_check.missing.clone_from(&self.check_state.missing.borrow());
+        unproven_check.check = refused.or(taken).unwrap_or_else(|| own.to_string());
+        unproven_check.corrected = self.check_state.corrected.borrow().is_some();
+        unproven_check.refusal = refusal;
+        Some(unproven_check)
     }
 
     /// Takes the template's check, if the pod's own has never worked and the pod has what the new one needs.
     pub(super) fn correct(&self, number: u64, text: String) {
         let taken = self.machine.borrow().notes().correction.as_ref().map(|(number, _)| *number);
-        if self.trial().is_none_or(|trial| trial.check == text) || taken.is_some_and(|taken| number <= taken) {
+        if self.unproven_check().is_none_or(|unproven_check| unproven_check.check == text)
+            || taken.is_some_and(|taken| number <= taken)
+        {
             return;
         }
         match self.usable(&text) {
@@ -184,7 +189,7 @@ impl Control {
         let check = check.filter(|check| *check != self.hooks.settings.drained_when);
         if *self.check_state.corrected.borrow() != check {
             self.check_state.corrected.replace(check);
-            self.check_state.stretch.set(None);
+            self.check_state.check_period.set(None);
             self.change(drainwell_protocol::machine::Machine::check_replaced);
         }
     }

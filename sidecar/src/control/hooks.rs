@@ -4,8 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use drainwell_protocol::hooks::{Entry, HookStatus, Orders};
-use drainwell_protocol::machine::{Gate, Job, Outcome, Task};
+use drainwell_protocol::hooks::{Entry, HookRequest, HookStatus};
+use drainwell_protocol::machine::{Gate, Job, JobOutcome, Task};
 use tokio::sync::Mutex;
 
 use super::Control;
@@ -32,10 +32,10 @@ impl Control {
         self.hook_state.may_start.set(true);
     }
 
-    pub(super) fn obey(&self, number: u64, orders: Orders) {
-        self.hook_state.may_start.set(orders.start);
-        self.change(|machine| machine.set_exit(orders.exit));
-        if let Some(check) = orders.correction {
+    pub(super) fn obey(&self, number: u64, hook_request: HookRequest) {
+        self.hook_state.may_start.set(hook_request.start);
+        self.change(|machine| machine.set_exit(hook_request.exit));
+        if let Some(check) = hook_request.correction {
             self.correct(number, check);
         }
     }
@@ -44,12 +44,12 @@ impl Control {
         let (machine, mut status) = (self.machine.borrow(), HookStatus::default());
         status.starting = !self.hooks.settings.on_start.is_empty() && !machine.notes().started;
         status.start_problem.clone_from(&self.hook_state.start_problem.borrow());
-        status.trial = self.trial();
+        status.unproven_check = self.unproven_check();
         status.lost = machine.notes().losses.total();
         status
     }
 
-    pub(super) async fn run_job(&self, job: Job) -> Outcome {
+    pub(super) async fn run_job(&self, job: Job) -> JobOutcome {
         let settings = &self.hooks.settings;
         let entry = match job.task {
             Task::Check => return self.check(job).await,
@@ -64,7 +64,7 @@ impl Control {
         let _running = self.hook_state.running.lock().await;
         match self.set_restart_lock() {
             Ok(()) => self.hooks.run(entry).await,
-            Err(detail) => Outcome { detail, ..Outcome::default() },
+            Err(detail) => JobOutcome { detail, ..JobOutcome::default() },
         }
     }
 
@@ -96,7 +96,7 @@ impl Control {
         self.change(|machine| machine.notes_mut().started = true);
     }
 
-    async fn try_to_start(&self, entry: &Entry) -> Outcome {
+    async fn try_to_start(&self, entry: &Entry) -> JobOutcome {
         let is_allowed = |gate| self.hook_state.may_start.get() && gate == Gate::Open;
         loop {
             self.until(|machine| is_allowed(machine.gate()).then_some(())).await;

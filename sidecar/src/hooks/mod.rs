@@ -13,7 +13,7 @@ use drainwell_protocol::duration;
 use drainwell_protocol::hooks::{
     Answer, Entries, Entry, Expect, Gatherer, Handler, HookSettings, MAX_ANSWER, Reading, Secrets, Variables, Verdict,
 };
-use drainwell_protocol::machine::Outcome;
+use drainwell_protocol::machine::JobOutcome;
 pub use flags::HookFlags;
 pub use restart_lock::RestartLock;
 
@@ -47,12 +47,12 @@ impl Hooks {
     }
 
     /// Makes one call of a hook.
-    pub async fn run(&self, entry: &Entry) -> Outcome {
+    pub async fn run(&self, entry: &Entry) -> JobOutcome {
         let heard = self.ask(&[entry], entry.timeout.unwrap_or(self.hook_timeout)).await;
         let status = heard.as_ref().map(|heard| heard.answer.status()).ok();
         let Reading { verdict, detail, .. } = judge(vec![entry.clone()], heard).await.remove(0);
         let names_the_call = matches!(entry.expect, Expect::Success) || detail.starts_with(&entry.handler.to_string());
-        Outcome {
+        JobOutcome {
             ok: verdict == Verdict::Holds,
             detail: if names_the_call { detail } else { format!("{}: {detail}", entry.handler) },
             unsupported: verdict != Verdict::Holds && matches!(status, Some(405 | 501)),

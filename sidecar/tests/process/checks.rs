@@ -11,7 +11,7 @@ fn a_pod_is_not_sealed_until_its_queue_is_known_to_be_empty() {
     let check = format!("--drained-when=metric :{}/metrics queue{{kind=\"writes\"}} <= 0", app.port);
     app.answer("GET /metrics", 200, "queue{kind=\"writes\"} 3");
     let sidecar = Sidecar::gating(app.port, &[&check]);
-    wait("the check has been tried", || sidecar.status().hooks.trial.is_none());
+    wait("the check has been tried", || sidecar.status().hooks.unproven_check.is_none());
     let tries = app.begun().len();
     stays("an open pod whose check works is not polled", || app.begun().len() == tries);
     sidecar.signed(Action::Prepare, 1);

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use drainwell_protocol::status::State;
-use drainwell_protocol::token::{Action, Attachment, Peer};
+use drainwell_protocol::token::{Action, ExtraClaims, Peer};
 
 use crate::rig::{App, Client, H2, Sidecar, pause, stays, wait};
 
@@ -25,11 +25,11 @@ fn workload(ip: &str) -> [(App, Sidecar); 2] {
 }
 
 fn name_peer(sidecar: &Sidecar, number: u64, peer: Option<(&str, &str)>) -> u64 {
-    let mut attachment = Attachment::default();
-    attachment.number = number;
-    attachment.peers.extend(peer.map(|(uid, ip)| Peer { uid: uid.to_owned(), ip: ip.parse().unwrap(), pass: None }));
-    let token = sidecar.signer.sign_with(&Sidecar::claims(Action::Status, 1), Some(&attachment));
-    Sidecar::present(Client::to(sidecar.admin), Action::Status, &token).status().attachment
+    let mut extra_claims = ExtraClaims::default();
+    extra_claims.number = number;
+    extra_claims.peers.extend(peer.map(|(uid, ip)| Peer { uid: uid.to_owned(), ip: ip.parse().unwrap(), pass: None }));
+    let token = sidecar.signer.sign_with(&Sidecar::claims(Action::Status, 1), Some(&extra_claims));
+    Sidecar::present(Client::to(sidecar.admin), Action::Status, &token).status().extra_claims_number
 }
 
 #[test]

@@ -15,7 +15,7 @@ pub(crate) use policy::{missing_leader, unreadable_last_downscale};
 pub use spelling::may_be_theirs;
 pub use zone_budget::ZoneAwareBudget;
 
-use crate::config::{Config, Description, value};
+use crate::config::{Description, WorkloadConfig, value};
 use crate::keys::Meta;
 pub use crate::zone_budget::MaxUnavailable;
 use crate::{Cause, Kind, Policy, Problem};
@@ -82,7 +82,7 @@ pub(crate) fn rival_updater(workload: &Meta, policy: &Policy) -> Option<Problem>
 }
 
 /// Adds the workload's rollout-operator keys to `config`. Where Drainwell's own keys say the same thing, those win.
-pub(crate) fn translate(description: &Description, config: &mut Config) {
+pub(crate) fn translate(description: &Description, config: &mut WorkloadConfig) {
     let workload = &description.workload;
     config.policy.grafana.no_downscale = forbids_downscale(workload);
     if description.kind != Kind::StatefulSet {

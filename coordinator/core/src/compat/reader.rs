@@ -10,9 +10,9 @@ use super::{
 use crate::Problem;
 use crate::compat::endpoints::Url;
 use crate::config::value::{self, Parsed};
-use crate::config::{Config, Description, Size, Source, Strategy};
+use crate::config::{Description, Size, Source, Strategy, WorkloadConfig};
 
-pub(super) fn read(description: &Description, config: &mut Config) {
+pub(super) fn read(description: &Description, config: &mut WorkloadConfig) {
     let mut reader = Reader { description, config };
     reader.endpoints();
     reader.size();
@@ -27,7 +27,7 @@ fn keeps_own_status(source: &Source) -> bool {
 
 struct Reader<'a> {
     description: &'a Description,
-    config: &'a mut Config,
+    config: &'a mut WorkloadConfig,
 }
 
 impl Reader<'_> {

@@ -50,19 +50,19 @@ fn with_sidecar(mut description: Description, annotations: Pairs) -> Description
 }
 
 #[track_caller]
-fn valid(description: &Description) -> Config {
-    let config = Config::read(description, true);
+fn valid(description: &Description) -> WorkloadConfig {
+    let config = WorkloadConfig::read(description, true);
     assert!(config.managed && config.problems.is_empty(), "{config:?}");
     config
 }
 
 fn bad_keys(description: &Description, grafana: bool) -> Vec<String> {
-    Config::read(description, grafana).problems.into_iter().map(|problem| problem.key).collect()
+    WorkloadConfig::read(description, grafana).problems.into_iter().map(|problem| problem.key).collect()
 }
 
 #[test]
 fn mimirs_autoscaled_zone_is_mirrored_delayed_and_marked() {
-    let Config { policy, warnings, .. } = valid(&autoscaled());
+    let WorkloadConfig { policy, warnings, .. } = valid(&autoscaled());
     let group = Some("rollout-operator.grafana.com".to_owned());
     let source = Source { key: MIRROR_NAME, kind: "replicatemplate".to_owned(), group, name: "zone-a".to_owned() };
     let url = |path: &str| Some(Url { port: 80, path: format!("/ingester/{path}") });
@@ -120,7 +120,7 @@ fn a_delay_of_zero_switches_the_delayed_endpoint_off() {
 
 #[test]
 fn a_delay_that_cannot_be_read_leaves_the_endpoint_through_which_pods_are_reopened() {
-    let config = Config::read(&with(autoscaled(), DELAY, "soon"), true);
+    let config = WorkloadConfig::read(&with(autoscaled(), DELAY, "soon"), true);
     assert_eq!(config.problems.len(), 1);
     assert_eq!(config.policy.grafana.delayed, valid(&autoscaled()).policy.grafana.delayed);
 }
@@ -152,7 +152,7 @@ fn a_bad_value_is_named_and_puts_the_pods_behind_the_gate() {
     for (key, text) in values {
         let description = with(autoscaled(), key, text);
         assert_eq!(bad_keys(&description, true), [key]);
-        assert!(Config::read(&description, true).policy.drains(Cause::ScaleDown));
+        assert!(WorkloadConfig::read(&description, true).policy.drains(Cause::ScaleDown));
     }
 }
 
@@ -171,7 +171,7 @@ fn two_keys_that_set_the_size_are_refused() {
     let declared = with(with_sidecar(describe(&[], &[MIRROR]), &[]), "drainwell.dev/replicas", "3");
     for description in [with(autoscaled(), LEADER, "zone-b"), declared] {
         assert_eq!(bad_keys(&description, true), [MIRROR_NAME]);
-        assert_eq!(Config::read(&description, true).policy.size, Size::Unreadable);
+        assert_eq!(WorkloadConfig::read(&description, true).policy.size, Size::Unreadable);
     }
 }
 
@@ -184,8 +184,8 @@ fn a_misplaced_key_is_refused_and_a_spare_copy_is_not() {
 #[test]
 fn other_keys_of_grafana_opt_nothing_in() {
     let others: Pairs = &[("grafana.com/namespace", "a"), ("grafana_dashboard", "1"), (PREPARE, "false")];
-    assert!(!Config::read(&describe(others, &[]), true).managed);
-    assert!(!Config::read(&autoscaled(), false).managed);
+    assert!(!WorkloadConfig::read(&describe(others, &[]), true).managed);
+    assert!(!WorkloadConfig::read(&autoscaled(), false).managed);
 }
 
 #[test]
@@ -221,7 +221,7 @@ fn no_slip_of_one_letter_switches_a_safety_off_unnoticed() {
         let map = if LABELS.contains(&key) { &mut workload.labels } else { &mut workload.annotations };
         let text = map.remove(key).unwrap();
         map.insert(typed.clone(), text);
-        let config = Config::read(&description, true);
+        let config = WorkloadConfig::read(&description, true);
         assert_eq!(config.problems.is_empty(), typed == key, "{typed}");
         assert!(config.policy.drains(Cause::ScaleDown), "{typed}");
     }

@@ -27,5 +27,5 @@ pub(crate) fn note_downscale(workload: &Workload, now: Time) -> Option<Step> {
         return None;
     }
     let at = Time::from_secs(turn_until.min(now).0.div_ceil(1000));
-    Some(Step::NoteDownscale { workload: workload.seen.clone(), at })
+    Some(Step::NoteDownscale { workload: workload.object_version.clone(), at })
 }

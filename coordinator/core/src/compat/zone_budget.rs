@@ -6,7 +6,7 @@ use drainwell_protocol::keys;
 use regex::RegexBuilder;
 
 use crate::config::value::{self, Parsed};
-use crate::config::{Config, Description};
+use crate::config::{Description, WorkloadConfig};
 use crate::zone_budget::{MaxUnavailable, Partitions, ZoneBudget};
 use crate::{Kind, Problem};
 
@@ -93,7 +93,7 @@ impl ZoneAwareBudget {
     }
 }
 
-impl Config {
+impl WorkloadConfig {
     /// Adds the budget that selects the workload, of those in its namespace.
     pub fn add_zone_aware_budgets<'a>(
         &mut self,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use drainwell_protocol::deletion::WAIT_PATH;
 use drainwell_protocol::{ADMIN_PORT, duration, keys};
 
-use super::{Config, Description, Policy};
+use super::{Description, Policy, WorkloadConfig};
 use crate::Cause;
 
 const DEFAULT: Duration = Duration::from_secs(30);
@@ -17,7 +17,7 @@ impl Policy {
     }
 }
 
-impl Config {
+impl WorkloadConfig {
     /// How long the workload's next pods may drain when they are deleted. Zero is off.
     pub fn delete_grace(&self) -> Duration {
         let resolved = self.settings.as_ref().map(|it| it.delete_grace.unwrap_or(self.policy.default_delete_grace()));

@@ -4,7 +4,7 @@ use drainwell_protocol::hooks::{Entry, Handler};
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::Settings;
 
-use super::{Config, Description};
+use super::{Description, WorkloadConfig};
 use crate::{Kind, Problem};
 
 /// A container or a variable that the pod will not have.
@@ -18,7 +18,7 @@ pub(super) fn problems(description: &Description, settings: &Settings) -> Vec<Pr
     }
 }
 
-impl Config {
+impl WorkloadConfig {
     /// Things to say when the workload is applied. Each may be just what its author wants, so the Drain is silent.
     pub fn cautions(&self, description: &Description) -> Vec<String> {
         let Some(hooks) = self.settings.as_ref().map(|settings| &settings.hooks) else { return Vec::new() };

@@ -14,11 +14,10 @@ use std::time::Duration;
 
 use drainwell_protocol::keys;
 use drainwell_protocol::presets::{self, Preset};
-use drainwell_protocol::settings::{Container, ContainerPort, Settings, gated_udp_port};
+use drainwell_protocol::settings::{ContainerPort, ContainerSpec, Settings, gated_udp_port};
 
 pub use policy::{DirectScale, Policy, Size, Source};
 
-pub use crate::deprecated::config::*;
 use crate::keys::{Meta, is_ours};
 use crate::{Cause, Kind, Problem, compat};
 
@@ -36,7 +35,7 @@ pub struct Description {
     /// The application's TCP ports.
     pub ports: Vec<ContainerPort>,
     /// The containers that stay running, with the default one first.
-    pub containers: Vec<Container>,
+    pub containers: Vec<ContainerSpec>,
     /// A StatefulSet with volume claim templates.
     pub has_claims: bool,
     pub strategy: Strategy,
@@ -67,7 +66,7 @@ pub enum Strategy {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Config {
+pub struct WorkloadConfig {
     /// The workload has opted in, rightly or wrongly.
     pub managed: bool,
     /// Holds the cautious default wherever a key is bad.
@@ -79,7 +78,7 @@ pub struct Config {
     pub warnings: Vec<String>,
 }
 
-impl Config {
+impl WorkloadConfig {
     /// With `grafana`, rollout-operator's labels and annotations are read too.
     pub fn read(description: &Description, grafana: bool) -> Self {
         let description = &*description.with_preset();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drainwell_protocol::keys;
 
-use super::{Config, Description, Policy, Strategy, advice};
+use super::{Description, Policy, Strategy, WorkloadConfig, advice};
 use crate::keys::{Meta, check_pod};
 use crate::{Cause, Kind, Problem};
 
@@ -20,7 +20,7 @@ const NEED_A_WORKLOAD: &[&str] = &[
     keys::RETRY_WINDOW,
 ];
 
-impl Config {
+impl WorkloadConfig {
     /// The policy of a running pod. The injector has accepted its sidecar keys, so of those only `preset` is needed.
     pub fn of_pod(annotations: BTreeMap<String, String>) -> Self {
         let description = Description {
@@ -43,7 +43,7 @@ impl Config {
 }
 
 /// Gives `read_keys` only the keys that the pod will have and can use, and says what is wrong with the others.
-pub(super) fn read(written: &Description, read_keys: impl FnOnce(&Description) -> Config) -> Config {
+pub(super) fn read(written: &Description, read_keys: impl FnOnce(&Description) -> WorkloadConfig) -> WorkloadConfig {
     let mut usable = written.clone();
     let (mut misplaced, mut warnings) = (Vec::new(), Vec::new());
     for key in keys::POLICY {

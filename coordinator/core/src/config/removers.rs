@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drainwell_protocol::{duration, keys};
 
-use super::{Config, Policy, Size};
+use super::{Policy, Size, WorkloadConfig};
 use crate::{Cause, Kind};
 
 /// How long managed node upgrades wait for a node's pods, in minutes, and what they do then.
@@ -14,7 +14,7 @@ const DRAINERS: [(u64, &str); 3] = [
     (60, "GKE forces the pod out after 1h"),
 ];
 
-impl Config {
+impl WorkloadConfig {
     /// What to say when a workload of this kind is applied.
     pub(super) fn remover_cautions(&self, kind: Kind) -> Vec<String> {
         let (delay, grace) = (self.policy.delay, self.delete_grace());

@@ -30,7 +30,7 @@ impl Priority {
     fn of(departure: &Departure) -> Self {
         if departure.order == Order::HighestFirst {
             Self::InOrder
-        } else if departure.pod.marks.is_leaving() || departure.pod.close_in_flight {
+        } else if departure.pod.annotations.is_leaving() || departure.pod.close_in_flight {
             Self::AlreadyClosed
         } else if !departure.pod.is_open() {
             Self::Reopening

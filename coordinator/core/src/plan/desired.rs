@@ -24,7 +24,7 @@ pub(super) struct DesiredState<'a> {
 impl<'a> DesiredState<'a> {
     pub fn of(workload: &'a Workload, group: &[Workload], now: Time) -> Self {
         let requested_size = DesiredSize::of(workload, group);
-        let history = workload.record.updated(workload, requested_size, now);
+        let history = workload.history.updated(workload, requested_size, now);
         let scale_down_obstacle = if requested_size.or(workload.replicas) < workload.replicas {
             scale_down_obstacle(workload, history, now)
         } else {

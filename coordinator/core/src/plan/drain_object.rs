@@ -8,7 +8,9 @@ use crate::{Cause, Drain, DrainEdit, Pod, Size, Source, Step, Workload};
 pub(super) fn next_step(context: Context) -> Option<Step> {
     let workload = context.workload;
     match &workload.drain {
-        Some(drain) => next_edit(context, drain).map(|edit| Step::EditDrain { drain: drain.seen.clone(), edit }),
+        Some(drain) => {
+            next_edit(context, drain).map(|edit| Step::EditDrain { drain: drain.object_version.clone(), edit })
+        }
         None if workload.config.managed => Some(create(context)),
         None => None,
     }
@@ -66,7 +68,7 @@ fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
     // The earlier size is what marks the surplus as a scale-down's, until the pods' own annotations do.
     if *source == Size::Hold && size < drain.replicas && workload.controller().needs_earlier_size() {
         let is_unmarked =
-            |departure: &Departure| departure.cause == Cause::ScaleDown && !departure.pod.marks.is_leaving();
+            |departure: &Departure| departure.cause == Cause::ScaleDown && !departure.pod.annotations.is_leaving();
         let is_accounted_for = workload.observed && !desired.departures.iter().any(is_unmarked);
         return is_accounted_for.then_some(DrainEdit::ForgetEarlierSize(size));
     }

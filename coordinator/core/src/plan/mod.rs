@@ -28,7 +28,7 @@ mod volumes;
 
 use std::collections::BTreeMap;
 
-use drainwell_protocol::hooks::Orders;
+use drainwell_protocol::hooks::HookRequest;
 
 use self::actions::Actions;
 use self::context::{Context, Group};
@@ -45,7 +45,7 @@ pub struct Plan {
     /// Steps that may not be taken from a snapshot that is not live. Read the group from the API server and plan again.
     pub withheld: Vec<Step>,
     /// What goes with the calls among the steps, by the pod's UID.
-    pub orders: BTreeMap<String, Orders>,
+    pub hook_requests: BTreeMap<String, HookRequest>,
     /// The open pods that each called pod may forward its late writes to, by its UID.
     pub peers: BTreeMap<String, Vec<ObjectVersion>>,
     /// Pods without Drainwell's label matter here, and belong in the snapshot.
@@ -54,7 +54,7 @@ pub struct Plan {
     pub wake: Option<Time>,
     pub report: Report,
     /// For the next snapshot.
-    pub record: History,
+    pub history: History,
 }
 
 /// Plans the zones of one group together; a workload without a group is a group of one.
@@ -115,9 +115,9 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
         || workload.pods.iter().any(|pod| pod.endpoint == Endpoint::Missing);
     let calls = steps.iter().filter(|step| matches!(step, Step::Call { .. }));
     let called = calls.filter_map(Step::pod).map(|pod| pod.uid.as_str()).collect();
-    let orders = hooks::orders(context, &called, &asked);
+    let hook_requests = hooks::hook_requests(context, &called, &asked);
     let peers = peers::for_calls(context, &called);
-    Plan { steps, withheld, orders, peers, needs_all_pods, wake, report, record: desired.history }
+    Plan { steps, withheld, hook_requests, peers, needs_all_pods, wake, report, history: desired.history }
 }
 
 /// Writes that no drain needs, but that others rely on.

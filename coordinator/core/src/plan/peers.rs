@@ -35,5 +35,5 @@ fn choose(context: Context, closed: &Pod, open: &[&Pod], index: usize) -> Vec<Ob
     let (controller, departure) = (context.workload.controller(), context.desired.departures.find(closed));
     let (before, after) = open.split_at((index * PEERS).checked_rem(open.len()).unwrap_or(0));
     let fitting = after.iter().chain(before).filter(|pod| departure.is_none_or(|it| controller.can_stand_in(it, pod)));
-    fitting.take(PEERS).map(|pod| pod.seen.clone()).collect()
+    fitting.take(PEERS).map(|pod| pod.object_version.clone()).collect()
 }

@@ -36,7 +36,7 @@ pub(super) fn decide(
     if let Ok(replicas) = next_size
         && replicas != workload.replicas
     {
-        actions.steps.push(Step::Scale { workload: workload.seen.clone(), replicas });
+        actions.steps.push(Step::Scale { workload: workload.object_version.clone(), replicas });
     }
     Scaling { actions, wait: next_size.err() }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use drainwell_protocol::status::State;
 
 use super::context::{Cancel, Context};
-use super::pod::{Course, Decision, delay_ends};
+use super::pod::{Decision, Direction, delay_ends};
 use super::volumes::AwaitedPod;
 use crate::size::count;
 use crate::{Cause, History, Phase, Pod, PodReport, Report, Stage, Wait};
@@ -74,10 +74,10 @@ fn phase(context: Context, pods: &[PodReport], scale_wait: Option<&Wait>) -> (Ph
 
 fn pod_report(decision: &Decision) -> Option<PodReport> {
     let pod = decision.pod;
-    let (departure, wait) = match &decision.course {
-        Course::Staying => return None,
-        Course::Rehearsing(wait) | Course::Reopening(wait) => (None, wait),
-        Course::Leaving(departure, wait) => (Some(*departure), wait),
+    let (departure, wait) = match &decision.direction {
+        Direction::Staying => return None,
+        Direction::Rehearsing(wait) | Direction::Reopening(wait) => (None, wait),
+        Direction::Leaving(departure, wait) => (Some(*departure), wait),
     };
     let check = pod.current_status().and_then(|status| status.check.as_ref());
     let reopening = PodReport {
@@ -91,7 +91,7 @@ fn pod_report(decision: &Decision) -> Option<PodReport> {
         due: None,
         check: check.map(|check| check.detail.clone()),
     };
-    if let Course::Rehearsing(_) = decision.course {
+    if let Direction::Rehearsing(_) = decision.direction {
         let is_draining = pod.current_status().is_some_and(|status| status.state == State::Draining);
         return Some(PodReport { stage: if is_draining { Stage::Draining } else { Stage::Closing }, ..reopening });
     }
@@ -99,7 +99,7 @@ fn pod_report(decision: &Decision) -> Option<PodReport> {
     Some(PodReport {
         cause: Some(departure.cause),
         stage: stage(pod),
-        prepared_at: pod.marks.prepared_at,
+        prepared_at: pod.annotations.prepared_at,
         delay: departure.delay.unwrap_or_default(),
         due: delay_ends(departure),
         ..reopening
@@ -118,13 +118,13 @@ fn explained(pod: &Pod, wait: &Wait) -> Wait {
 
 /// Of a departing pod.
 fn stage(pod: &Pod) -> Stage {
-    if !pod.marks.is_leaving() {
+    if !pod.annotations.is_leaving() {
         Stage::Open
-    } else if pod.marks.released.is_some() {
+    } else if pod.annotations.released.is_some() {
         Stage::Released
     } else if pod.current_status().is_some_and(|status| status.state == State::Sealed) {
         Stage::Sealed
-    } else if pod.marks.prepared_at.is_some() {
+    } else if pod.annotations.prepared_at.is_some() {
         Stage::Draining
     } else {
         Stage::Closing

@@ -71,7 +71,7 @@ pub(super) fn actions(context: Context, awaited: &[AwaitedPod]) -> Actions {
 fn turns_on_claims(context: Context, departure: &Departure) -> bool {
     let pod = departure.pod;
     let is_active = context.desired.is_valid() && !context.group.is_cancelled();
-    let may_go = is_active && departure.delay.is_some() && pod.marks.force.is_none();
+    let may_go = is_active && departure.delay.is_some() && pod.annotations.force.is_none();
     let never_had_work = matches!(Emptiness::of(pod), Emptiness::EmptyIfClaimsAreNew(_));
     may_go && never_had_work && has_older_claim(context.workload, pod) != Some(false)
 }
@@ -85,7 +85,7 @@ fn disown_kept_claims(context: Context) -> Vec<Step> {
         let Some(owner) = &claim.owner_pod else { continue };
         let pod = workload.active().find(|pod| pod.uid() == owner);
         if pod.is_some_and(|pod| !workload.controller().is_condemned(pod, workload.replicas)) {
-            steps.push(Step::Disown { claim: claim.seen.clone(), pod_uid: owner.clone() });
+            steps.push(Step::Disown { claim: claim.object_version.clone(), pod_uid: owner.clone() });
         }
     }
     steps
@@ -107,7 +107,7 @@ fn any_claim(workload: &Workload, names: &[String], test: impl Fn(&VolumeClaim) 
         return Some(false);
     }
     let claims = reading_of(workload, names)?;
-    Some(claims.list.iter().any(|claim| names.contains(&claim.seen.name) && test(claim)))
+    Some(claims.list.iter().any(|claim| names.contains(&claim.object_version.name) && test(claim)))
 }
 
 /// The last reading, if it asked for all of these names.

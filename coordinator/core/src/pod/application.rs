@@ -14,7 +14,7 @@ const ABOVE_ANY_SUM: u32 = 1_000_000;
 
 /// A container that stays running, native sidecars included, and is not one of Drainwell's.
 #[derive(Clone, Debug, Default)]
-pub struct Container<'a> {
+pub struct ObservedContainer<'a> {
     pub name: &'a str,
     pub ports: Vec<ContainerPort>,
     pub restarts: u32,
@@ -32,13 +32,17 @@ pub enum ContainerState {
 
 /// The containers that take the pod's work. Nearly always there is one.
 pub struct Application<'a> {
-    containers: Vec<&'a Container<'a>>,
+    containers: Vec<&'a ObservedContainer<'a>>,
     shares_its_pod: bool,
 }
 
 impl<'a> Application<'a> {
     /// `containers` has the ordinary ones first, and `gated` the ports that the pod's sidecar forwards to.
-    pub fn find(containers: &'a [Container<'a>], gated: &[u16], annotations: &BTreeMap<String, String>) -> Self {
+    pub fn find(
+        containers: &'a [ObservedContainer<'a>],
+        gated: &[u16],
+        annotations: &BTreeMap<String, String>,
+    ) -> Self {
         let shares_its_pod = containers.len() > 1;
         let containers =
             if shares_its_pod { choose(containers, gated, annotations) } else { containers.iter().collect() };
@@ -53,7 +57,7 @@ impl<'a> Application<'a> {
 
     /// For [`Pod::application_down`](crate::Pod::application_down).
     pub fn is_down(&self) -> bool {
-        let is_down = |container: &&Container| match container.state {
+        let is_down = |container: &&ObservedContainer| match container.state {
             ContainerState::Running => false,
             ContainerState::Waiting => true,
             // The first restart comes at once, so the application may be back at work before its status says so.
@@ -68,10 +72,10 @@ impl<'a> Application<'a> {
 }
 
 fn choose<'a>(
-    containers: &'a [Container<'a>],
+    containers: &'a [ObservedContainer<'a>],
     gated: &[u16],
     annotations: &BTreeMap<String, String>,
-) -> Vec<&'a Container<'a>> {
+) -> Vec<&'a ObservedContainer<'a>> {
     let named_by = |key: &str| {
         let name = annotations.get(key)?.trim();
         containers.iter().find(|container| container.name.eq_ignore_ascii_case(name))
@@ -85,7 +89,7 @@ fn choose<'a>(
         // The injector has accepted each key. One fails here only if it names a gated port, which is counted anyway.
         let _ = annotations.get(key).map(|text| hooks.set(key, text, &declared));
     }
-    let has_port = |container: &Container, port| container.ports.iter().any(|own| own.port == port);
+    let has_port = |container: &ObservedContainer, port| container.ports.iter().any(|own| own.port == port);
     let owners = hooks.application_containers(gated, containers, has_port);
     if !owners.is_empty() {
         return owners;

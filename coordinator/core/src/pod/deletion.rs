@@ -21,13 +21,13 @@ pub struct PodDeletion {
 impl Pod {
     /// It is terminating, and its outcome will be known only once it has ended.
     pub fn awaits_deletion_outcome(&self) -> bool {
-        let is_terminating = self.life == Lifecycle::Terminating && !self.deletion.has_ended;
+        let is_terminating = self.lifecycle == Lifecycle::Terminating && !self.deletion.has_ended;
         is_terminating && self.deletion.has_grace && self.started && self.release_from_draining().is_none()
     }
 
     /// It was deleted while at work, so anything but a drain is a loss.
     pub fn is_due_a_drain_on_deletion(&self) -> bool {
-        self.life == Lifecycle::Terminating
+        self.lifecycle == Lifecycle::Terminating
             && self.deletion.has_grace
             && self.is_running()
             && self.release_from_draining().is_none()
@@ -42,7 +42,8 @@ impl Pod {
     /// What to tell its sidecar when it begins to terminate. A sealed sidecar knows that it needs no drain, but any
     /// other release comes too shortly before the deletion for the kubelet to pass it on.
     pub fn terminating_notice(&self) -> Option<Terminating> {
-        let is_listening = self.life == Lifecycle::Terminating && self.deletion.has_grace && !self.deletion.has_ended;
+        let is_listening =
+            self.lifecycle == Lifecycle::Terminating && self.deletion.has_grace && !self.deletion.has_ended;
         if !is_listening || !self.started || self.release() == Some(Release::Drained) {
             None
         } else if self.is_due_a_drain_on_deletion() {

@@ -40,5 +40,5 @@ impl Emptiness {
 /// has lost its state takes itself for the pod's first.
 fn gate_passed_nothing(pod: &Pod) -> bool {
     let says_so = pod.current_status().is_some_and(|status| status.no_writes && status.restarts >= pod.restarts);
-    says_so && pod.volatile_sidecar_restarts == 0 && pod.marks.is_leaving() && !pod.is_cancelled_by_hand()
+    says_so && pod.volatile_sidecar_restarts == 0 && pod.annotations.is_leaving() && !pod.is_cancelled_by_hand()
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drainwell_protocol::hooks::{Exit, Trial};
+use drainwell_protocol::hooks::{Exit, UnprovenCheck};
 use drainwell_protocol::token::Action;
 
 use crate::{LastCall, Pod, Release, Time};
@@ -40,24 +40,29 @@ impl Pod {
 
     /// It was told to drain, and cannot be brought back. A cancel by hand works only before `on-prepare`.
     pub(crate) fn must_be_replaced(&self) -> bool {
-        let skipped_its_drain = self.marks.released.is_some() && self.marks.prepared_at.is_none();
-        self.hooks.replace_on_cancel && self.marks.is_leaving() && !skipped_its_drain && !self.is_cancelled_by_hand()
+        let skipped_its_drain = self.annotations.released.is_some() && self.annotations.prepared_at.is_none();
+        self.hooks.replace_on_cancel
+            && self.annotations.is_leaving()
+            && !skipped_its_drain
+            && !self.is_cancelled_by_hand()
     }
 
     pub(crate) fn exited_in_its_drain(&self) -> bool {
-        let is_draining = self.marks.is_leaving() && self.marks.released.is_none_or(|why| why == Release::Drained);
+        let is_draining =
+            self.annotations.is_leaving() && self.annotations.released.is_none_or(|why| why == Release::Drained);
         is_draining && self.hooks.exit == Some(Exit::Clean)
     }
 
     /// Present while its own check has never given a known result.
-    pub(crate) fn trial(&self) -> Option<&Trial> {
-        self.status()?.hooks.trial.as_ref()
+    pub(crate) fn unproven_check(&self) -> Option<&UnprovenCheck> {
+        self.status()?.hooks.unproven_check.as_ref()
     }
 
     /// Its last call, if that tells whether it is idle. Without a check, any status does.
     pub(crate) fn idle_question(&self) -> Option<&LastCall> {
-        let tells = |call: &&LastCall| call.orders.ask_idle || call.action == Action::Status && !self.hooks.has_check;
-        self.contact.as_ref().filter(tells)
+        let tells =
+            |call: &&LastCall| call.hook_request.ask_idle || call.action == Action::Status && !self.hooks.has_check;
+        self.last_call.as_ref().filter(tells)
     }
 
     /// How long its answer to "are you idle?" is waited for.

@@ -1,6 +1,6 @@
 //! The last call to a pod, and its answer.
 
-use drainwell_protocol::hooks::Orders;
+use drainwell_protocol::hooks::HookRequest;
 use drainwell_protocol::status::Status;
 use drainwell_protocol::token::Action;
 
@@ -14,7 +14,7 @@ pub struct LastCall {
     pub action: Action,
     pub epoch: u64,
     /// What it was told beside the action.
-    pub orders: Orders,
+    pub hook_request: HookRequest,
     /// The pod did as asked.
     pub accepted: bool,
     /// The pod's state, or why there is none.
@@ -39,7 +39,7 @@ impl LastCall {
             at,
             action,
             epoch,
-            orders: Orders::default(),
+            hook_request: HookRequest::default(),
             accepted,
             answer: answer.map(|(_, status)| status),
             failures,

@@ -12,7 +12,7 @@ mod rehearsal;
 use drainwell_protocol::status::{State, Status};
 
 pub use self::annotations::{Cause, DrainAnnotations, Ingest, Release};
-pub use self::application::{Application, Container, ContainerState};
+pub use self::application::{Application, ContainerState, ObservedContainer};
 pub use self::deletion::PodDeletion;
 pub(crate) use self::emptiness::Emptiness;
 pub use self::eviction::{EVICTION_LAPSE, EvictionDetails};
@@ -25,13 +25,13 @@ use crate::{ObjectVersion, Time};
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Pod {
     /// Its name, its UID, and the version that this snapshot shows.
-    pub seen: ObjectVersion,
+    pub object_version: ObjectVersion,
     /// In a StatefulSet.
     pub ordinal: Option<u32>,
     /// Its controller revision in a StatefulSet; else the name of its ReplicaSet.
     pub revision: String,
     pub created: Time,
-    pub life: Lifecycle,
+    pub lifecycle: Lifecycle,
     /// It has finished its work and ended by itself, as a Job's pod does.
     pub completed: bool,
     pub ready: bool,
@@ -71,25 +71,25 @@ pub struct Pod {
     pub deletion: PodDeletion,
     pub rehearsal: PodRehearsal,
     /// Drainwell's annotations on it.
-    pub marks: DrainAnnotations,
-    /// A write that closes it has been sent and may have taken effect, although `marks` does not show it yet.
+    pub annotations: DrainAnnotations,
+    /// A write that closes it has been sent and may have taken effect, although `annotations` does not show it yet.
     pub close_in_flight: bool,
     /// `None` until this leader has called it.
-    pub contact: Option<LastCall>,
+    pub last_call: Option<LastCall>,
 }
 
 impl Pod {
     pub fn name(&self) -> &str {
-        &self.seen.name
+        &self.object_version.name
     }
 
     pub fn uid(&self) -> &str {
-        &self.seen.uid
+        &self.object_version.uid
     }
 
     /// Its controller counts it.
     pub fn is_active(&self) -> bool {
-        matches!(self.life, Lifecycle::Unscheduled | Lifecycle::Scheduled)
+        matches!(self.lifecycle, Lifecycle::Unscheduled | Lifecycle::Scheduled)
     }
 
     pub fn is_ready(&self) -> bool {
@@ -98,7 +98,7 @@ impl Pod {
 
     /// Takes writes, as far as the coordinator is concerned.
     pub fn is_open(&self) -> bool {
-        !self.marks.is_leaving() && self.marks.ingest != Some(Ingest::Closed)
+        !self.annotations.is_leaving() && self.annotations.ingest != Some(Ingest::Closed)
     }
 
     /// It is closed, or may be by now. Every limit counts it so.
@@ -108,16 +108,16 @@ impl Pod {
 
     /// Its last drain was cancelled.
     pub(crate) fn was_reopened(&self) -> bool {
-        self.marks.epoch > 0 && !self.marks.is_leaving()
+        self.annotations.epoch > 0 && !self.annotations.is_leaving()
     }
 
     pub(crate) fn is_leaving_for(&self, cause: Cause) -> bool {
-        self.marks.is_leaving() && self.marks.cause == Some(cause)
+        self.annotations.is_leaving() && self.annotations.cause == Some(cause)
     }
 
     /// Its release, unless the pod itself shows that the reason no longer holds.
     pub fn release(&self) -> Option<Release> {
-        self.marks.released.filter(|release| match release {
+        self.annotations.released.filter(|release| match release {
             Release::NeverStarted => !self.started,
             Release::Empty => self.application_down && (self.no_writable_volume || self.never_ready),
             Release::NoWrites => self.application_down,
@@ -127,7 +127,7 @@ impl Pod {
 
     /// It is released for an eviction that is not drained, which says only that the zone budget has room for it.
     pub(crate) fn has_only_zone_room(&self) -> bool {
-        self.marks.released == Some(Release::Exempt) && self.marks.cause == Some(Cause::Eviction)
+        self.annotations.released == Some(Release::Exempt) && self.annotations.cause == Some(Cause::Eviction)
     }
 
     /// Its release, if that frees it from the drain on deletion too. Room in the zone budget does not.
@@ -141,18 +141,18 @@ impl Pod {
 
     /// What its sidecar last said, if the last call got through.
     pub fn status(&self) -> Option<&Status> {
-        self.contact.as_ref().and_then(|contact| contact.answer.as_ref().ok())
+        self.last_call.as_ref().and_then(|last_call| last_call.answer.as_ref().ok())
     }
 
     /// The same, if the sidecar was at the pod's present epoch.
     pub(crate) fn current_status(&self) -> Option<&Status> {
-        self.status().filter(|status| status.epoch == self.marks.epoch)
+        self.status().filter(|status| status.epoch == self.annotations.epoch)
     }
 
     /// Its sidecar took the draining epoch, and is open all the same. The coordinator's own cancels use even epochs.
     pub(crate) fn is_cancelled_by_hand(&self) -> bool {
         let is_open = |status: &Status| matches!(status.state, State::Open | State::Reopening);
-        self.marks.is_leaving() && self.current_status().is_some_and(is_open)
+        self.annotations.is_leaving() && self.current_status().is_some_and(is_open)
     }
 
     pub(crate) fn seal_has_begun(&self) -> bool {
@@ -173,7 +173,7 @@ impl Pod {
 
     /// The first epoch above both the pod's and its sidecar's.
     fn next_epoch(&self) -> u64 {
-        self.marks.epoch.max(self.status().map_or(0, |status| status.epoch)).saturating_add(1)
+        self.annotations.epoch.max(self.status().map_or(0, |status| status.epoch)).saturating_add(1)
     }
 }
 

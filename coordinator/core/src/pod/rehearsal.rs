@@ -17,6 +17,6 @@ impl Pod {
 
     /// It is draining in order to be removed, and not only for a rehearsal.
     pub(crate) fn is_draining_to_leave(&self) -> bool {
-        self.marks.is_leaving() && !self.is_rehearsing()
+        self.annotations.is_leaving() && !self.is_rehearsing()
     }
 }

@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::ContainerPort;
 
-use crate::{Application, Container, ContainerState};
+use crate::{Application, ContainerState, ObservedContainer};
 
-fn containers(restarts: [u32; 3]) -> Vec<Container<'static>> {
+fn containers(restarts: [u32; 3]) -> Vec<ObservedContainer<'static>> {
     let all = [("shipper", 7000), ("store", 8080), ("exporter", 9100)].into_iter().zip(restarts);
-    let container = |((name, port), restarts): ((&'static str, u16), u32)| Container {
+    let container = |((name, port), restarts): ((&'static str, u16), u32)| ObservedContainer {
         name,
         ports: vec![ContainerPort { name: Some(name.to_owned()), port }],
         restarts,
-        ..Container::default()
+        ..ObservedContainer::default()
     };
     all.map(container).collect()
 }

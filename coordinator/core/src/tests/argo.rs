@@ -1,18 +1,18 @@
 //! Rollouts. Each test makes Argo's moves itself: `a` is the stable ReplicaSet, and `b` the new one.
 
 use super::world::{World, description, pod};
-use crate::{Cause, Config, Kind, Phase, Pod, PodLayout, ReplicaSet, Rollout, Wait};
+use crate::{Cause, Kind, Phase, Pod, PodLayout, ReplicaSet, Rollout, Wait, WorkloadConfig};
 
 pub(super) fn rollout(replicas: u32, policy: &[(&str, &str)]) -> World {
     let mut world = World::deployment(replicas, &[]);
     let status = Rollout { stable_hash: "a".to_owned(), current_hash: "a".to_owned(), ..Rollout::default() };
-    world.workload.shape = PodLayout::Sets { sets: world.sets().clone(), argo: Some(status) };
+    world.workload.layout = PodLayout::Sets { sets: world.sets().clone(), argo: Some(status) };
     world.configure(policy);
     world
 }
 
 pub(super) fn argo(world: &mut World) -> &mut Rollout {
-    let PodLayout::Sets { argo: Some(argo), .. } = &mut world.workload.shape else { panic!("not a Rollout") };
+    let PodLayout::Sets { argo: Some(argo), .. } = &mut world.workload.layout else { panic!("not a Rollout") };
     argo
 }
 
@@ -77,7 +77,7 @@ fn a_scale_down_in_mid_update_is_drained_as_one_and_has_no_retry_window() {
     world.workload.replicas = 1;
     resize(&mut world, [1, 1]);
     world.pass(59);
-    assert_eq!(world.which(|pod| pod.marks.cause == Some(Cause::ScaleDown)), [1, 11]);
+    assert_eq!(world.which(|pod| pod.annotations.cause == Some(Cause::ScaleDown)), [1, 11]);
     world.pass(1);
     assert_eq!(world.which(|_| true), [0, 10]);
 }
@@ -121,7 +121,7 @@ fn an_eviction_does_not_close_the_only_active_pod_because_a_preview_is_up() {
 fn the_deadline_is_warned_of_wherever_argo_would_wait_for_held_pods() {
     let warns = |policy: &[(&str, &str)]| {
         let description = description(Kind::Rollout, &[&[("delay", "10m")], policy].concat());
-        Config::read(&description, false).warnings.concat().contains("progressDeadlineSeconds")
+        WorkloadConfig::read(&description, false).warnings.concat().contains("progressDeadlineSeconds")
     };
     assert!(warns(&[("replicas", "2")]));
     assert!(warns(&[("drain-on", "scale-down")]));

@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::argo::{argo, rollout, update};
-use super::world::{World, seen};
+use super::world::{World, object_version};
 use crate::{Cause, Problem, Step, plan};
 
 const STABLE: usize = 0;
@@ -14,7 +14,7 @@ fn in_analysis(policy: &[(&str, &str)]) -> World {
     update(&mut world, 2);
     argo(&mut world).active_hash = Some("b".to_owned());
     for set in world.sets() {
-        (set.seen, set.sized_for) = (seen(&set.name), Some(2));
+        (set.object_version, set.sized_for) = (object_version(&set.name), Some(2));
     }
     world
 }
@@ -43,7 +43,7 @@ fn a_stable_replica_set_that_stays_behind_for_five_seconds_is_resized_once() {
         let mut world = stuck_at(replicas, &[]);
         assert_eq!((world.pass(4).report.stable_short, repairs(&world)), (None, vec![]));
         assert_eq!(world.pass(1).report.stable_short, None);
-        assert_eq!(repairs(&world), [Step::ResizeStable { set: seen("a"), replicas }]);
+        assert_eq!(repairs(&world), [Step::ResizeStable { set: object_version("a"), replicas }]);
         world.pass(600);
         assert_eq!(repairs(&world).len(), 1);
     }
@@ -55,7 +55,10 @@ fn the_repair_waits_for_a_live_read_and_the_stall_is_named_until_then() {
     world.pass(4);
     let later = world.now + std::time::Duration::from_secs(1);
     let plan = plan(std::slice::from_ref(&world.workload), false, later).remove(0);
-    assert_eq!((plan.steps, plan.withheld), (vec![], vec![Step::ResizeStable { set: seen("a"), replicas: 3 }]));
+    assert_eq!(
+        (plan.steps, plan.withheld),
+        (vec![], vec![Step::ResizeStable { set: object_version("a"), replicas: 3 }])
+    );
     assert!(plan.report.stable_short.unwrap().contains("ReplicaSet a at 2 replicas instead of 3"));
 }
 
@@ -63,7 +66,7 @@ fn the_repair_waits_for_a_live_read_and_the_stall_is_named_until_then() {
 fn the_pods_that_a_repair_gives_up_are_drained_as_a_scale_down() {
     let mut world = stuck_at(1, &[("drain-on", "scale-down")]);
     world.pass(5);
-    assert_eq!((world.closed(), world.pod(1).marks.cause), (vec![1, 11], Some(Cause::ScaleDown)));
+    assert_eq!((world.closed(), world.pod(1).annotations.cause), (vec![1, 11], Some(Cause::ScaleDown)));
     world.pass(59);
     assert!(!world.released().contains(&1));
     world.pass(1);
@@ -83,7 +86,7 @@ fn the_repair_waits_until_the_new_replica_set_has_just_its_size_available_or_is_
 
             end_the_wait(&mut world);
             world.pass(5);
-            assert_eq!(repairs(&world), [Step::ResizeStable { set: seen("a"), replicas }]);
+            assert_eq!(repairs(&world), [Step::ResizeStable { set: object_version("a"), replicas }]);
         }
     }
 }

@@ -27,7 +27,7 @@ fn a_drain_that_never_ends_delays_no_scale_up_and_leaves_no_mark() {
     world.declare(4);
     assert_eq!(world.workload.replicas, 4);
     assert_eq!(
-        world.pod(2).marks,
+        world.pod(2).annotations,
         DrainAnnotations { ingest: Some(Ingest::Open), epoch: 2, ..DrainAnnotations::default() }
     );
 }
@@ -60,7 +60,7 @@ fn our_own_cancel_is_not_taken_for_a_manual_one() {
 #[test]
 fn a_delete_by_hand_before_the_stamp_is_a_manual_cancel() {
     let mut world = World::stateful_set(3, &[("replicas", "1")]);
-    world.pod(2).marks.prepared_at = None;
+    world.pod(2).annotations.prepared_at = None;
     world.sidecar(2).closed_at = None;
     world.restart();
     assert_eq!(world.settle().report.phase, Phase::Cancelled);
@@ -97,7 +97,7 @@ fn resuming_starts_a_new_clock() {
 #[test]
 fn a_pod_whose_annotations_were_wiped_is_brought_past_its_sidecars_epoch() {
     let mut world = World::stateful_set(2, &[("replicas", "1")]);
-    world.pod(1).marks = DrainAnnotations::default();
+    world.pod(1).annotations = DrainAnnotations::default();
     world.declare(2);
     world.pass(1);
     assert!(world.pod(1).is_open() && world.sidecar(1).closed_at.is_none());

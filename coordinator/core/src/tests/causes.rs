@@ -21,7 +21,7 @@ fn mid_update(size: u32, [old, new]: [u32; 2], is_rollout: bool) -> World {
     (world.workload.replicas, world.drain().replicas) = (size, size);
     if is_rollout {
         let status = Rollout { stable_hash: "a".to_owned(), current_hash: "b".to_owned(), ..Rollout::default() };
-        world.workload.shape = PodLayout::Sets { sets: world.sets().clone(), argo: Some(status) };
+        world.workload.layout = PodLayout::Sets { sets: world.sets().clone(), argo: Some(status) };
     }
     world
 }
@@ -58,7 +58,10 @@ fn a_scale_down_at_any_point_of_an_update_drains_every_pod_that_it_takes() {
 fn once_a_scale_down_has_closed_its_pods_the_update_goes_on_undrained() {
     let mut world = mid_update(4, [4, 1], false);
     world.scale(2);
-    assert_eq!((world.which(|pod| pod.marks.cause == Some(Cause::ScaleDown)), world.drain().replicas), (vec![2, 3], 2));
+    assert_eq!(
+        (world.which(|pod| pod.annotations.cause == Some(Cause::ScaleDown)), world.drain().replicas),
+        (vec![2, 3], 2)
+    );
     world.sets()[0].replicas = 1;
     world.settle();
     assert_eq!(world.which(|_| true), [0, 2, 3, 10]);
@@ -84,7 +87,7 @@ fn a_scale_down_that_is_cancelled_and_resumed_after_an_update_has_begun_is_still
     assert_eq!(world.closed(), [2, 3]);
 
     world.scale(4);
-    assert_eq!(world.which(|pod| pod.marks.cause.is_some()), [0; 0]);
+    assert_eq!(world.which(|pod| pod.annotations.cause.is_some()), [0; 0]);
 }
 
 #[test]

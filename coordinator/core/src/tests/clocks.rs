@@ -6,8 +6,8 @@ use std::time::Duration;
 use drainwell_protocol::machine::{self, Answer, Call, Machine, Now};
 
 use crate::{
-    Cause, Config, Drain, DrainAnnotations, History, Ingest, LastCall, Pod, PodLayout, Policy, StatefulSet, Step, Time,
-    Workload, plan,
+    Cause, Drain, DrainAnnotations, History, Ingest, LastCall, Pod, PodLayout, Policy, StatefulSet, Step, Time,
+    Workload, WorkloadConfig, plan,
 };
 
 const DELAY_MS: u64 = 60_000;
@@ -25,19 +25,19 @@ fn wall((before, after): Skew, elapsed_ms: u64) -> u64 {
 fn workload() -> Workload {
     let policy =
         Policy { delay: Duration::from_millis(DELAY_MS), drain_on: vec![Cause::ScaleDown], ..Policy::default() };
-    let marks = DrainAnnotations { ingest: Some(Ingest::Open), ..DrainAnnotations::default() };
+    let annotations = DrainAnnotations { ingest: Some(Ingest::Open), ..DrainAnnotations::default() };
     Workload {
-        seen: crate::ObjectVersion::default(),
+        object_version: crate::ObjectVersion::default(),
         replicas: 0,
         observed: true,
-        config: Arc::new(Config { managed: true, policy, ..Config::default() }),
+        config: Arc::new(WorkloadConfig { managed: true, policy, ..WorkloadConfig::default() }),
         problems: Vec::new(),
-        shape: PodLayout::Ordinals(StatefulSet::default()),
-        pods: vec![Pod { ordinal: Some(0), ready: true, started: true, marks, ..Pod::default() }],
+        layout: PodLayout::Ordinals(StatefulSet::default()),
+        pods: vec![Pod { ordinal: Some(0), ready: true, started: true, annotations, ..Pod::default() }],
         all_pods: true,
         source: None,
         drain: Some(Drain { owner: Some(String::new()), ..Drain::default() }),
-        record: History::default(),
+        history: History::default(),
         last_downscale: None,
         claims: None,
         budgets: Vec::new(),
@@ -47,28 +47,29 @@ fn workload() -> Workload {
 /// The true time until the pod is released. With `hand_over`, a new leader takes over in the middle.
 fn released_after_ms(node: Skew, coordinator: Skew, hand_over: bool) -> u64 {
     let mut group = [workload()];
-    let config = machine::Config { gated: true, ..machine::Config::default() };
+    let config = machine::MachineConfig { gated: true, ..machine::MachineConfig::default() };
     let mut sidecar = Machine::start(config, Ok(None), Now::default());
     let released = (0..2 * HOUR_MS.unsigned_abs() / TICK_MS).map(|tick| tick * TICK_MS).find(|&elapsed| {
         let (now, on_node) =
             (Time(wall(coordinator, elapsed)), Now { boot_ms: elapsed, unix: wall(node, elapsed) / 1000 });
-        group[0].pods[0].contact.take_if(|_| hand_over && elapsed == DELAY_MS / 2);
+        group[0].pods[0].last_call.take_if(|_| hand_over && elapsed == DELAY_MS / 2);
         for step in plan(&group, true, now).remove(0).steps {
             let pod = &mut group[0].pods[0];
             match step {
-                Step::Mark { marks, .. } => pod.marks = marks,
+                Step::Mark { annotations, .. } => pod.annotations = annotations,
                 Step::Call { claims, .. } => {
                     let ticket = sidecar.call(&Call::Signed(claims.clone()), on_node);
                     while let machine::Step::Save(_) = sidecar.next(on_node, 0) {
                         sidecar.saved(Ok(()), on_node);
                     }
                     let answer = Ok((sidecar.answer(&ticket) == Some(Answer::Done), sidecar.status(on_node, 0)));
-                    pod.contact = Some(LastCall::after(pod.contact.as_ref(), claims.action, claims.epoch, answer, now));
+                    pod.last_call =
+                        Some(LastCall::after(pod.last_call.as_ref(), claims.action, claims.epoch, answer, now));
                 }
                 other => panic!("a hold needs no {other:?}"),
             }
         }
-        group[0].pods[0].marks.released.is_some()
+        group[0].pods[0].annotations.released.is_some()
     });
     released.expect("the pod is released within two hours")
 }

@@ -8,16 +8,16 @@ use super::world::description;
 use crate::config::services::{self, Service, Target};
 use crate::config::{Description, DirectScale, Strategy};
 use crate::workloads::rollout;
-use crate::{Cause, Config, Kind, Size};
+use crate::{Cause, Kind, Size, WorkloadConfig};
 
-fn read(edit: impl FnOnce(&mut Description)) -> Config {
+fn read(edit: impl FnOnce(&mut Description)) -> WorkloadConfig {
     let mut description = description(Kind::Deployment, &[]);
     edit(&mut description);
-    Config::read(&description, false)
+    WorkloadConfig::read(&description, false)
 }
 
 #[track_caller]
-fn assert_only_problem(config: &Config, key: &str, fix: &str) {
+fn assert_only_problem(config: &WorkloadConfig, key: &str, fix: &str) {
     let [problem] = config.problems.as_slice() else { panic!("{:?}", config.problems) };
     assert!(problem.key.ends_with(key) && problem.message.contains(fix), "{problem}");
 }
@@ -30,7 +30,7 @@ fn ordinary_variations_are_accepted() {
         ("direct-scale", "Refuse"),
         ("drain-on", "Scale-Down,\n eviction,"),
     ];
-    let Config { policy, problems, .. } = Config::read(&description(Kind::Deployment, &policy), false);
+    let WorkloadConfig { policy, problems, .. } = WorkloadConfig::read(&description(Kind::Deployment, &policy), false);
     assert_eq!(problems, []);
     assert_eq!((policy.delay, policy.direct_scale), (Duration::from_secs(5400), Some(DirectScale::Refuse)));
     assert_eq!(policy.drain_on, [Cause::ScaleDown, Cause::Eviction]);
@@ -54,7 +54,7 @@ fn a_bad_key_or_value_is_named_with_its_fix() {
         ("ingest-routes", "POST /push", "move it to spec.template.metadata.annotations"),
     ];
     for (key, value, fix) in cases {
-        assert_only_problem(&Config::read(&description(Kind::Deployment, &[(key, value)]), false), key, fix);
+        assert_only_problem(&WorkloadConfig::read(&description(Kind::Deployment, &[(key, value)]), false), key, fix);
     }
 }
 
@@ -106,7 +106,7 @@ fn a_delay_that_outlasts_the_progress_deadline_is_warned_of() {
 #[test]
 fn a_service_that_targets_the_number_goes_around_the_gate() {
     let description = description(Kind::Deployment, &[]);
-    let settings = Config::read(&description, false).settings.unwrap();
+    let settings = WorkloadConfig::read(&description, false).settings.unwrap();
     let check = |app: &str, headless, target| {
         let selector = [("app".to_owned(), app.to_owned()), (keys::INGEST.to_owned(), "open".to_owned())].into();
         let service = Service { name: "write".to_owned(), headless, selector, targets: vec![target] };
@@ -124,7 +124,8 @@ fn a_deployment_that_lends_its_template_takes_the_rollouts_delay_but_not_its_siz
     let mut deployment = description(Kind::Deployment, &[]);
     deployment.workload.annotations.clear();
     let owner = description(Kind::Rollout, &[("replicas", "3"), ("direct-scale", "refuse")]);
-    let Config { policy, problems, .. } = Config::read(&rollout::as_template(&deployment, &owner), false);
+    let WorkloadConfig { policy, problems, .. } =
+        WorkloadConfig::read(&rollout::as_template(&deployment, &owner), false);
     assert_eq!((problems, policy.delay), (vec![], Duration::from_secs(60)));
     assert_eq!((policy.size, policy.direct_scale), (Size::Hold, None));
 }
@@ -138,7 +139,8 @@ fn a_force_after_that_cuts_a_planned_wait_short_is_warned_of() {
     ];
     for (policy, named) in cases {
         let warnings = |after| {
-            Config::read(&description(Kind::Rollout, &[policy, &[("force-after", after)]].concat()), false).warnings
+            WorkloadConfig::read(&description(Kind::Rollout, &[policy, &[("force-after", after)]].concat()), false)
+                .warnings
         };
         assert!(warnings("10m").concat().contains(named), "{policy:?}");
         assert_eq!(warnings("11m"), [""; 0]);

@@ -1,6 +1,6 @@
 //! Pods whose application is down.
 
-use super::world::{World, seen};
+use super::world::{World, object_version};
 use crate::verdict::{self, Deletion, Owner};
 use crate::{DrainAnnotations, Ingest, Phase, Release, Time, VolumeClaim};
 
@@ -26,7 +26,12 @@ fn a_pod_goes_undrained_exactly_when_it_holds_nothing() {
         if has_claim {
             pod.claims = vec!["data".to_owned()];
             let created = if claim_is_old { Time(0) } else { pod.created };
-            world.claims.push(VolumeClaim { seen: seen("data"), created, bound: true, owner_pod: None });
+            world.claims.push(VolumeClaim {
+                object_version: object_version("data"),
+                created,
+                bound: true,
+                owner_pod: None,
+            });
         }
         (world.sidecar(1).no_writes, world.sidecar(1).down) = (no_writes, unreachable);
         world.scale(1);
@@ -63,7 +68,7 @@ fn the_release_ends_the_moment_that_the_application_runs_again() {
         let mut world = crashing();
         (world.pod(1).no_writable_volume, world.sidecar(1).no_writes) = (release == Release::Empty, true);
         world.scale(1);
-        assert_eq!(world.pod(1).marks.released, Some(release));
+        assert_eq!(world.pod(1).annotations.released, Some(release));
         world.pod(1).application_down = false;
         assert!(!passes_the_gate(&mut world), "{release:?}");
         world.settle();
@@ -97,7 +102,7 @@ fn the_fix_of_a_crashing_stateful_set_is_not_kept_waiting() {
 fn a_closed_pod_that_crashes_does_not_keep_the_one_ahead_of_it_from_its_place() {
     let mut world = World::stateful_set(3, &[("max-draining", "1")]);
     let pod = world.pod(1);
-    pod.marks = DrainAnnotations { ingest: Some(Ingest::Closed), epoch: 1, ..DrainAnnotations::default() };
+    pod.annotations = DrainAnnotations { ingest: Some(Ingest::Closed), epoch: 1, ..DrainAnnotations::default() };
     (pod.application_down, pod.ready, pod.no_writable_volume) = (true, false, true);
     world.scale(1);
     assert_eq!(world.closed(), [1, 2]);

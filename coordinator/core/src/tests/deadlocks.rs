@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::sidecar::Sidecar;
-use super::world::{World, pod, seen};
+use super::world::{World, object_version, pod};
 use crate::{
     Cause, Change, DisruptionBudget, DrainAnnotations, DrainEdit, History, Phase, Plan, Pod, Release, ReplicaSet, Step,
     Time, Workload, plan,
@@ -35,8 +35,8 @@ fn an_update_gives_its_only_place_to_the_surplus_that_must_go_first() {
 #[test]
 fn a_pod_whose_release_is_being_withdrawn_keeps_its_place_until_it_has_reopened() {
     let mut world = World::stateful_set(3, &[("max-draining", "2"), ("drain-on", "scale-down")]);
-    let marks = &mut world.pod(0).marks;
-    (marks.epoch, marks.cause, marks.released) = (1, Some(Cause::Update), Some(Release::Exempt));
+    let annotations = &mut world.pod(0).annotations;
+    (annotations.epoch, annotations.cause, annotations.released) = (1, Some(Cause::Update), Some(Release::Exempt));
     world.workload.replicas = 0;
     let steps = plan(std::slice::from_ref(&world.workload), true, world.now).remove(0).steps;
     assert_eq!(steps.iter().filter(|step| matches!(step, Step::Mark { change: Change::Close, .. })).count(), 1);
@@ -47,8 +47,8 @@ fn a_pod_whose_release_is_being_withdrawn_keeps_its_place_until_it_has_reopened(
 #[test]
 fn a_released_pod_that_stays_after_all_keeps_its_place_until_it_has_reopened() {
     let mut world = World::stateful_set(3, &[("max-draining", "1"), ("drain-on", "scale-down")]);
-    let marks = &mut world.pod(0).marks;
-    (marks.epoch, marks.cause, marks.released) = (1, Some(Cause::Update), Some(Release::Exempt));
+    let annotations = &mut world.pod(0).annotations;
+    (annotations.epoch, annotations.cause, annotations.released) = (1, Some(Cause::Update), Some(Release::Exempt));
     world.workload.replicas = 2;
     let steps = plan(std::slice::from_ref(&world.workload), true, world.now).remove(0).steps;
     assert!(!steps.iter().any(|step| matches!(step, Step::Mark { change: Change::Close, .. })), "{steps:?}");
@@ -71,8 +71,8 @@ fn plan_together(mut worlds: [World; 2]) -> Vec<Plan> {
     for (world, name) in worlds.iter_mut().zip(["a", "b"]) {
         let policy = &mut Arc::make_mut(&mut world.workload.config).policy;
         (policy.group, policy.group_gap) = (Some("g".to_owned()), Duration::from_secs(60));
-        world.workload.seen = seen(name);
-        world.drain().owner = Some(seen(name).uid);
+        world.workload.object_version = object_version(name);
+        world.drain().owner = Some(object_version(name).uid);
     }
     plan(&worlds.map(|world| world.workload), true, now)
 }
@@ -93,8 +93,9 @@ fn ripe() -> World {
 fn forced_behind_another() -> World {
     let mut world = World::stateful_set(3, &[("delay", "1h")]);
     world.scale(1);
-    let marks = &mut world.pod(1).marks;
-    *marks = DrainAnnotations { force: Some("stuck".to_owned()), released: Some(Release::Forced), ..marks.clone() };
+    let annotations = &mut world.pod(1).annotations;
+    *annotations =
+        DrainAnnotations { force: Some("stuck".to_owned()), released: Some(Release::Forced), ..annotations.clone() };
     world
 }
 
@@ -165,7 +166,10 @@ fn a_zones_gap_outlasts_the_deletion_of_its_drain() {
 fn a_forgotten_drain_comes_back_at_a_size_that_shrinks_no_zone() {
     let follower =
         |size| World::stateful_set(size, &[("replicas-from", "Drain/statefulset-a"), ("group", "g")]).workload;
-    let zones = [Workload { seen: seen("a"), drain: None, record: History::default(), ..follower(3) }, follower(4)];
+    let zones = [
+        Workload { object_version: object_version("a"), drain: None, history: History::default(), ..follower(3) },
+        follower(4),
+    ];
     assert_eq!(plan(&zones, true, Time(0))[0].steps, [Step::CreateDrain { replicas: 4 }]);
 }
 
@@ -190,7 +194,7 @@ fn a_deployments_update_keeps_no_other_zone_from_its_turn() {
 /// left replaces the highest outdated pod.
 fn run_controller(world: &mut World) {
     let replicas = world.workload.replicas;
-    let is_released = |pod: &Pod| pod.marks.released.is_some();
+    let is_released = |pod: &Pod| pod.annotations.released.is_some();
     while world.workload.pods.last().is_some_and(|top| top.ordinal >= Some(replicas)) {
         if world.workload.pods.pop_if(|top| is_released(top)).is_none() {
             return;

@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use drainwell_protocol::deletion::{DeletionReport, Terminating, Unfinished};
-use drainwell_protocol::settings::Container;
+use drainwell_protocol::settings::ContainerSpec;
 use drainwell_protocol::{hooks, keys};
 
 use super::world::{World, description, pod};
 use crate::verdict::{self, Exit};
-use crate::{Config, Kind, Lifecycle, Pod, PodDeletion, Release};
+use crate::{Kind, Lifecycle, Pod, PodDeletion, Release, WorkloadConfig};
 
 const DRAINED: DeletionReport =
     DeletionReport { unfinished: None, ended_at: 100, took_ms: 20_000, elapsed_ms: 60_000, lost: 0, writes_cut: 0 };
 
 fn terminating() -> Pod {
     let deletion = PodDeletion { has_grace: true, ..PodDeletion::default() };
-    Pod { life: Lifecycle::Terminating, deletion, ..pod(0, Some(0)) }
+    Pod { lifecycle: Lifecycle::Terminating, deletion, ..pod(0, Some(0)) }
 }
 
 fn ended(report: Option<DeletionReport>, application_ended_at: u64) -> Pod {
@@ -41,8 +41,8 @@ fn it_is_on_where_updates_are_drained_unless_the_key_says_otherwise() {
         let mut description = description(Kind::StatefulSet, drain_on.map(|causes| ("drain-on", causes)).as_slice());
         description.has_claims = has_claims;
         description.template.annotations.insert(keys::DELETE_GRACE.to_owned(), written.to_owned());
-        description.containers = vec![Container { has_own_pre_stop: true, ..Container::default() }];
-        let config = Config::read(&description, false);
+        description.containers = vec![ContainerSpec { has_own_pre_stop: true, ..ContainerSpec::default() }];
+        let config = WorkloadConfig::read(&description, false);
         assert_eq!(config.delete_grace(), Duration::from_secs(seconds));
         assert_eq!(config.cautions(&description).concat().contains("its own preStop"), seconds > 0);
     }
@@ -50,7 +50,8 @@ fn it_is_on_where_updates_are_drained_unless_the_key_says_otherwise() {
 
 #[test]
 fn a_delay_that_cannot_be_read_is_not_taken_for_none() {
-    let delay = |text| Config::read(&description(Kind::StatefulSet, &[("delay", text)]), false).delay_on_deletion();
+    let delay =
+        |text| WorkloadConfig::read(&description(Kind::StatefulSet, &[("delay", text)]), false).delay_on_deletion();
     assert_eq!((delay("5s"), delay("soon")), (Duration::from_secs(5), drainwell_protocol::duration::MAX));
 }
 
@@ -94,7 +95,7 @@ fn an_exit_counts_only_if_it_was_clean_and_came_before_the_application_was_stopp
 #[test]
 fn a_pod_that_finished_its_work_has_lost_nothing_however_late_its_sidecar_was_stopped() {
     for report in [None, Some(unfinished(Unfinished::Check))] {
-        let pod = Pod { life: Lifecycle::Finished, ..ended(report, 79) };
+        let pod = Pod { lifecycle: Lifecycle::Finished, ..ended(report, 79) };
         assert_eq!(verdict::exit_without_workload(&pod, false), Exit::Ordinary);
     }
 }
@@ -107,7 +108,7 @@ fn only_an_unreleased_pod_is_waited_for_and_a_sealed_one_needs_no_notice() {
         (Some(Release::Drained), false, None),
     ] {
         let mut pod = terminating();
-        pod.marks.released = released;
+        pod.annotations.released = released;
         assert_eq!((pod.awaits_deletion_outcome(), pod.terminating_notice()), (is_awaited, notice));
         pod.deletion.has_grace = false;
         assert_eq!((pod.awaits_deletion_outcome(), pod.terminating_notice()), (false, None));

@@ -1,7 +1,7 @@
 //! Evicters that give up, come back, or are called off.
 
 use super::world::{World, description};
-use crate::{Config, EvictionDetails, Kind, Phase};
+use crate::{EvictionDetails, Kind, Phase, WorkloadConfig};
 
 /// Tries every 10 s for `trying` seconds, stays away for `away`, and so on. Returns the round in which the pod went,
 /// and how long its ingest had been stopped by then.
@@ -125,17 +125,17 @@ fn details_are_read_back_as_they_were_written() {
 fn an_old_deletion_cost_is_rewritten_without_touching_the_clock() {
     let mut world = World::deployment(2, &[]);
     world.scale(1);
-    let before = world.pod(1).marks.clone();
+    let before = world.pod(1).annotations.clone();
     world.pod(1).stale_cost = true;
     world.pass(30);
-    assert!(!world.pod(1).stale_cost && world.pod(1).marks == before);
+    assert!(!world.pod(1).stale_cost && world.pod(1).annotations == before);
 }
 
 #[test]
 fn a_delay_that_node_upgrades_will_not_wait_for_is_warned_of_with_their_limits() {
     let cautions = |policy: &[(&str, &str)]| {
         let description = description(Kind::StatefulSet, policy);
-        Config::read(&description, false).cautions(&description).concat()
+        WorkloadConfig::read(&description, false).cautions(&description).concat()
     };
     let named = |delay| ["EKS", "AKS", "GKE"].map(|name| cautions(&[("delay", delay)]).contains(name));
     assert_eq!([named("14m"), named("15m"), named("13h")], [[false; 3], [true, false, false], [true; 3]]);

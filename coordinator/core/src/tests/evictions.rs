@@ -69,9 +69,9 @@ fn a_pod_keeps_its_clock_when_its_cause_changes() {
 fn a_closed_pod_keeps_its_place_when_it_turns_out_to_need_no_drain() {
     let mut world = World::stateful_set(4, &[]);
     evict(&mut world, &[0, 1]);
-    world.pod(0).marks.force = Some("stuck".to_owned());
+    world.pod(0).annotations.force = Some("stuck".to_owned());
     world.settle();
-    assert_eq!((world.released(), world.pod(1).marks.epoch), (vec![0], 0));
+    assert_eq!((world.released(), world.pod(1).annotations.epoch), (vec![0], 0));
 }
 
 #[test]
@@ -83,7 +83,7 @@ fn a_closing_that_may_have_been_lost_is_resent_only_while_the_pod_can_be_spared(
         world.pod(0).close_in_flight = true;
         world.pod(1).ready = is_other_ready;
         evict(&mut world, &[0]);
-        assert_eq!(world.pod(0).marks.is_leaving(), is_resent, "{is_other_ready} {allowed}");
+        assert_eq!(world.pod(0).annotations.is_leaving(), is_resent, "{is_other_ready} {allowed}");
     }
 }
 

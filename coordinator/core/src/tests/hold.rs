@@ -1,6 +1,6 @@
 //! Hold mode and drained updates: someone else changes the workload, and the pod gate waits for the release.
 
-use super::world::{World, pod, seen};
+use super::world::{World, object_version, pod};
 use crate::{Cause, DrainAnnotations, Ingest, Pod, ReplicaSet, Step, VolumeClaim, Wait};
 
 #[test]
@@ -84,7 +84,7 @@ fn mid_update(policy: &[(&str, &str)]) -> World {
 #[test]
 fn an_update_drains_the_old_pods_and_an_undo_reuses_them() {
     let mut world = mid_update(&[]);
-    assert_eq!((world.closed(), world.pod(1).marks.cause), (vec![1], Some(Cause::Update)));
+    assert_eq!((world.closed(), world.pod(1).annotations.cause), (vec![1], Some(Cause::Update)));
     (world.sets()[0].replicas, world.sets()[0].revision, world.sets()[1].replicas) = (2, 3, 0);
     world.settle();
     assert_eq!(world.closed(), [9]);
@@ -112,8 +112,8 @@ fn a_pod_that_is_back_in_range_stops_owning_its_claim() {
     world.ordinals().deletes_claims = true;
     world.pod(2).claims = vec!["data-w-2".to_owned()];
     world.claims.push(VolumeClaim {
-        seen: seen("data-w-2"),
-        owner_pod: Some(seen("w-2").uid),
+        object_version: object_version("data-w-2"),
+        owner_pod: Some(object_version("w-2").uid),
         ..VolumeClaim::default()
     });
     world.scale(2);
@@ -126,7 +126,8 @@ fn a_pod_that_is_back_in_range_stops_owning_its_claim() {
 fn a_closing_that_was_lost_is_not_resent_beside_a_pod_that_has_been_closed_since() {
     let mut world = World::stateful_set(3, &[("max-draining", "1")]);
     world.pod(2).close_in_flight = true;
-    world.pod(1).marks = DrainAnnotations { ingest: Some(Ingest::Closed), epoch: 1, ..DrainAnnotations::default() };
+    world.pod(1).annotations =
+        DrainAnnotations { ingest: Some(Ingest::Closed), epoch: 1, ..DrainAnnotations::default() };
     world.sidecar(1).down = true;
     world.scale(1);
     assert!(world.pod(2).is_open());

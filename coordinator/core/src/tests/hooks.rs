@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use drainwell_protocol::hooks::{Exit, Trial};
+use drainwell_protocol::hooks::{Exit, UnprovenCheck};
 use drainwell_protocol::keys;
 
 use super::world::{START, World, description};
 use crate::verdict::{self, Exit as Outcome};
-use crate::{Config, Kind, Phase, Step, Wait, plan};
+use crate::{Kind, Phase, Step, Wait, WorkloadConfig, plan};
 
 const TYPO: &str = "metric :8080/metrics qeueu <= 0";
 const MENDED: &str = "metric :8080/metrics queue <= 0";
@@ -15,7 +15,7 @@ const MENDED: &str = "metric :8080/metrics queue <= 0";
 fn set_template(world: &mut World, key: &str, text: &str) {
     let mut description = description(world.workload.kind(), &[]);
     description.template.annotations.insert(key.to_owned(), text.to_owned());
-    world.workload.config = Arc::new(Config::read(&description, false));
+    world.workload.config = Arc::new(WorkloadConfig::read(&description, false));
 }
 
 fn make_starting(world: &mut World, index: u32) {
@@ -24,14 +24,14 @@ fn make_starting(world: &mut World, index: u32) {
 }
 
 fn make_untried(world: &mut World, index: u32) {
-    let mut trial = Trial::default();
-    (trial.check, trial.missing) = (TYPO.to_owned(), "no series matches".to_owned());
-    (world.sidecar(index).hooks.trial, world.sidecar(index).check) = (Some(trial), Some(false));
+    let mut unproven_check = UnprovenCheck::default();
+    (unproven_check.check, unproven_check.missing) = (TYPO.to_owned(), "no series matches".to_owned());
+    (world.sidecar(index).hooks.unproven_check, world.sidecar(index).check) = (Some(unproven_check), Some(false));
     (world.pod(index).hooks.has_check, world.pod(index).hooks.ready_since) = (true, Some(START));
 }
 
 fn was_told_to_start(world: &mut World, index: u32) -> bool {
-    world.sidecar(index).orders.iter().any(|orders| orders.start)
+    world.sidecar(index).requests.iter().any(|request| request.start)
 }
 
 fn replaced_on_cancel(mut world: World) -> World {
@@ -45,9 +45,9 @@ fn on_start_runs_in_a_pod_that_stays_and_not_in_one_that_came_back_to_leave() {
     (0..4).for_each(|index| make_starting(&mut world, index));
     world.configure(&[("replicas", "2"), ("max-draining", "1")]);
     assert_eq!([0, 1, 2, 3].map(|index| was_told_to_start(&mut world, index)), [true, true, false, false]);
-    let calls = world.sidecar(0).orders.len();
+    let calls = world.sidecar(0).requests.len();
     world.pass(30);
-    assert_eq!(world.sidecar(0).orders.len(), calls, "a pod that has started is left alone");
+    assert_eq!(world.sidecar(0).requests.len(), calls, "a pod that has started is left alone");
     world.declare(4);
     world.pass(2);
     assert!((0..4).all(|index| !world.sidecar(index).hooks.starting));
@@ -104,9 +104,9 @@ fn the_sidecar_is_told_of_an_exit_and_losses_are_kept_with_the_release() {
     world.pass(59);
     assert!(world.released().is_empty());
     world.pass(2);
-    assert_eq!(world.sidecar(1).orders.last().unwrap().exit, Some(Exit::Clean));
+    assert_eq!(world.sidecar(1).requests.last().unwrap().exit, Some(Exit::Clean));
     let pod = world.pod(1).clone();
-    assert_eq!((pod.marks.lost, verdict::exit(&pod, &world.workload, false)), (1087, Outcome::Lossy));
+    assert_eq!((pod.annotations.lost, verdict::exit(&pod, &world.workload, false)), (1087, Outcome::Lossy));
 }
 
 #[test]
@@ -118,11 +118,11 @@ fn a_check_that_stays_unknown_is_warned_of_within_two_minutes_until_it_is_correc
     let warnings = world.pass(30).report.warnings;
     assert!(warnings[0].contains("in w-0 and 1 more: no series matches"), "{warnings:?}");
 
-    world.sidecar(1).hooks.trial.as_mut().unwrap().refusal = Some("it runs a command".to_owned());
+    world.sidecar(1).hooks.unproven_check.as_mut().unwrap().refusal = Some("it runs a command".to_owned());
     set_template(&mut world, keys::DRAINED_WHEN, MENDED);
     let warnings = world.pass(60).report.warnings;
     assert!(warnings[0].contains("in w-1: ") && warnings[0].ends_with("since it runs a command"), "{warnings:?}");
-    assert_eq!(world.sidecar(0).orders.iter().filter(|orders| orders.correction.is_some()).count(), 1);
+    assert_eq!(world.sidecar(0).requests.iter().filter(|request| request.correction.is_some()).count(), 1);
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_correction_frees_only_a_pod_whose_check_never_worked_and_never_removes_a_ch
     set_template(&mut world, keys::DRAINED_WHEN, MENDED);
     world.pass(1);
     assert_eq!(world.which(|_| true), [0, 1]);
-    assert!(world.sidecar(1).orders.iter().all(|orders| orders.correction.is_none()));
+    assert!(world.sidecar(1).requests.iter().all(|request| request.correction.is_none()));
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn after_the_owners_cost_idle_pods_go_first_then_those_with_less_in_flight() {
         assert_eq!(world.closed(), expected);
         world.pass(30);
         assert_eq!(world.closed(), expected);
-        assert!((0..size).all(|index| world.sidecar(index).orders.iter().filter(|it| it.ask_idle).count() <= 1));
+        assert!((0..size).all(|index| world.sidecar(index).requests.iter().filter(|it| it.ask_idle).count() <= 1));
     }
 }
 
@@ -168,10 +168,10 @@ fn after_the_owners_cost_idle_pods_go_first_then_those_with_less_in_flight() {
 fn a_pod_that_does_not_answer_delays_the_choice_by_a_second() {
     let mut world = World::deployment(3, &[]);
     world.scale(2);
-    let asked = world.pod(0).contact.clone();
+    let asked = world.pod(0).last_call.clone();
     let mut world = World::deployment(3, &[]);
     world.sets()[0].replicas = 2;
-    (world.pod(0).contact, world.pod(1).contact) = (asked.clone(), asked);
+    (world.pod(0).last_call, world.pod(1).last_call) = (asked.clone(), asked);
     let plan_at = |ms| plan(std::slice::from_ref(&world.workload), true, crate::Time(START.0 + ms)).remove(0);
     let closes = |ms| plan_at(ms).steps.iter().any(|step| matches!(step, Step::Mark { .. }));
     assert_eq!((closes(999), closes(1000)), (false, true));
@@ -183,7 +183,7 @@ fn where_there_is_no_choice_nobody_is_asked() {
     for (mut world, size) in [(World::stateful_set(3, &[]), 1), (World::deployment(3, &[]), 0)] {
         world.declare(size);
         assert!(!world.closed().is_empty());
-        assert!((0..3).all(|index| world.sidecar(index).orders.iter().all(|orders| !orders.ask_idle)));
+        assert!((0..3).all(|index| world.sidecar(index).requests.iter().all(|request| !request.ask_idle)));
     }
 }
 
@@ -197,9 +197,9 @@ fn applying_hooks_that_may_not_do_what_is_meant_raises_a_caution() {
         (keys::DRAINED_WHEN, "exit", "Parallel"),
     ] {
         let mut description = description(Kind::StatefulSet, &[]);
-        assert!(Config::read(&description, false).cautions(&description).is_empty());
+        assert!(WorkloadConfig::read(&description, false).cautions(&description).is_empty());
         description.template.annotations.insert(key.to_owned(), text.to_owned());
-        let cautions = Config::read(&description, false).cautions(&description);
+        let cautions = WorkloadConfig::read(&description, false).cautions(&description);
         assert!(cautions.iter().any(|text| text.contains(caution)), "{cautions:?}");
     }
 }

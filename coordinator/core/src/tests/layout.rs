@@ -51,20 +51,3 @@ fn the_planner_names_no_kind_and_no_vendor() {
     assert_eq!(named_in("plan"), [""; 0], "ask through workloads::Controller, or a method of Policy in compat/");
     assert!(!named_in("workloads").is_empty() && !named_in("compat").is_empty(), "the search finds nothing anywhere");
 }
-
-#[test]
-#[expect(deprecated, reason = "these names are what is tested")]
-fn a_snapshot_written_with_the_names_of_release_0_1_0_is_still_planned() {
-    use crate::config::grafana::{Grafana, MaxUnavailable, Updates};
-    use crate::{Life, Marks, Ordinals, Pod, Record, Seen, Shape, Step, Time};
-
-    let mut workload = super::world::World::stateful_set(1, &[]).workload;
-    let updates = Some(Updates { max_unavailable: MaxUnavailable::Pods(1), paused: false });
-    std::sync::Arc::make_mut(&mut workload.config).policy.grafana = Grafana { updates, ..Grafana::default() };
-    workload.shape = Shape::Ordinals(Ordinals { update_revision: "new".to_owned(), ..Ordinals::default() });
-    workload.record = Record::default();
-    let (seen, marks) = (Seen::default(), Marks { force: Some("test".to_owned()), ..Marks::default() });
-    workload.pods = vec![Pod { seen, marks, ordinal: Some(0), life: Life::Scheduled, ready: true, ..Pod::default() }];
-    let plan = crate::plan(&[workload], true, Time(0)).remove(0);
-    assert!(matches!(plan.steps[..], [Step::Mark { change: crate::Change::Release, .. }]), "{plan:?}");
-}

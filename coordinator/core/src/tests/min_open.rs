@@ -1,12 +1,12 @@
 //! `min-open`: how many pods an update or an eviction must leave, and the warning for a workload that has no more.
 
 use super::world::{World, description};
-use crate::{Config, Kind, PodLayout, Rollout, Wait};
+use crate::{Kind, PodLayout, Rollout, Wait, WorkloadConfig};
 
 fn lone_pod(kind: Kind, policy: &[(&str, &str)]) -> World {
     let mut world =
         if kind == Kind::StatefulSet { World::stateful_set(1, policy) } else { World::deployment(1, policy) };
-    if let (Kind::Rollout, PodLayout::Sets { argo, .. }) = (kind, &mut world.workload.shape) {
+    if let (Kind::Rollout, PodLayout::Sets { argo, .. }) = (kind, &mut world.workload.layout) {
         *argo = Some(Rollout { stable_hash: "a".to_owned(), current_hash: "a".to_owned(), ..Rollout::default() });
     }
     world
@@ -51,7 +51,10 @@ fn evictions_leave_just_that_many_pods_open_and_a_scale_down_ignores_it() {
 #[test]
 fn a_workload_with_no_pod_to_spare_is_warned_of() {
     let warning = |kind, policy: &[(&str, &str)], replicas| {
-        Config::read(&description(kind, policy), false).policy.lone_pod_warning(kind, replicas).unwrap_or_default()
+        WorkloadConfig::read(&description(kind, policy), false)
+            .policy
+            .lone_pod_warning(kind, replicas)
+            .unwrap_or_default()
     };
     for (kind, policy, replicas, words) in [
         (Kind::StatefulSet, &[][..], 1, "an update or a node drain will be blocked; add a replica, or set it to 0"),

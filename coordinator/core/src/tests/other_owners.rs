@@ -2,7 +2,7 @@
 
 use super::world::{World, description};
 use crate::verdict::{self, Deletion, Exit, Owner};
-use crate::{Config, Kind, Phase, Release, Wait};
+use crate::{Kind, Phase, Release, Wait, WorkloadConfig};
 
 const MINUTE: &[(&str, &str)] = &[("delay", "1m")];
 
@@ -55,7 +55,7 @@ fn a_pod_without_a_delay_is_named_and_kept_until_it_is_forced() {
     let report = world.settle().report;
     assert!(report.phase == Phase::Invalid && report.reason.contains("the pod w-1"), "{report:?}");
     assert!(!world.try_evict(1) && world.closed().is_empty());
-    world.pod(1).marks.force = Some("it holds nothing".to_owned());
+    world.pod(1).annotations.force = Some("it holds nothing".to_owned());
     world.settle();
     assert!(world.try_evict(1));
 }
@@ -89,13 +89,13 @@ fn its_owner_may_delete_it_and_a_job_that_completes_in_mid_drain_has_not_vanishe
 #[test]
 fn a_policy_key_on_the_owner_is_an_error_unless_the_template_has_it_too() {
     let mut written = description(Kind::Other, &[]);
-    let problems = Config::read(&written, false).problems;
+    let problems = WorkloadConfig::read(&written, false).problems;
     assert!(
         matches!(&problems[..], [problem] if problem.message.contains("move it to the pod template")),
         "{problems:?}"
     );
     written.template.annotations.extend(written.workload.annotations.clone());
-    let config = Config::read(&written, false);
+    let config = WorkloadConfig::read(&written, false);
     assert_eq!(config.problems, []);
     assert!(config.cautions(&written).concat().contains("only an eviction waits for the 1m delay"));
 }
@@ -103,6 +103,6 @@ fn a_policy_key_on_the_owner_is_an_error_unless_the_template_has_it_too() {
 #[test]
 fn a_preset_gives_a_pod_its_delay_and_its_deletion_is_drained_by_default() {
     let preset = drainwell_protocol::presets::Preset::all()[0].name;
-    let config = Config::of_pod([(drainwell_protocol::keys::PRESET.to_owned(), preset.to_owned())].into());
+    let config = WorkloadConfig::of_pod([(drainwell_protocol::keys::PRESET.to_owned(), preset.to_owned())].into());
     assert_eq!((config.problems, config.policy.default_delete_grace().as_secs()), (vec![], 30));
 }

@@ -4,7 +4,7 @@ use drainwell_protocol::keys;
 use fastrand::Rng;
 
 use super::world::{World, description};
-use crate::{Config, Kind, Phase, Pod};
+use crate::{Kind, Phase, Pod, WorkloadConfig};
 
 #[test]
 fn no_value_of_a_policy_key_panics_or_reaches_a_url_unchecked() {
@@ -14,7 +14,7 @@ fn no_value_of_a_policy_key_panics_or_reaches_a_url_unchecked() {
         let mut rng = Rng::with_seed(seed);
         let key = &rng.choice(keys::POLICY).unwrap()[keys::PREFIX.len()..];
         let value: String = (0..rng.usize(..6)).map(|_| rng.choice(pieces).unwrap()).collect();
-        let config = Config::read(&description(Kind::Deployment, &[(key, &value)]), false);
+        let config = WorkloadConfig::read(&description(Kind::Deployment, &[(key, &value)]), false);
         assert!(config.problems.iter().all(|problem| problem.key.ends_with(key)), "seed {seed}");
         let is_plain = |text: &str| !text.starts_with('.') && !text.contains(['/', '%', '?', ' ', '\n']);
         let source = config.policy.size.source();

@@ -99,7 +99,7 @@ fn it_is_refused_where_it_could_not_be_undone_or_the_pod_cannot_be_spared() {
         let mut world = asked("10m");
         obstruct(&mut world);
         assert_ended(&mut world, Outcome::Refused, words);
-        assert_eq!(world.pod(1).marks.epoch, 0);
+        assert_eq!(world.pod(1).annotations.epoch, 0);
     }
 }
 
@@ -108,7 +108,7 @@ fn two_that_are_asked_for_together_do_not_close_two_pods() {
     let mut world = asked("10m");
     world.pod(0).rehearsal.request = Some("10m".into());
     assert_ended(&mut world, Outcome::Stopped, "is closed too");
-    assert_eq!(world.which(|pod| pod.marks.epoch > 0), [0; 0]);
+    assert_eq!(world.which(|pod| pod.annotations.epoch > 0), [0; 0]);
 }
 
 #[test]

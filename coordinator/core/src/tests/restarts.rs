@@ -19,7 +19,7 @@ fn a_restart_is_drained_although_the_workload_does_not_drain_evictions() {
     assert_eq!((world.closed(), world.released()), (vec![1], vec![]));
     assert!(!world.try_evict(1), "another evicter took the pod halfway");
     world.pass(60);
-    assert_eq!(world.pod(1).marks.released, Some(Release::Drained));
+    assert_eq!(world.pod(1).annotations.released, Some(Release::Drained));
     assert!(world.try_evict(1));
 }
 

@@ -1,6 +1,6 @@
 //! The sidecar of a [`World`](super::world::World)'s pod: it answers calls at once, and fails as a test tells it to.
 
-use drainwell_protocol::hooks::{HookStatus, Orders};
+use drainwell_protocol::hooks::{HookRequest, HookStatus};
 use drainwell_protocol::status::{Check, State, Status};
 use drainwell_protocol::token::{Action, Claims};
 
@@ -29,29 +29,29 @@ pub struct Sidecar {
     pub writes_cut: u64,
     /// What it says of its hooks. `idle` is told only when it is asked for.
     pub hooks: HookStatus,
-    /// The orders of each call that it got.
-    pub orders: Vec<Orders>,
+    /// The hook request of each call that it got.
+    pub requests: Vec<HookRequest>,
 }
 
 impl Sidecar {
-    /// Takes the orders, and says how its hooks stand.
-    fn obey(&mut self, orders: &Orders) -> HookStatus {
-        self.orders.push(orders.clone());
-        self.hooks.starting &= !orders.start || self.hooks.start_problem.is_some();
-        if let Some((trial, check)) = self.hooks.trial.as_mut().zip(orders.correction.clone()) {
-            (trial.check, trial.corrected) = (check, trial.refusal.is_none());
-            self.check = Some(trial.corrected);
+    /// Takes the request, and says how its hooks stand.
+    fn obey(&mut self, request: &HookRequest) -> HookStatus {
+        self.requests.push(request.clone());
+        self.hooks.starting &= !request.start || self.hooks.start_problem.is_some();
+        if let Some((unproven_check, check)) = self.hooks.unproven_check.as_mut().zip(request.correction.clone()) {
+            (unproven_check.check, unproven_check.corrected) = (check, unproven_check.refusal.is_none());
+            self.check = Some(unproven_check.corrected);
         }
         let mut hooks = self.hooks.clone();
-        hooks.idle.take_if(|_| !orders.ask_idle);
+        hooks.idle.take_if(|_| !request.ask_idle);
         hooks
     }
 
-    pub fn call(&mut self, claims: &Claims, orders: &Orders, now: Time) -> Result<(bool, Status), String> {
+    pub fn call(&mut self, claims: &Claims, request: &HookRequest, now: Time) -> Result<(bool, Status), String> {
         if self.down {
             return Err("connection refused".to_owned());
         }
-        let hooks = self.obey(orders);
+        let hooks = self.obey(request);
         let mut accepted = claims.epoch >= self.epoch;
         if accepted && std::mem::replace(&mut self.restarts, claims.restarts) < claims.restarts {
             (self.closed_at, self.sealed) = (self.closed_at.map(|_| now), false);

@@ -1,6 +1,6 @@
 //! Pods that cannot drain, and configuration that cannot be read.
 
-use super::world::{World, seen};
+use super::world::{World, object_version};
 use crate::{Endpoint, Lifecycle, Phase, Release, Step, Time, VolumeClaim, Wait};
 
 #[test]
@@ -11,9 +11,9 @@ fn an_unreachable_pod_blocks_until_it_is_forced() {
     let report = world.pass(3600).report;
     assert!(report.phase == Phase::Blocked && report.reason.contains("connection refused"), "{report:?}");
     assert_eq!(world.workload.replicas, 2);
-    world.pod(1).marks.force = Some("the node is gone".to_owned());
+    world.pod(1).annotations.force = Some("the node is gone".to_owned());
     world.settle();
-    assert_eq!((world.workload.replicas, world.pod(1).marks.released), (1, Some(Release::Forced)));
+    assert_eq!((world.workload.replicas, world.pod(1).annotations.released), (1, Some(Release::Forced)));
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn force_after_counts_from_the_wish_even_without_a_sidecar() {
 #[test]
 fn a_failed_pod_that_stalls_an_ordered_scale_down_is_not_taken_for_progress() {
     let mut world = World::stateful_set(3, &[]);
-    (world.pod(2).life, world.pod(2).ready, world.pod(1).ready) = (Lifecycle::Finished, false, false);
+    (world.pod(2).lifecycle, world.pod(2).ready, world.pod(1).ready) = (Lifecycle::Finished, false, false);
     world.scale(1);
     let report = world.pass(3600).report;
     assert_eq!((report.phase, world.wait_of(1)), (Phase::Blocked, Wait::PodNotReady { pod: "w-1".to_owned() }));
@@ -40,7 +40,12 @@ fn with_claim(created: Time) -> World {
     let mut world = World::stateful_set(2, &[]);
     world.ordinals().claim_templates = vec!["data".to_owned()];
     world.pod(1).claims = vec!["data-w-1".to_owned()];
-    world.claims.push(VolumeClaim { seen: seen("data-w-1"), created, bound: true, owner_pod: None });
+    world.claims.push(VolumeClaim {
+        object_version: object_version("data-w-1"),
+        created,
+        bound: true,
+        owner_pod: None,
+    });
     world
 }
 
@@ -79,7 +84,7 @@ fn a_missing_pod_is_waited_for_only_if_it_left_a_volume() {
 #[test]
 fn a_failed_pod_that_ran_on_a_volume_is_waited_for_whatever_was_read_of_its_claim() {
     let mut world = with_claim(Time(0));
-    (world.claims[0].bound, world.pod(1).life) = (false, Lifecycle::Finished);
+    (world.claims[0].bound, world.pod(1).lifecycle) = (false, Lifecycle::Finished);
     world.declare(1);
     assert_eq!((world.workload.replicas, world.wait_of(1)), (2, Wait::Missing));
 }
@@ -88,7 +93,7 @@ fn a_failed_pod_that_ran_on_a_volume_is_waited_for_whatever_was_read_of_its_clai
 fn a_pod_that_went_undrained_for_an_update_is_waited_for() {
     for (release, replicas) in [(Release::Exempt, 2), (Release::Drained, 1)] {
         let mut world = with_claim(Time(0));
-        (world.pod(1).life, world.pod(1).marks.released) = (Lifecycle::Terminating, Some(release));
+        (world.pod(1).lifecycle, world.pod(1).annotations.released) = (Lifecycle::Terminating, Some(release));
         world.declare(1);
         assert_eq!(world.workload.replicas, replicas);
     }
@@ -133,7 +138,7 @@ fn force_after_is_warned_of_exactly_where_it_would_take_a_healthy_pod() {
         let warning = world.workload.config.policy.forced_queue_warning(pods);
         world.scale(0);
         world.pass(400);
-        let forces = |step: &Step| matches!(step, Step::Mark { marks, .. } if marks.released == Some(Release::Forced));
+        let forces = |step: &Step| matches!(step, Step::Mark { annotations, .. } if annotations.released == Some(Release::Forced));
         assert_eq!(warning.is_some(), world.log.iter().any(forces), "seed {seed}: {warning:?}");
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use drainwell_protocol::keys;
-use drainwell_protocol::settings::{Container, ContainerPort};
+use drainwell_protocol::settings::{ContainerPort, ContainerSpec};
 
 use super::world::{World, description};
-use crate::config::Config;
+use crate::config::WorkloadConfig;
 use crate::config::services::{self, Service, Target};
 use crate::verdict::{self, Exit};
 use crate::{Change, Kind, Step, Time, Wait, plan};
@@ -22,7 +22,8 @@ fn forwarding(replicas: u32) -> World {
 fn peers_of(world: &mut World, index: u32) -> Vec<u32> {
     let (uid, later) = (world.pod(index).uid().to_owned(), Time(world.now.0 + 3000));
     let peers = plan(std::slice::from_ref(&world.workload), true, later).remove(0).peers.remove(&uid);
-    let ordinal = |peer: &crate::ObjectVersion| world.workload.pods.iter().find(|pod| pod.seen == *peer)?.ordinal;
+    let ordinal =
+        |peer: &crate::ObjectVersion| world.workload.pods.iter().find(|pod| pod.object_version == *peer)?.ordinal;
     peers.unwrap_or_default().iter().filter_map(ordinal).collect()
 }
 
@@ -69,10 +70,10 @@ fn a_cut_is_recorded_once_outlasts_the_sidecars_memory_and_is_no_clean_drain() {
     world.sidecar(1).writes_cut = 0;
     world.pass(60);
     let cuts = world.log.iter().filter(|step| matches!(step, Step::Mark { change: Change::Cut, .. })).count();
-    assert_eq!((cuts, world.pod(1).marks.writes_cut, world.released()), (1, 3, vec![1]));
+    assert_eq!((cuts, world.pod(1).annotations.writes_cut, world.released()), (1, 3, vec![1]));
     assert_eq!(verdict::exit_without_workload(world.pod(1), true), Exit::Lossy);
     world.scale(2);
-    assert_eq!(world.pod(1).marks.writes_cut, 0);
+    assert_eq!(world.pod(1).annotations.writes_cut, 0);
 }
 
 #[test]
@@ -93,7 +94,7 @@ fn a_service_that_selects_draining_pods_is_warned_of_unless_they_forward_or_it_i
     let warnings = |late_writes: &str, all: &[Service]| {
         let mut description = description(Kind::Deployment, &[]);
         description.template.annotations.insert(keys::LATE_WRITES.to_owned(), late_writes.to_owned());
-        let settings = Config::read(&description, false).settings.unwrap();
+        let settings = WorkloadConfig::read(&description, false).settings.unwrap();
         let warnings = services::bypasses(&description, &settings, all).1;
         assert_eq!(services::warnings_about(&all[0], &description, &settings, &all[1..]).as_ref(), warnings.first());
         warnings
@@ -111,9 +112,9 @@ fn a_udp_port_cannot_be_gated_and_the_error_says_why() {
         let udp_ports =
             [("syslog", 514), ("quic", 8080)].map(|(name, port)| ContainerPort { name: Some(name.to_owned()), port });
         description.containers =
-            vec![Container { ports: vec![8080], udp_ports: udp_ports.into(), ..Container::default() }];
+            vec![ContainerSpec { ports: vec![8080], udp_ports: udp_ports.into(), ..ContainerSpec::default() }];
         description.template.annotations.insert(keys::INGEST_PORTS.to_owned(), ports.to_owned());
-        Config::read(&description, false).problems
+        WorkloadConfig::read(&description, false).problems
     };
     for ports in ["syslog", "http, Syslog/tcp", "1514=514", "514/udp", "quic"] {
         assert!(problems(ports)[0].message.contains("is UDP, which cannot be gated"), "{ports}");

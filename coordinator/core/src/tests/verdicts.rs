@@ -2,7 +2,7 @@
 
 use super::world::{World, description};
 use crate::verdict::{self, Deletion, Exit, Lowering, Owner};
-use crate::{Config, DisruptionBudget, Kind, Lifecycle, Release};
+use crate::{DisruptionBudget, Kind, Lifecycle, Release, WorkloadConfig};
 
 fn gate(world: &mut World, pod: u32, live: bool) -> Deletion {
     verdict::gate(&world.pod(pod).clone(), Owner::Workload(&world.workload), live)
@@ -18,19 +18,19 @@ fn the_gate_passes_a_pod_only_once_it_is_released() {
         world.workload.observed = false;
         world.scale(1);
         assert!(is_refused(&gate(&mut world, 1, true)));
-        world.pod(1).marks.released = Some(Release::Drained);
+        world.pod(1).annotations.released = Some(Release::Drained);
         assert_eq!(gate(&mut world, 1, false), Deletion::Pass);
-        world.pod(1).marks.released = Some(Release::NeverStarted);
+        world.pod(1).annotations.released = Some(Release::NeverStarted);
         assert!(is_refused(&gate(&mut world, 1, true)), "it has started since");
     }
 }
 
 #[test]
 fn the_gate_passes_a_pod_that_can_hold_nothing() {
-    for life in [Lifecycle::Unscheduled, Lifecycle::Finished, Lifecycle::Terminating] {
+    for lifecycle in [Lifecycle::Unscheduled, Lifecycle::Finished, Lifecycle::Terminating] {
         let mut world = World::stateful_set(1, &[("delay", "bad")]);
         assert!(is_refused(&gate(&mut world, 0, true)));
-        world.pod(0).life = life;
+        world.pod(0).lifecycle = lifecycle;
         assert_eq!(gate(&mut world, 0, false), Deletion::Pass);
     }
 }
@@ -134,7 +134,7 @@ fn whatever_an_undo_brings_back_the_policy_stays_and_other_annotations_do_not() 
             after.workload.annotations.remove(key);
             after.workload.annotations.extend(value.map(|value| (key.to_owned(), value.to_owned())));
         }
-        assert_eq!(Config::read(&after, false), Config::read(&before, false), "seed {seed}");
+        assert_eq!(WorkloadConfig::read(&after, false), WorkloadConfig::read(&before, false), "seed {seed}");
         assert_eq!(after.workload.annotations["team"], "old");
     }
 }

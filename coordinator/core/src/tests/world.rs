@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drainwell_protocol::hooks::Orders;
+use drainwell_protocol::hooks::HookRequest;
 use drainwell_protocol::keys;
 use drainwell_protocol::rehearsal::Record;
 use drainwell_protocol::settings::ContainerPort;
@@ -13,13 +13,13 @@ use super::sidecar::Sidecar;
 use crate::config::{Description, Strategy};
 use crate::keys::Meta;
 use crate::{
-    Config, Drain, DrainAnnotations, DrainEdit, History, Ingest, Kind, LastCall, ObjectVersion, Plan, Pod, PodLayout,
-    ReplicaSet, StatefulSet, Step, Time, VolumeClaim, Wait, Workload, plan,
+    Drain, DrainAnnotations, DrainEdit, History, Ingest, Kind, LastCall, ObjectVersion, Plan, Pod, PodLayout,
+    ReplicaSet, StatefulSet, Step, Time, VolumeClaim, Wait, Workload, WorkloadConfig, plan,
 };
 
 pub const START: Time = Time(1_000_000_000);
 
-pub fn seen(name: &str) -> ObjectVersion {
+pub fn object_version(name: &str) -> ObjectVersion {
     ObjectVersion { name: name.to_owned(), uid: format!("uid-{name}"), version: "1".to_owned() }
 }
 
@@ -46,13 +46,13 @@ pub fn description(kind: Kind, policy: &[(&str, &str)]) -> Description {
 /// An open, Ready pod of the revision or ReplicaSet `a`.
 pub fn pod(index: u32, ordinal: Option<u32>) -> Pod {
     Pod {
-        seen: seen(&format!("w-{index}")),
+        object_version: object_version(&format!("w-{index}")),
         ordinal,
         revision: "a".to_owned(),
         created: Time::from_secs(100 + u64::from(index)),
         ready: true,
         started: true,
-        marks: DrainAnnotations { ingest: Some(Ingest::Open), ..DrainAnnotations::default() },
+        annotations: DrainAnnotations { ingest: Some(Ingest::Open), ..DrainAnnotations::default() },
         ..Pod::default()
     }
 }
@@ -69,9 +69,9 @@ pub struct World {
 impl World {
     pub fn stateful_set(replicas: u32, policy: &[(&str, &str)]) -> Self {
         let revision = "a".to_owned();
-        let shape =
+        let layout =
             StatefulSet { ordered: true, partition: Some(0), update_revision: revision, ..StatefulSet::default() };
-        Self::new(PodLayout::Ordinals(shape), (0..replicas).map(|index| pod(index, Some(index))).collect(), policy)
+        Self::new(PodLayout::Ordinals(layout), (0..replicas).map(|index| pod(index, Some(index))).collect(), policy)
     }
 
     pub fn deployment(replicas: u32, policy: &[(&str, &str)]) -> Self {
@@ -96,30 +96,35 @@ impl World {
         let mut owner = crate::OtherOwner::default();
         for (pod, own) in world.workload.pods.iter().zip(keys_of_pods) {
             let annotations = own.iter().map(|(key, value)| (format!("{}{key}", keys::PREFIX), (*value).to_owned()));
-            owner.configs.insert(pod.uid().to_owned(), Arc::new(Config::of_pod(annotations.collect())));
+            owner.configs.insert(pod.uid().to_owned(), Arc::new(WorkloadConfig::of_pod(annotations.collect())));
         }
         world.workload.config = Arc::new(owner.config(&world.workload.pods));
-        world.workload.shape = PodLayout::Other(owner);
+        world.workload.layout = PodLayout::Other(owner);
         world.workload.drain = None;
-        world.workload.record = History::default();
+        world.workload.history = History::default();
         world.settle();
         world
     }
 
-    fn new(shape: PodLayout, pods: Vec<Pod>, policy: &[(&str, &str)]) -> Self {
+    fn new(layout: PodLayout, pods: Vec<Pod>, policy: &[(&str, &str)]) -> Self {
         let replicas = u32::try_from(pods.len()).unwrap();
         let workload = Workload {
-            seen: seen("w"),
+            object_version: object_version("w"),
             replicas,
             observed: true,
             config: Arc::default(),
             problems: Vec::new(),
-            shape,
+            layout,
             pods,
             all_pods: true,
             source: None,
-            drain: Some(Drain { seen: seen("drain"), owner: Some(seen("w").uid), replicas, ..Drain::default() }),
-            record: History::default(),
+            drain: Some(Drain {
+                object_version: object_version("drain"),
+                owner: Some(object_version("w").uid),
+                replicas,
+                ..Drain::default()
+            }),
+            history: History::default(),
             last_downscale: None,
             claims: None,
             budgets: Vec::new(),
@@ -131,7 +136,7 @@ impl World {
 
     /// Replaces the policy, and lets the coordinator act.
     pub fn configure(&mut self, policy: &[(&str, &str)]) -> Plan {
-        self.workload.config = Arc::new(Config::read(&description(self.workload.kind(), policy), false));
+        self.workload.config = Arc::new(WorkloadConfig::read(&description(self.workload.kind(), policy), false));
         self.settle()
     }
 
@@ -147,27 +152,31 @@ impl World {
 
     fn resize(&mut self, replicas: u32) {
         self.workload.replicas = replicas;
-        if let PodLayout::Sets { sets, .. } = &mut self.workload.shape {
+        if let PodLayout::Sets { sets, .. } = &mut self.workload.layout {
             sets[0].replicas = replicas;
         }
     }
 
     pub fn ordinals(&mut self) -> &mut StatefulSet {
-        let PodLayout::Ordinals(shape) = &mut self.workload.shape else { panic!("not a StatefulSet") };
-        shape
+        let PodLayout::Ordinals(layout) = &mut self.workload.layout else { panic!("not a StatefulSet") };
+        layout
     }
 
     pub fn sets(&mut self) -> &mut Vec<ReplicaSet> {
-        let PodLayout::Sets { sets, .. } = &mut self.workload.shape else { panic!("a StatefulSet") };
+        let PodLayout::Sets { sets, .. } = &mut self.workload.layout else { panic!("a StatefulSet") };
         sets
     }
 
     pub fn pod(&mut self, index: u32) -> &mut Pod {
-        self.workload.pods.iter_mut().find(|pod| pod.seen.name == format!("w-{index}")).expect("the pod exists")
+        self.workload
+            .pods
+            .iter_mut()
+            .find(|pod| pod.object_version.name == format!("w-{index}"))
+            .expect("the pod exists")
     }
 
     pub fn remove(&mut self, index: u32) {
-        self.workload.pods.retain(|pod| pod.seen.name != format!("w-{index}"));
+        self.workload.pods.retain(|pod| pod.object_version.name != format!("w-{index}"));
     }
 
     pub fn sidecar(&mut self, index: u32) -> &mut Sidecar {
@@ -180,7 +189,12 @@ impl World {
 
     /// The indexes of the pods that pass the test.
     pub fn which(&self, test: impl Fn(&Pod) -> bool) -> Vec<u32> {
-        self.workload.pods.iter().filter(|pod| test(pod)).map(|pod| pod.seen.name[2..].parse().unwrap()).collect()
+        self.workload
+            .pods
+            .iter()
+            .filter(|pod| test(pod))
+            .map(|pod| pod.object_version.name[2..].parse().unwrap())
+            .collect()
     }
 
     pub fn closed(&self) -> Vec<u32> {
@@ -188,7 +202,7 @@ impl World {
     }
 
     pub fn released(&self) -> Vec<u32> {
-        self.which(|pod| pod.marks.released.is_some())
+        self.which(|pod| pod.annotations.released.is_some())
     }
 
     pub fn wait_of(&mut self, index: u32) -> Wait {
@@ -211,9 +225,9 @@ impl World {
 
     /// A new coordinator takes over.
     pub fn restart(&mut self) {
-        self.workload.pods.iter_mut().for_each(|pod| pod.contact = None);
+        self.workload.pods.iter_mut().for_each(|pod| pod.last_call = None);
         self.workload.claims = None;
-        self.workload.record.drain = None;
+        self.workload.history.drain = None;
     }
 
     /// Lets time pass, planning only when a plan has asked to be woken.
@@ -234,39 +248,40 @@ impl World {
     pub fn settle(&mut self) -> Plan {
         for _ in 0..100 {
             let plan = plan(std::slice::from_ref(&self.workload), true, self.now).remove(0);
-            self.workload.record = plan.record;
+            self.workload.history = plan.history;
             if plan.steps.is_empty() {
                 return plan;
             }
-            plan.steps.into_iter().for_each(|step| self.take(step, &plan.orders));
+            plan.steps.into_iter().for_each(|step| self.take(step, &plan.hook_requests));
         }
         panic!("the plans do not settle: {:#?}", &self.log[self.log.len() - 4..]);
     }
 
     fn make_drain(&mut self, replicas: u32, cancelled: bool) {
-        let owner = Some(self.workload.seen.uid.clone());
-        self.workload.drain = Some(Drain { seen: seen("drain"), owner, replicas, cancelled, turn_until: None });
+        let owner = Some(self.workload.object_version.uid.clone());
+        self.workload.drain =
+            Some(Drain { object_version: object_version("drain"), owner, replicas, cancelled, turn_until: None });
     }
 
-    fn take(&mut self, step: Step, orders: &BTreeMap<String, Orders>) {
+    fn take(&mut self, step: Step, hook_request: &BTreeMap<String, HookRequest>) {
         let index = step.pod().map(|pod| pod.name[2..].parse().unwrap());
         match (step.clone(), index) {
-            (Step::Mark { change: crate::Change::Withdraw, marks, .. }, Some(index)) => {
+            (Step::Mark { change: crate::Change::Withdraw, annotations, .. }, Some(index)) => {
                 let pod = self.pod(index);
-                (pod.marks, pod.was_uncordoned) = (marks, false);
+                (pod.annotations, pod.was_uncordoned) = (annotations, false);
                 (pod.eviction_seen, pod.eviction) = Default::default();
             }
-            (Step::Mark { marks, .. }, Some(index)) => {
+            (Step::Mark { annotations, .. }, Some(index)) => {
                 let pod = self.pod(index);
-                (pod.marks, pod.stale_cost) = (marks, false);
+                (pod.annotations, pod.stale_cost) = (annotations, false);
             }
             (Step::Call { claims, .. }, Some(index)) => {
                 let now = self.now;
-                let orders = orders.get(&claims.uid).cloned().unwrap_or_default();
-                let answer = self.sidecar(index).call(&claims, &orders, now);
+                let hook_request = hook_request.get(&claims.uid).cloned().unwrap_or_default();
+                let answer = self.sidecar(index).call(&claims, &hook_request, now);
                 let pod = self.pod(index);
-                let call = LastCall::after(pod.contact.as_ref(), claims.action, claims.epoch, answer, now);
-                pod.contact = Some(LastCall { orders, ..call });
+                let call = LastCall::after(pod.last_call.as_ref(), claims.action, claims.epoch, answer, now);
+                pod.last_call = Some(LastCall { hook_request, ..call });
             }
             (Step::Rehearsal { record: Record::Running { since_ms }, .. }, Some(index)) => {
                 self.pod(index).rehearsal.since = Some(Time(since_ms));
@@ -280,7 +295,7 @@ impl World {
                     Some(crate::VolumeClaims { read_at: self.now, asked: names, list: self.claims.clone() });
             }
             (Step::Disown { claim, .. }, _) => {
-                self.claims.iter_mut().filter(|it| it.seen == claim).for_each(|it| it.owner_pod = None);
+                self.claims.iter_mut().filter(|it| it.object_version == claim).for_each(|it| it.owner_pod = None);
                 self.workload.claims = None;
             }
             (Step::EditDrain { edit: DrainEdit::Cancelled(cancelled), .. }, _) => self.drain().cancelled = cancelled,
@@ -294,7 +309,7 @@ impl World {
             (Step::CreateDrain { replicas }, _) => self.make_drain(replicas, false),
             (Step::RestoreDrain { replicas, cancelled }, _) => self.make_drain(replicas, cancelled),
             (Step::ResizeStable { set, replicas }, _) => {
-                let set = self.sets().iter_mut().find(|it| it.seen == set).unwrap();
+                let set = self.sets().iter_mut().find(|it| it.object_version == set).unwrap();
                 (set.replicas, set.sized_for) = (replicas, Some(replicas));
             }
             (other, _) => panic!("this world has no {other:?}"),

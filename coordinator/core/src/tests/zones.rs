@@ -8,20 +8,27 @@ use drainwell_protocol::token::Action;
 
 use crate::compat::{CompatPolicy, MaxUnavailable, Updates};
 use crate::{
-    Cause, Config, Drain, DrainEdit, Endpoint, LastCall, Lifecycle, ObjectVersion, Pod, PodLayout, Policy, Size,
-    StatefulSet, Step, Time, Wait, Workload, plan,
+    Cause, Drain, DrainEdit, Endpoint, LastCall, Lifecycle, ObjectVersion, Pod, PodLayout, Policy, Size, StatefulSet,
+    Step, Time, Wait, Workload, WorkloadConfig, plan,
 };
 
 const GAP: Duration = Duration::from_secs(60);
 const SECOND: Duration = Duration::from_secs(1);
 
-fn seen(name: String) -> ObjectVersion {
+fn object_version(name: String) -> ObjectVersion {
     ObjectVersion { uid: name.clone(), name, version: String::new() }
 }
 
 fn pod(zone: &str, ordinal: u32, revision: &str) -> Pod {
-    let (seen, revision) = (seen(format!("{zone}-{ordinal}")), revision.to_owned());
-    Pod { seen, ordinal: Some(ordinal), revision, started: true, endpoint: Endpoint::Application, ..Pod::default() }
+    let (object_version, revision) = (object_version(format!("{zone}-{ordinal}")), revision.to_owned());
+    Pod {
+        object_version,
+        ordinal: Some(ordinal),
+        revision,
+        started: true,
+        endpoint: Endpoint::Application,
+        ..Pod::default()
+    }
 }
 
 /// Four Ready pods of the revision `old`.
@@ -37,17 +44,17 @@ fn zone(name: &str, wanted: u32, delay: Duration, max_unavailable: u32) -> Workl
         ..Policy::default()
     };
     Workload {
-        seen: seen(name.to_owned()),
+        object_version: object_version(name.to_owned()),
         replicas: 4,
         observed: true,
-        config: Arc::new(Config { managed: true, policy, ..Config::default() }),
+        config: Arc::new(WorkloadConfig { managed: true, policy, ..WorkloadConfig::default() }),
         problems: Vec::new(),
-        shape: PodLayout::Ordinals(StatefulSet { update_revision: "old".to_owned(), ..StatefulSet::default() }),
+        layout: PodLayout::Ordinals(StatefulSet { update_revision: "old".to_owned(), ..StatefulSet::default() }),
         pods: (0..4).map(|ordinal| Pod { ready: true, ..pod(name, ordinal, "old") }).collect(),
         all_pods: true,
         source: None,
         drain: Some(Drain { owner: Some(name.to_owned()), replicas: wanted, ..Drain::default() }),
-        record: crate::History::default(),
+        history: crate::History::default(),
         last_downscale: None,
         claims: None,
         budgets: Vec::new(),
@@ -71,8 +78,8 @@ impl Model {
     }
 
     fn update(&mut self, index: usize) {
-        if let PodLayout::Ordinals(shape) = &mut self.zones[index].shape {
-            "new".clone_into(&mut shape.update_revision);
+        if let PodLayout::Ordinals(layout) = &mut self.zones[index].layout {
+            "new".clone_into(&mut layout.update_revision);
         }
     }
 
@@ -87,7 +94,8 @@ impl Model {
                 }
             }
             self.zones.iter_mut().for_each(|zone| settle(zone, &mut self.random));
-            let down: Vec<_> = self.zones.iter().filter(|zone| down(zone) > 0).map(|zone| &zone.seen.name).collect();
+            let down: Vec<_> =
+                self.zones.iter().filter(|zone| down(zone) > 0).map(|zone| &zone.object_version.name).collect();
             assert!(down.len() <= 1, "pods are down in {down:?}");
             self.now = self.now + if self.random.u8(..50) == 0 { 20 * SECOND } else { SECOND };
         }
@@ -95,10 +103,10 @@ impl Model {
 
     fn take(&mut self, index: usize, step: Step) {
         let (zone, now) = (&mut self.zones[index], self.now);
-        let pod = zone.pods.iter_mut().find(|pod| Some(&pod.seen) == step.pod());
+        let pod = zone.pods.iter_mut().find(|pod| Some(&pod.object_version) == step.pod());
         match (step, pod) {
-            (Step::Mark { marks, .. }, Some(pod)) => pod.marks = marks,
-            (Step::Delete { .. }, Some(pod)) => pod.life = Lifecycle::Terminating,
+            (Step::Mark { annotations, .. }, Some(pod)) => pod.annotations = annotations,
+            (Step::Delete { .. }, Some(pod)) => pod.lifecycle = Lifecycle::Terminating,
             (Step::Call { claims, .. }, Some(pod)) => {
                 let state = match claims.action {
                     Action::Cancel => State::Open,
@@ -107,7 +115,7 @@ impl Model {
                 };
                 let elapsed_ms = now.0 - Self::START.0;
                 let status = Status { state, epoch: claims.epoch, timestamp: 1, elapsed_ms, ..Status::default() };
-                pod.contact = Some(LastCall::after(None, claims.action, claims.epoch, Ok((true, status)), now));
+                pod.last_call = Some(LastCall::after(None, claims.action, claims.epoch, Ok((true, status)), now));
             }
             (Step::EditDrain { edit: DrainEdit::TurnUntil(until), .. }, _) => {
                 zone.drain.as_mut().unwrap().turn_until = Some(until);
@@ -129,7 +137,7 @@ impl Model {
 
     fn outdated(&self) -> Vec<&str> {
         let pods = self.zones.iter().flat_map(|zone| &zone.pods);
-        pods.filter(|pod| pod.revision == "old").map(|pod| pod.seen.name.as_str()).collect()
+        pods.filter(|pod| pod.revision == "old").map(|pod| pod.object_version.name.as_str()).collect()
     }
 }
 
@@ -138,12 +146,12 @@ fn settle(zone: &mut Workload, random: &mut fastrand::Rng) {
     let (replicas, revision) = (zone.replicas, zone.ordinals().unwrap().update_revision.clone());
     zone.pods.retain_mut(|old| {
         let ordinal = old.ordinal.unwrap();
-        match (old.life, ordinal < replicas) {
+        match (old.lifecycle, ordinal < replicas) {
             _ if random.u8(..3) > 0 => {}
-            (Lifecycle::Terminating, true) => *old = pod(&zone.seen.name, ordinal, &revision),
+            (Lifecycle::Terminating, true) => *old = pod(&zone.object_version.name, ordinal, &revision),
             (Lifecycle::Terminating, false) => return false,
             (_, true) => old.ready = true,
-            (_, false) => old.life = Lifecycle::Terminating,
+            (_, false) => old.lifecycle = Lifecycle::Terminating,
         }
         true
     });

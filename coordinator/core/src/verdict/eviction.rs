@@ -18,15 +18,16 @@ pub struct Eviction {
 /// `pod` was read from the API server just now; `workload` is one of `group`.
 pub fn eviction(pod: &Pod, workload: &Workload, group: &[Workload], now: Time) -> Eviction {
     let config = &workload.config;
-    let is_drained =
-        config.managed && pod.is_drained_on_eviction(workload.policy_of(pod), now) && pod.life == Lifecycle::Scheduled;
+    let is_drained = config.managed
+        && pod.is_drained_on_eviction(workload.policy_of(pod), now)
+        && pod.lifecycle == Lifecycle::Scheduled;
     // A pod that has run and is leaving waits for its release, or it would be reported as lost.
-    let is_empty = matches!(Emptiness::of(pod), Emptiness::Empty(_)) && !(pod.started && pod.marks.is_leaving());
+    let is_empty = matches!(Emptiness::of(pod), Emptiness::Empty(_)) && !(pod.started && pod.annotations.is_leaving());
     // Where evictions are drained, the plan releases a forced pod, and raises the Warning.
-    let is_forced = pod.marks.force.is_some() && !is_drained;
+    let is_forced = pod.annotations.force.is_some() && !is_drained;
     if !config.managed || is_free(pod) || is_empty || is_forced {
         // A budget may still refuse it, and the release must not lapse meanwhile.
-        return Eviction { refusal: None, note: is_drained && pod.marks.released.is_some() };
+        return Eviction { refusal: None, note: is_drained && pod.annotations.released.is_some() };
     }
     let why = if let Some(problem) = workload.all_problems().first() {
         format!("{}; or {HOW_TO_FORCE}", invalid(workload, problem))

@@ -44,7 +44,7 @@ pub fn exit_without_workload(pod: &Pod, was_leaving: bool) -> Exit {
     let was_deleted_at_work = pod.is_due_a_drain_on_deletion() || pod.was_stopped_by_its_deletion();
     let was_due = was_leaving || was_draining || was_deleted_at_work;
     match (pod.release_from_draining(), pod.deletion.report.and_then(|report| on_deletion(pod, report))) {
-        (Some(Release::Drained), _) if pod.marks.lost > 0 || pod.marks.writes_cut > 0 => Exit::Lossy,
+        (Some(Release::Drained), _) if pod.annotations.lost > 0 || pod.annotations.writes_cut > 0 => Exit::Lossy,
         (Some(release), _) => Exit::Released(release),
         (None, _) if pod.completed => Exit::Ordinary,
         (None, Some(exit)) => exit,
@@ -56,7 +56,7 @@ pub fn exit_without_workload(pod: &Pod, was_leaving: bool) -> Exit {
 /// `None` if the report says nothing about the application, because that had stopped.
 fn on_deletion(pod: &Pod, report: DeletionReport) -> Option<Exit> {
     let began_at = report.ended_at.saturating_sub(report.took_ms / 1000);
-    let (lost, writes_cut) = (report.lost, report.writes_cut.max(pod.marks.writes_cut));
+    let (lost, writes_cut) = (report.lost, report.writes_cut.max(pod.annotations.writes_cut));
     let drained =
         if lost > 0 || writes_cut > 0 { Exit::LossyOnDeletion { lost, writes_cut } } else { Exit::DrainedOnDeletion };
     let stopped_first_at = pod.deletion.application_ended_at.filter(|&at| at < report.ended_at);

@@ -27,14 +27,14 @@ pub enum Deletion {
 /// `live` says that the owner was read from the API server just now.
 /// `pod` is the request's `oldObject`, which the API server holds still until the delete is done.
 pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Deletion {
-    let name = &pod.seen.name;
+    let name = &pod.object_version.name;
     let pass_if_live = if live { Deletion::Pass } else { Deletion::ReadLive };
     if is_free(pod) && !(pod.has_only_zone_room() && pod.is_active()) {
         return Deletion::Pass;
     }
     let workload = match owner {
         Owner::Absent | Owner::Other => return pass_if_live,
-        Owner::Unsupported if pod.marks.force.is_some() => return Deletion::Pass,
+        Owner::Unsupported if pod.annotations.force.is_some() => return Deletion::Pass,
         Owner::Unsupported => {
             return Deletion::Refuse(format!(
                 "pod {name} is kept: its ReplicaSet has no Deployment or Rollout that Drainwell can read; \

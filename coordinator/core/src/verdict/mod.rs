@@ -16,12 +16,11 @@ pub use only_coordinator::RecentEvictions;
 pub use undo::{changed_policy, opting_out, undo_warning};
 pub use zone_budget::{ZoneRoom, needs_zone_room, zone_room};
 
-pub use crate::deprecated::verdict::*;
 use crate::{Lifecycle, Pod, Problem, Workload};
 
 /// The pod cannot take writes any more, or never could, or it has been let go.
 fn is_free(pod: &Pod) -> bool {
-    pod.life != Lifecycle::Scheduled || pod.release().is_some()
+    pod.lifecycle != Lifecycle::Scheduled || pod.release().is_some()
 }
 
 fn invalid(workload: &Workload, problem: &Problem) -> String {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use drainwell_protocol::keys;
 
-use crate::Config;
+use crate::WorkloadConfig;
 
 type Annotations = BTreeMap<String, String>;
 
@@ -22,7 +22,7 @@ pub fn undo_warning(kept: &[(&str, Option<&str>)]) -> String {
 }
 
 /// The warning for a write that ends Drainwell's care of a workload, as an undo to a revision from before it does.
-pub fn opting_out(before: &Config, after: &Config) -> Option<String> {
+pub fn opting_out(before: &WorkloadConfig, after: &WorkloadConfig) -> Option<String> {
     let warning = "Drainwell no longer manages this workload, so its pods will be replaced and removed without a drain";
     (before.managed && !after.managed).then(|| warning.to_owned())
 }

@@ -21,7 +21,7 @@ pub enum ZoneRoom {
 /// Whether [`zone_room`] must be asked before this pod is evicted.
 pub fn needs_zone_room(pod: &Pod, workload: &Workload) -> bool {
     let is_given_up = pod.is_leaving_for(Cause::ScaleDown) && pod.release().is_some();
-    workload.config.policy.zone_budget.is_some() && pod.ready && pod.life == Lifecycle::Scheduled && !is_given_up
+    workload.config.policy.zone_budget.is_some() && pod.ready && pod.lifecycle == Lifecycle::Scheduled && !is_given_up
 }
 
 /// `pod` was read from the API server just now, and the pods of `group` after it. `workload` is one of `group`.

@@ -63,7 +63,7 @@ pub enum PodLayout {
 
 impl Workload {
     pub fn kind(&self) -> Kind {
-        match &self.shape {
+        match &self.layout {
             PodLayout::Ordinals(_) => Kind::StatefulSet,
             PodLayout::Sets { argo: None, .. } => Kind::Deployment,
             PodLayout::Sets { argo: Some(_), .. } => Kind::Rollout,
@@ -89,7 +89,7 @@ impl Workload {
 
     /// The policy for whatever concerns one pod: its delay, its causes, and the limits on closing it.
     pub(crate) fn policy_of(&self, pod: &Pod) -> &Policy {
-        match &self.shape {
+        match &self.layout {
             PodLayout::Other(owner) => &owner.configs.get(pod.uid()).unwrap_or(&self.config).policy,
             PodLayout::Ordinals(_) | PodLayout::Sets { .. } => &self.config.policy,
         }
@@ -97,7 +97,7 @@ impl Workload {
 
     /// `Some` for a StatefulSet.
     pub fn ordinals(&self) -> Option<&StatefulSet> {
-        match &self.shape {
+        match &self.layout {
             PodLayout::Ordinals(spec) => Some(spec),
             PodLayout::Sets { .. } | PodLayout::Other(_) => None,
         }
@@ -105,7 +105,7 @@ impl Workload {
 
     pub(crate) fn controller(&self) -> Box<dyn Controller<'_> + '_> {
         let workload = self;
-        match &self.shape {
+        match &self.layout {
             PodLayout::Ordinals(spec) => Box::new(StatefulSetController { workload, spec }),
             PodLayout::Sets { sets, argo: None } => Box::new(DeploymentController { workload, sets }),
             PodLayout::Sets { sets, argo: Some(status) } => Box::new(RolloutController { workload, sets, status }),

@@ -9,19 +9,19 @@ use std::sync::Arc;
 use super::Controller;
 use crate::departure::Departure;
 use crate::size::DesiredSize;
-use crate::{Cause, Config, Pod, Policy, Problem, Time, Workload};
+use crate::{Cause, Pod, Policy, Problem, Time, Workload, WorkloadConfig};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OtherOwner {
     /// What each pod's annotations say, by its UID. See [`Config::of_pod`].
-    pub configs: BTreeMap<String, Arc<Config>>,
+    pub configs: BTreeMap<String, Arc<WorkloadConfig>>,
 }
 
 impl OtherOwner {
     /// The configuration of all these pods together. It has each problem and warning once, with a pod that has it.
-    pub fn config<'a>(&self, pods: impl IntoIterator<Item = &'a Pod>) -> Config {
+    pub fn config<'a>(&self, pods: impl IntoIterator<Item = &'a Pod>) -> WorkloadConfig {
         let policy = Policy { drain_on: vec![Cause::Eviction], ..Policy::default() };
-        let mut all = Config { managed: true, policy, ..Config::default() };
+        let mut all = WorkloadConfig { managed: true, policy, ..WorkloadConfig::default() };
         for pod in pods.into_iter().filter(|pod| pod.is_active()) {
             let Some(own) = self.configs.get(pod.uid()) else { continue };
             for Problem { key, message } in &own.problems {

@@ -23,7 +23,7 @@ pub struct ReplicaSet {
     /// The size that its Rollout had when Argo last sized it.
     pub sized_for: Option<u32>,
     /// What a write to it would assume.
-    pub seen: ObjectVersion,
+    pub object_version: ObjectVersion,
 }
 
 /// The one ReplicaSet that a change of size would land on, or why there is none yet.
@@ -73,7 +73,7 @@ impl Surplus<'_> {
     /// `looks_replaced` says that an update is taking pods from its ReplicaSet.
     pub fn cause(&self, workload: &Workload, looks_replaced: bool) -> Cause {
         // A pod that was closed for a scale-down stays a scale-down, whatever update comes after.
-        if !looks_replaced || workload.replicas == 0 || self.pod.marks.cause == Some(Cause::ScaleDown) {
+        if !looks_replaced || workload.replicas == 0 || self.pod.annotations.cause == Some(Cause::ScaleDown) {
             return Cause::ScaleDown;
         }
         // When in doubt about the cause, drain.
@@ -129,7 +129,7 @@ pub(super) fn drains_only_scale_downs(workload: &Workload) -> bool {
 /// A ReplicaSet does not say why it shrank. In hold mode the Drain keeps the earlier size until a scale-down has closed
 /// its pods; under a declared size, anything lower was written by someone else.
 fn size_before_scale_down(workload: &Workload, size: DesiredSize) -> u32 {
-    let saved = workload.record.drain.map(|saved| saved.replicas);
+    let saved = workload.history.drain.map(|saved| saved.replicas);
     match workload.drain.as_ref().map(|drain| drain.replicas).or(saved) {
         Some(earlier) if workload.config.policy.size == Size::Hold => earlier,
         _ => size.or(workload.replicas),
@@ -165,16 +165,16 @@ struct Rank<'a> {
 
 impl<'a> Rank<'a> {
     fn of(pod: &'a Pod, now: Time) -> Self {
-        let is_chosen = matches!(pod.marks.cause, Some(Cause::ScaleDown | Cause::Update));
+        let is_chosen = matches!(pod.annotations.cause, Some(Cause::ScaleDown | Cause::Update));
         let answer = pod.idle_question().and_then(|call| call.answer.as_ref().ok());
         Self {
-            scheduled: pod.life != Lifecycle::Unscheduled,
+            scheduled: pod.lifecycle != Lifecycle::Unscheduled,
             not_chosen_yet: !is_chosen,
-            not_released: pod.marks.released.is_none(),
+            not_released: pod.annotations.released.is_none(),
             not_sealed: !pod.seal_has_begun(),
-            not_forced: pod.marks.force.is_none(),
+            not_forced: pod.annotations.force.is_none(),
             open: !pod.counts_as_closed(),
-            prepared_at: pod.marks.prepared_at.unwrap_or(u64::MAX),
+            prepared_at: pod.annotations.prepared_at.unwrap_or(u64::MAX),
             not_being_evicted: pod.eviction_until(now).is_none(),
             started: pod.started,
             ready: pod.ready,

@@ -88,7 +88,7 @@ impl<'a> Controller<'a> for RolloutController<'a> {
                  to 1.7.2 or later",
                 stable.name, stable.replicas
             ),
-            repair: Step::ResizeStable { set: stable.seen.clone(), replicas: size },
+            repair: Step::ResizeStable { set: stable.object_version.clone(), replicas: size },
         })
     }
 }
@@ -138,7 +138,7 @@ impl<'a> RolloutController<'a> {
             // It is part of an update, and yet nothing takes its pods' place. So it is drained if either cause is.
             return self.workload.config.policy.drains(Cause::Update);
         }
-        surplus.set.replicas < self.workload.replicas || surplus.pod.marks.cause == Some(Cause::Update)
+        surplus.set.replicas < self.workload.replicas || surplus.pod.annotations.cause == Some(Cause::Update)
     }
 }
 

@@ -143,7 +143,7 @@ impl<'a> StatefulSetController<'a> {
             return vec![Some(staying); surplus.len()];
         }
         let is_in_range = |pod: &Pod| self.spec.keeps(self.workload.replicas, pod);
-        let has_failed = |pod: &&Pod| pod.life == Lifecycle::Finished && !is_in_range(pod);
+        let has_failed = |pod: &&Pod| pod.lifecycle == Lifecycle::Finished && !is_in_range(pod);
         let failed = || self.workload.pods.iter().filter(has_failed).filter_map(|pod| pod.ordinal);
         let unready = surplus.iter().filter(|pod| !pod.ready).filter_map(|pod| pod.ordinal);
         let (lowest_unready, highest_failed) = (unready.chain(failed()).min(), failed().max());
@@ -216,7 +216,7 @@ impl<'a> StatefulSetController<'a> {
             name,
             ordinal,
             kept_from_size: self.spec.size_that_keeps(ordinal),
-            was_released: last.is_some_and(|pod| pod.life == Lifecycle::Terminating && leaves_nothing(pod)),
+            was_released: last.is_some_and(|pod| pod.lifecycle == Lifecycle::Terminating && leaves_nothing(pod)),
             ran_on_a_volume: last.is_some_and(|pod| pod.started && !pod.claims.is_empty()),
         }
     }

@@ -10,8 +10,8 @@ pub(super) fn departures<'a>(zone: &Zone<'a>, group: &[Workload]) -> Vec<Departu
     let departure = |pod: &'a Pod| {
         let departure = Departure::new(pod, Cause::Update, policy);
         // A pod from before the workload opted in has nothing to drain it with, and this update brings the sidecar.
-        let predates_drainwell =
-            pod.endpoint == Endpoint::Missing && (pod.marks.ingest.is_none() || pod.release() == Some(Release::Exempt));
+        let predates_drainwell = pod.endpoint == Endpoint::Missing
+            && (pod.annotations.ingest.is_none() || pod.release() == Some(Release::Exempt));
         let delay = departure.delay.filter(|_| !predates_drainwell);
         Departure { delay, order: Order::ZoneByZone, deleted_by: Deleter::Coordinator, ..departure }
     };
@@ -59,7 +59,10 @@ pub(super) fn finish(zone: &Zone) -> Option<Step> {
     }
     let updated = count(workload.active().filter(|pod| pod.ready && !spec.is_outdated(pod)));
     let is_done = workload.observed && updated == workload.replicas && updated == count(&workload.pods);
-    is_done.then(|| Step::FinishUpdate { workload: workload.seen.clone(), revision: spec.update_revision.clone() })
+    is_done.then(|| Step::FinishUpdate {
+        workload: workload.object_version.clone(),
+        revision: spec.update_revision.clone(),
+    })
 }
 
 /// The only zone with a pod down; if there is none, the first that has pods to update.
@@ -84,7 +87,7 @@ fn zone_in_turn(group: &[Workload]) -> Option<&Workload> {
 /// A pod that a scale-down is taking away counts until it is gone.
 fn has_pod_down(zone: &Zone) -> bool {
     let workload = zone.workload;
-    let is_going = |pod: &Pod| pod.life == Lifecycle::Terminating || workload.is_removing(pod);
+    let is_going = |pod: &Pod| pod.lifecycle == Lifecycle::Terminating || workload.is_removing(pod);
     count(zone.in_range().filter(|pod| pod.ready && !is_begun(pod))) < workload.replicas
         || workload.pods.iter().any(is_going)
 }

@@ -35,7 +35,7 @@ impl Outage {
                 None if is_surplus(pod) => {}
                 None => up += 1,
                 // Nothing replaces a surplus pod, so one that is merely not Ready could hold the budget for good.
-                Some(_) if is_surplus(pod) && pod.life != Lifecycle::Terminating && !zone.is_removing(pod) => {}
+                Some(_) if is_surplus(pod) && pod.lifecycle != Lifecycle::Terminating && !zone.is_removing(pod) => {}
                 Some(how) => {
                     going += u32::from(is_surplus(pod));
                     example.get_or_insert_with(|| format!("{} is {how}", pod.name()));

@@ -100,7 +100,7 @@ pub(crate) struct Request<'a> {
 impl Request<'_> {
     /// How another pod is down, if it is. One that a scale-down is draining stays Ready, and is up until it goes.
     fn how_it_is_down(&self, zone: &Workload, pod: &Pod) -> Option<&'static str> {
-        if pod.life == Lifecycle::Terminating {
+        if pod.lifecycle == Lifecycle::Terminating {
             Some("terminating")
         } else if !pod.is_ready() {
             Some("not Ready")

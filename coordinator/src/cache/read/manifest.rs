@@ -7,7 +7,7 @@ use drainwell_core::compat;
 use drainwell_core::config::services::{self, Service};
 use drainwell_core::config::{Description, Strategy};
 use drainwell_core::keys::{self, Meta};
-use drainwell_core::{Config, Kind, OtherOwner, PodLayout, Rollout, StatefulSet, Time};
+use drainwell_core::{Kind, OtherOwner, PodLayout, Rollout, StatefulSet, Time, WorkloadConfig};
 use drainwell_protocol::settings::ContainerPort;
 use kube::api::ObjectMeta;
 use kube::core::Selector;
@@ -36,7 +36,7 @@ pub struct WorkloadFacts {
     pub observed: bool,
     pub deleting: bool,
     /// Without its ReplicaSets.
-    pub shape: PodLayout,
+    pub layout: PodLayout,
     /// The Deployment that a Rollout takes its template from, and the generation of it that Argo has seen.
     pub template_from: Option<(String, Option<i64>)>,
     pub last_downscale: Option<Time>,
@@ -67,7 +67,7 @@ impl<'a> Manifest<'a> {
             generation,
             observed: integer(&self.status["observedGeneration"]) == Some(generation),
             deleting: self.metadata.deletion_timestamp.is_some(),
-            shape: match kind {
+            layout: match kind {
                 Kind::StatefulSet => PodLayout::Ordinals(self.ordinals()),
                 Kind::Deployment => PodLayout::Sets { sets: Vec::new(), argo: None },
                 Kind::Rollout => PodLayout::Sets { sets: Vec::new(), argo: Some(self.argo()) },
@@ -153,8 +153,12 @@ impl<'a> Manifest<'a> {
 }
 
 /// What the engine would say about a workload that stands among these Services.
-pub fn review<'a>(description: &Description, grafana: bool, services: impl IntoIterator<Item = &'a Service>) -> Config {
-    let mut config = Config::read(description, grafana);
+pub fn review<'a>(
+    description: &Description,
+    grafana: bool,
+    services: impl IntoIterator<Item = &'a Service>,
+) -> WorkloadConfig {
+    let mut config = WorkloadConfig::read(description, grafana);
     if let Some(settings) = &config.settings {
         let (problems, warnings) = services::bypasses(description, settings, services);
         config.problems.extend(problems);

@@ -22,8 +22,9 @@ use crate::clock;
 use crate::k8s::{ApiObject, ObjectKind};
 
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::struct_field_names, reason = "the field has the same name in every part of a snapshot")]
 pub struct Object {
-    pub seen: ObjectVersion,
+    pub object_version: ObjectVersion,
     pub controller: Option<Controller>,
     pub facts: Facts,
 }
@@ -82,16 +83,16 @@ pub fn object(class: ObjectKind, object: &ApiObject) -> Result<Object, serde_jso
         ObjectKind::ZoneBudget => Facts::ZoneBudget(Box::new(related::zone_budget(object)?)),
         ObjectKind::Claim | ObjectKind::Definition => Facts::Present,
     };
-    Ok(Object { seen: seen(&object.metadata), controller: controller(&object.metadata), facts })
+    Ok(Object { object_version: object_version(&object.metadata), controller: controller(&object.metadata), facts })
 }
 
 /// For where pods come in numbers, and are parsed straight into a [`PodObject`].
 pub fn pod(object: &PodObject) -> Object {
     let facts = Facts::Pod(Box::new(pod::facts(object)));
-    Object { seen: seen(&object.metadata), controller: controller(&object.metadata), facts }
+    Object { object_version: object_version(&object.metadata), controller: controller(&object.metadata), facts }
 }
 
-pub fn seen(metadata: &ObjectMeta) -> ObjectVersion {
+pub fn object_version(metadata: &ObjectMeta) -> ObjectVersion {
     let text = |field: &Option<String>| field.clone().unwrap_or_default();
     ObjectVersion { name: text(&metadata.name), uid: text(&metadata.uid), version: text(&metadata.resource_version) }
 }

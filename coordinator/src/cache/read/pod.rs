@@ -14,7 +14,7 @@ use kube::ResourceExt;
 pub use super::pod_object::PodObject;
 use super::related::ARGO_HASH;
 use super::selector::Labels;
-use super::{controller, created, pod_application, pod_deletion, pod_hooks, seen};
+use super::{controller, created, object_version, pod_application, pod_deletion, pod_hooks};
 use crate::clock;
 use crate::k8s::ObjectKind;
 
@@ -71,7 +71,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
     let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready" && condition.status == "True");
     let ready_since = ready.and_then(|condition| condition.last_transition_time.as_ref());
     let pod = Pod {
-        seen: seen(&object.metadata),
+        object_version: object_version(&object.metadata),
         ordinal: object
             .name_any()
             .rsplit('-')
@@ -83,7 +83,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
             .or(object.labels().get("controller-revision-hash").cloned())
             .unwrap_or_default(),
         created: created(&object.metadata),
-        life: life(object),
+        lifecycle: lifecycle(object),
         // Any other pod succeeds only when something stops it, such as its node's shutdown.
         completed: status.phase == "Succeeded"
             && spec.restart_policy != "Always"
@@ -109,9 +109,9 @@ pub fn facts(object: &PodObject) -> PodFacts {
         hooks: pod_hooks::read(object),
         deletion: pod_deletion::read(object, application.ended_at),
         rehearsal: rehearsal(object),
-        marks: marks(object),
+        annotations: annotations(object),
         close_in_flight: false,
-        contact: None,
+        last_call: None,
     };
     PodFacts {
         pod,
@@ -142,7 +142,7 @@ fn policy_keys(object: &PodObject) -> Box<[(String, String)]> {
     annotations.map(|(key, value)| (key.clone(), value.clone())).collect()
 }
 
-fn life(object: &PodObject) -> Lifecycle {
+fn lifecycle(object: &PodObject) -> Lifecycle {
     if object.metadata.deletion_timestamp.is_some() {
         Lifecycle::Terminating
     } else if matches!(object.status.phase.as_str(), "Failed" | "Succeeded") {
@@ -165,7 +165,7 @@ fn rehearsal(object: &PodObject) -> PodRehearsal {
     }
 }
 
-fn marks(object: &PodObject) -> DrainAnnotations {
+fn annotations(object: &PodObject) -> DrainAnnotations {
     let annotation = |key: &str| object.annotations().get(key).map(String::as_str);
     DrainAnnotations {
         ingest: object.labels().get(keys::INGEST).and_then(|text| Ingest::parse(text)),

@@ -1,6 +1,6 @@
 //! Reads what a pod shows of its application, as opposed to its other containers.
 
-use drainwell_core::{Application, Container, ContainerState};
+use drainwell_core::{Application, ContainerState, ObservedContainer};
 use drainwell_protocol::CONTAINER;
 use drainwell_protocol::settings::ContainerPort;
 use kube::ResourceExt;
@@ -70,7 +70,7 @@ pub(super) fn status_of<'a>(pod: &'a PodObject, name: &str) -> Option<&'a Contai
     pod.status.container_statuses.iter().chain(&pod.status.init_container_statuses).find(|status| status.name == name)
 }
 
-fn container<'a>(pod: &PodObject, container: &'a pod_object::Container) -> Container<'a> {
+fn container<'a>(pod: &PodObject, container: &'a pod_object::Container) -> ObservedContainer<'a> {
     let ports = container.ports.iter().filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"));
     let ports = ports
         .filter_map(|port| Some(ContainerPort { name: port.name.clone(), port: port.container_port.try_into().ok()? }));
@@ -81,7 +81,7 @@ fn container<'a>(pod: &PodObject, container: &'a pod_object::Container) -> Conta
         Some(_) | None => ContainerState::Running,
     };
     let restarts = status.map_or(0, |status| status.restart_count);
-    Container { name: &container.name, ports: ports.collect(), restarts, state }
+    ObservedContainer { name: &container.name, ports: ports.collect(), restarts, state }
 }
 
 /// From the sidecar's flags `--proxy=:LISTEN=:TARGET[/tcp]`, since the injector has moved the names that the key uses.

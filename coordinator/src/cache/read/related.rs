@@ -8,7 +8,7 @@ use kube::ResourceExt;
 use kube::core::Selector;
 use serde_json::Value;
 
-use super::{controller, created, is_tcp, items, number, part, seen, selector, text};
+use super::{controller, created, is_tcp, items, number, object_version, part, selector, text};
 use crate::clock;
 use crate::drain::{DrainSpec, DrainStatus, OTHER_OWNER};
 use crate::k8s::{ApiObject, ObjectKind};
@@ -44,14 +44,14 @@ pub fn set(object: &ApiObject) -> ReplicaSet {
         observed: is_observed(object),
         is_experiment: controller(&object.metadata).is_some_and(|owner| owner.class == Some(ObjectKind::Experiment)),
         sized_for: object.annotations().get(SIZED_FOR).and_then(|size| size.parse().ok()),
-        seen: seen(&object.metadata),
+        object_version: object_version(&object.metadata),
     }
 }
 
 pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
     let (spec, status): (DrainSpec, DrainStatus) = (part(&object.spec)?, part(&object.status)?);
     let drain = Drain {
-        seen: seen(&object.metadata),
+        object_version: object_version(&object.metadata),
         owner: if object.labels().contains_key(OTHER_OWNER) {
             Some(object.name_any())
         } else {
@@ -65,7 +65,7 @@ pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
 }
 
 /// What the last leader remembered.
-pub fn record(status: &DrainStatus) -> History {
+pub fn history(status: &DrainStatus) -> History {
     History {
         wanted: None,
         drain: None,
@@ -114,7 +114,7 @@ pub fn zone_budget(object: &ApiObject) -> Result<ZoneAwareBudget, serde_json::Er
 
 pub fn claim(object: &ApiObject) -> VolumeClaim {
     VolumeClaim {
-        seen: seen(&object.metadata),
+        object_version: object_version(&object.metadata),
         created: created(&object.metadata),
         bound: object.spec["volumeName"].as_str().is_some_and(|volume| !volume.is_empty()),
         owner_pod: object.owner_references().iter().find(|owner| owner.kind == "Pod").map(|owner| owner.uid.clone()),

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use drainwell_core::config::DirectScale;
-use drainwell_core::{Cause, Config, Kind, Policy, Size};
+use drainwell_core::{Cause, Kind, Policy, Size, WorkloadConfig};
 use drainwell_protocol::duration::format;
 use drainwell_protocol::hooks::{Entries, Entry, HookSettings};
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::{Gated, Settings};
 
 /// `drain` is the name of the workload's Drain.
-pub fn explain(kind: Kind, drain: &str, config: &Config) -> Vec<String> {
+pub fn explain(kind: Kind, drain: &str, config: &WorkloadConfig) -> Vec<String> {
     let policy = &config.policy;
     if policy.grafana.no_downscale {
         return vec!["It cannot be scaled down: it has the label grafana.com/no-downscale.".to_owned()];
@@ -46,7 +46,7 @@ pub fn explain(kind: Kind, drain: &str, config: &Config) -> Vec<String> {
     lines.iter().flat_map(|line| line.lines()).map(str::to_owned).collect()
 }
 
-fn deletion(config: &Config) -> Vec<String> {
+fn deletion(config: &WorkloadConfig) -> Vec<String> {
     let Some(settings) = &config.settings else { return Vec::new() };
     let (grace, delay) = (config.delete_grace(), config.policy.delay);
     if grace.is_zero() {
@@ -69,7 +69,7 @@ fn deletion(config: &Config) -> Vec<String> {
     lines
 }
 
-fn eviction_only(config: &Config) -> Vec<String> {
+fn eviction_only(config: &WorkloadConfig) -> Vec<String> {
     let pace = config.policy.max_draining.unwrap_or(1);
     let mut lines = vec![format!("An eviction is refused until its pod is drained, {pace} at a time. Each one:")];
     let steps = steps(config, Cause::Eviction);
@@ -112,8 +112,8 @@ fn size(policy: &Policy, drain: &str) -> String {
     format!("Its declared size {source}. When that falls, pods drain first and spec.replicas is lowered after.")
 }
 
-fn steps(config: &Config, cause: Cause) -> Vec<String> {
-    let Config { policy, settings, .. } = config;
+fn steps(config: &WorkloadConfig, cause: Cause) -> Vec<String> {
+    let WorkloadConfig { policy, settings, .. } = config;
     if !policy.drains(cause) {
         return vec![format!("is deleted at once: {}s are not drained", cause.as_str())];
     }

@@ -6,7 +6,7 @@ use drainwell_core::config::Description;
 use drainwell_core::config::services::Service;
 use drainwell_core::keys::is_ours;
 use drainwell_core::workloads::rollout;
-use drainwell_core::{Config, Kind, Size};
+use drainwell_core::{Kind, Size, WorkloadConfig};
 use drainwell_protocol::keys;
 use serde::Serialize;
 use serde_json::Value;
@@ -146,7 +146,7 @@ impl Input<'_> {
         Some((user.map_or_else(|| own.clone(), |(_, user)| rollout::as_template(own, &user.description)), document))
     }
 
-    fn autoscalers(&self, workload: &Document, drain: &str, config: &Config) -> Vec<String> {
+    fn autoscalers(&self, workload: &Document, drain: &str, config: &WorkloadConfig) -> Vec<String> {
         let is_autoscaler = |other: &&Document| {
             other.is("autoscaling", "HorizontalPodAutoscaler") || other.is("keda.sh", "ScaledObject")
         };

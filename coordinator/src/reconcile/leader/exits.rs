@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use drainwell_core::{Endpoint, Pod, verdict};
-use drainwell_protocol::token::{Action, Attachment, Claims};
+use drainwell_protocol::token::{Action, Claims, ExtraClaims};
 
 use super::Leader;
 use crate::cache::WorkloadKey;
@@ -27,17 +27,17 @@ impl Leader {
 
     /// Tries once. A sidecar that does not hear it still drains, or does so needlessly.
     fn notify(&mut self, key: &WorkloadKey, pod: &Pod) {
-        let mut attachment = Attachment::default();
-        attachment.hooks.terminating = pod.terminating_notice();
-        if attachment.hooks.is_empty() {
+        let mut extra_claims = ExtraClaims::default();
+        extra_claims.hooks.terminating = pod.terminating_notice();
+        if extra_claims.hooks.is_empty() {
             return;
         }
         // Below the epoch of any drain, so that the call itself changes nothing.
-        let uid = pod.seen.uid.clone();
+        let uid = pod.object_version.uid.clone();
         let claims = Claims { uid, epoch: 0, action: Action::Status, delay_ms: 0, restarts: 0, held: false };
-        let (executor, key, pod) = (self.executor.clone(), key.clone(), pod.seen.clone());
+        let (executor, key, pod) = (self.executor.clone(), key.clone(), pod.object_version.clone());
         self.notices.spawn(async move {
-            if let Err(why) = executor.pods.call(&executor.cache, &key, &pod, &claims, Some(&attachment)).await {
+            if let Err(why) = executor.pods.call(&executor.cache, &key, &pod, &claims, Some(&extra_claims)).await {
                 tracing::debug!(workload = %key, pod = pod.name, why, "cannot tell a pod that it is terminating");
             }
         });
@@ -47,15 +47,15 @@ impl Leader {
         let workload = self.executor.cache.lock().snapshot(key).map(|snapshot| snapshot.workload);
         let state = self.states.get(key);
         for pod in pods {
-            let was_leaving = self.due_on_deletion.remove(&pod.seen.uid)
-                || state.is_some_and(|state| state.undrained.contains(&pod.seen.uid));
+            let was_leaving = self.due_on_deletion.remove(&pod.object_version.uid)
+                || state.is_some_and(|state| state.undrained.contains(&pod.object_version.uid));
             if pod.awaits_deletion_outcome() {
                 if was_leaving || pod.is_due_a_drain_on_deletion() {
-                    self.due_on_deletion.insert(pod.seen.uid.clone());
+                    self.due_on_deletion.insert(pod.object_version.uid.clone());
                 }
                 continue;
             }
-            let was_managed = pod.endpoint == Endpoint::Sidecar || pod.marks.ingest.is_some();
+            let was_managed = pod.endpoint == Endpoint::Sidecar || pod.annotations.ingest.is_some();
             let (subject, exit) = match &workload {
                 Some(workload) if workload.config.managed || state.is_some() => {
                     (Subject::new(key, workload), verdict::exit(pod, workload, was_leaving))
@@ -63,7 +63,7 @@ impl Leader {
                 None if was_managed => (Subject::gone(key), verdict::exit_without_workload(pod, was_leaving)),
                 Some(_) | None => continue,
             };
-            self.reporter.exit(&subject, &pod.seen.name, &pod.seen.uid, exit);
+            self.reporter.exit(&subject, &pod.object_version.name, &pod.object_version.uid, exit);
         }
     }
 }

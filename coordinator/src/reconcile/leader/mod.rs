@@ -1,7 +1,7 @@
 //! The leader's loop: plan each group that changed, start its steps, take in what they bring back.
 
-mod attachment;
 mod exits;
+mod extra_claims;
 mod publish;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,7 @@ use drainwell_protocol::token::Signer;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::executor::{Executor, Outcome};
+use super::executor::{Executor, StepOutcome};
 use super::state::{WorkloadState, claims_basis};
 use super::tracker::{StepTarget, StepTracker};
 
@@ -50,7 +50,7 @@ struct Done {
     /// `None` for a live read or a status write.
     step: Option<Step>,
     claims_basis: u64,
-    result: Result<Outcome, Error>,
+    result: Result<StepOutcome, Error>,
 }
 
 /// One workload of the group that is being planned.
@@ -149,7 +149,10 @@ impl Leader {
     fn look_at(&mut self, key: &WorkloadKey) -> Option<(Zone, Workload)> {
         let all_pods = self.states.get(key).is_some_and(WorkloadState::has_all_pods);
         let found = self.executor.cache.lock().for_plan(key, &self.executor.pods.public_key());
-        if self.states.get(key).is_some_and(|state| found.as_ref().is_none_or(|it| it.0.workload.seen.uid != state.uid))
+        if self
+            .states
+            .get(key)
+            .is_some_and(|state| found.as_ref().is_none_or(|it| it.0.workload.object_version.uid != state.uid))
         {
             self.states.remove(key);
             self.reporter.metrics.forget(key);
@@ -179,7 +182,7 @@ impl Leader {
         if is_worth_it && self.tracker.try_enter(&target, None, self.now(), wakes) {
             let (executor, group, subject) = (self.executor.clone(), group.to_vec(), zones[0].subject.clone());
             self.tasks.spawn(async move {
-                let result = executor.read_live(&group).await.map(|()| Outcome::Done);
+                let result = executor.read_live(&group).await.map(|()| StepOutcome::Done);
                 Done { subject, target, step: None, claims_basis: 0, result }
             });
         }
@@ -199,20 +202,20 @@ impl Leader {
             return;
         }
         self.count_if_closing(&subject.key, step);
-        let attachment = self.attachment(&subject.key, plan, step);
+        let extra_claims = self.extra_claims(&subject.key, plan, step);
         let (executor, subject, step, owner) =
-            (self.executor.clone(), subject.clone(), step.clone(), workload.seen.uid.clone());
+            (self.executor.clone(), subject.clone(), step.clone(), workload.object_version.uid.clone());
         let claims_basis = if matches!(step, Step::ReadClaims { .. }) { claims_basis(workload) } else { 0 };
         self.tasks.spawn(async move {
-            let result = executor.take(&subject.key, &owner, &step, &attachment).await;
+            let result = executor.take(&subject.key, &owner, &step, &extra_claims).await;
             Done { subject, target, step: Some(step), claims_basis, result }
         });
     }
 
     /// From now on the limits count the pod as closed. Otherwise the next plan could close another in its place.
     fn count_if_closing(&self, key: &WorkloadKey, step: &Step) {
-        if let Step::Mark { pod, marks, .. } = step
-            && marks.is_leaving()
+        if let Step::Mark { pod, annotations, .. } = step
+            && annotations.is_leaving()
         {
             self.executor.cache.lock().expect_close(&key.namespace, pod, self.now() + WRITE_MAY_LAND);
         }
@@ -224,7 +227,7 @@ impl Leader {
             wakes.push(self.now() + RECHECK);
         }
         let Some(state) = self.states.get_mut(key) else { return };
-        state.record = plan.record;
+        state.history = plan.history;
         state.undrained = drain_status::undrained(&plan.report, &workload.config.policy);
         state.watch_unlabelled(&self.executor, key, plan.needs_all_pods);
         let wake = wakes.drain(..).chain(plan.wake).min();
@@ -238,7 +241,7 @@ impl Leader {
     fn finish(&mut self, Done { subject, target, step, claims_basis, result }: Done) {
         let now = self.now();
         let is_live = matches!(target, StepTarget::LiveRead(_)) && result.is_ok();
-        self.tracker.leave(target, result.as_ref().map(|outcome| !matches!(outcome, Outcome::Unseen)), now);
+        self.tracker.leave(target, result.as_ref().map(|outcome| !matches!(outcome, StepOutcome::Unseen)), now);
         self.reporter.step(&subject, step.as_ref(), &summarize(&result));
         if let (Some(step), Err(_)) = (&step, &result) {
             // The step may have waited long for its turn, so the time counts from here.
@@ -246,17 +249,18 @@ impl Leader {
         }
         if let Some(state) = self.states.get_mut(&subject.key) {
             match (step, result) {
-                (Some(Step::Call { pod, claims }), Ok(Outcome::Answer(answer, orders))) => {
-                    let call = LastCall::after(state.contacts.get(&pod.uid), claims.action, claims.epoch, *answer, now);
-                    let call = LastCall { orders, ..call };
+                (Some(Step::Call { pod, claims }), Ok(StepOutcome::Answer(answer, hook_request))) => {
+                    let call =
+                        LastCall::after(state.last_calls.get(&pod.uid), claims.action, claims.epoch, *answer, now);
+                    let call = LastCall { hook_request, ..call };
                     self.reporter.correction(&subject, &pod.name, &call);
-                    state.contacts.insert(pod.uid, call);
+                    state.last_calls.insert(pod.uid, call);
                 }
-                (_, Ok(Outcome::Claims(claims))) => state.claims = Some((claims_basis, claims)),
+                (_, Ok(StepOutcome::Claims(claims))) => state.claims = Some((claims_basis, claims)),
                 (Some(Step::Disown { .. }), result) if result.as_ref().err().is_none_or(Error::is_stale) => {
                     state.claims = None;
                 }
-                (Some(Step::Scale { replicas, .. }), Ok(_)) => state.record = state.record.scaled(replicas),
+                (Some(Step::Scale { replicas, .. }), Ok(_)) => state.history = state.history.scaled(replicas),
                 _ => {}
             }
         }
@@ -268,10 +272,10 @@ impl Leader {
     }
 }
 
-fn summarize(result: &Result<Outcome, Error>) -> StepResult<'_> {
+fn summarize(result: &Result<StepOutcome, Error>) -> StepResult<'_> {
     match result {
         Err(error) => StepResult::Failed(error),
-        Ok(Outcome::Answer(answer, _)) => match &**answer {
+        Ok(StepOutcome::Answer(answer, _)) => match &**answer {
             Err(why) => StepResult::Unreachable(why),
             Ok((false, _)) => StepResult::Refused,
             Ok((true, _)) => StepResult::Done,

@@ -7,7 +7,7 @@ use drainwell_core::{Plan, Time, Workload};
 use super::{Done, Leader, Zone};
 use crate::cache::WorkloadKey;
 use crate::drain::DrainStatus;
-use crate::reconcile::executor::Outcome;
+use crate::reconcile::executor::StepOutcome;
 use crate::reconcile::tracker::StepTarget;
 use crate::status::drain_status;
 
@@ -47,12 +47,15 @@ impl Leader {
             return wakes.push(due);
         }
         let target = StepTarget::Drains(first.clone());
-        if self.tracker.try_enter(&target, Some(&drain.seen), now, wakes) {
+        if self.tracker.try_enter(&target, Some(&drain.object_version), now, wakes) {
             state.status_outdated_since = None;
             let (reporter, subject) = (self.reporter.clone(), zone.subject.clone());
-            let (seen, stored) = (drain.seen.clone(), stored.clone());
+            let (object_version, stored) = (drain.object_version.clone(), stored.clone());
             self.tasks.spawn(async move {
-                let result = reporter.write_status(&subject, &seen, &stored, &status).await.map(|()| Outcome::Done);
+                let result = reporter
+                    .write_status(&subject, &object_version, &stored, &status)
+                    .await
+                    .map(|()| StepOutcome::Done);
                 Done { subject, target, step: None, claims_basis: 0, result }
             });
         }

@@ -27,7 +27,7 @@ const INHERITED: [&str; 7] =
 const BUILT_IN: [(&str, &str); 3] =
     [("POD_NAME", "metadata.name"), ("POD_NAMESPACE", "metadata.namespace"), ("POD_IP", "status.podIP")];
 
-pub struct Needs<'a> {
+pub struct HookRequirements<'a> {
     hooks: &'a HookSettings,
     /// The application's container.
     pub application: Value,
@@ -48,7 +48,7 @@ pub fn take_earlier(spec: &mut Value) -> Option<Value> {
     installer
 }
 
-impl<'a> Needs<'a> {
+impl<'a> HookRequirements<'a> {
     pub fn of(pod: &Value, settings: &'a Settings) -> Result<Self, Vec<Problem>> {
         let (spec, candidates) = (&pod["spec"], containers::running(pod));
         let application = settings.application(&candidates).map_err(|problem| vec![problem])?;

@@ -4,9 +4,9 @@ mod containers;
 mod deletion;
 mod hooks;
 mod pod;
+mod pod_context;
 mod ports;
 mod resources;
-mod surroundings;
 #[cfg(test)]
 mod tests;
 
@@ -22,10 +22,10 @@ use drainwell_core::keys::{Meta, check_pod};
 use drainwell_protocol::token::Signer;
 use pod::inject;
 pub use pod::{rehearse, strings};
+use pod_context::Lookup;
 use prometheus::{IntCounterVec, Registry, opts};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use surroundings::Lookup;
 use tokio::sync::watch;
 
 use super::Context;
@@ -73,13 +73,13 @@ struct Request {
 async fn answer(State(injector): State<Arc<Injector>>, Json(Review { request }): Json<Review>) -> Json<Value> {
     let Request { uid, namespace, dry_run, object } = request;
     let metadata = &object["metadata"];
-    let surroundings = injector.lookup.surroundings(&namespace, &object).await;
+    let pod_context = injector.lookup.pod_context(&namespace, &object).await;
     let public_key = injector.signer.borrow().public_key();
     let mut warnings = key_warnings(metadata);
-    let (result, mut response) = match inject(object.clone(), &injector.template, &public_key, &surroundings) {
+    let (result, mut response) = match inject(object.clone(), &injector.template, &public_key, &pod_context) {
         Ok(injected) => {
             warnings.extend(injected.warnings.iter().map(ToString::to_string));
-            warnings.extend(surroundings.cautions);
+            warnings.extend(pod_context.cautions);
             let patch = serde_json::to_vec(&json_patch::diff(&object, &injected.pod)).expect("a patch is JSON");
             ("injected", json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(patch)}))
         }

@@ -10,9 +10,9 @@ use drainwell_protocol::{CONTAINER, keys, presets};
 use serde_json::{Value, json};
 
 use super::containers::{self, REDIRECT, SidecarTemplate, VOLUMES};
-use super::hooks::{self, Needs};
+use super::hooks::{self, HookRequirements};
+use super::pod_context::PodContext;
 use super::resources::{QosClass, Sizing};
-use super::surroundings::Surroundings;
 use super::{deletion, ports};
 use crate::cache::read::pod::{DELETION_COST, is_leaving_cost};
 
@@ -27,7 +27,7 @@ pub fn inject(
     mut pod: Value,
     template: &SidecarTemplate,
     public_key: &str,
-    surroundings: &Surroundings,
+    pod_context: &PodContext,
 ) -> Result<Injected, Vec<Problem>> {
     let problem = |key: &str, message: &str| Problem { key: key.to_owned(), message: message.to_owned() };
     if !pod["metadata"].is_object() || !pod["spec"]["containers"].is_array() {
@@ -47,7 +47,7 @@ pub fn inject(
         return Err(vec![problem]);
     }
     let settings = Settings::from_annotations(&annotations, &declared)?;
-    let needs = Needs::of(&pod, &settings)?;
+    let requirements = HookRequirements::of(&pod, &settings)?;
     if settings.redirect && pod["spec"]["hostNetwork"] == true {
         let message = "with hostNetwork it would redirect the node's own ports; gate a named port instead";
         return Err(vec![problem(keys::INTERCEPT, message)]);
@@ -73,9 +73,9 @@ pub fn inject(
     json_patch::merge(&mut pod["metadata"], &json!({"labels": {keys::INGEST: "open"}}));
     pod["metadata"]["annotations"] = json!(annotations);
 
-    let sizing = Sizing { class: QosClass::of(&pod["spec"]), limit_ranges: &surroundings.limit_ranges };
-    let mut sidecar = template.sidecar(&pod, &needs.application, &settings, &sizing);
-    needs.equip(&mut sidecar);
+    let sizing = Sizing { class: QosClass::of(&pod["spec"]), limit_ranges: &pod_context.limit_ranges };
+    let mut sidecar = template.sidecar(&pod, &requirements.application, &settings, &sizing);
+    requirements.equip(&mut sidecar);
     let spec = &mut pod["spec"];
     for port in &settings.ports {
         if let Some(name) = &port.name {
@@ -96,16 +96,16 @@ pub fn inject(
         }
     };
     let redirect = settings.redirect.then(|| redirect.unwrap_or_else(|| template.redirect(&settings, &sizing)));
-    let installer = installer.or_else(|| needs.installer(&sidecar));
+    let installer = installer.or_else(|| requirements.installer(&sidecar));
     // First among those that stay running, so that it starts before all that take writes and stops after them.
     let init = list(spec, "initContainers");
     let position = position.min(init.iter().position(ports::stays_running).unwrap_or(init.len()));
     init.splice(position..position, redirect.into_iter().chain(installer).chain([sidecar]));
     add_missing(spec, "volumes", containers::volumes());
     add_missing(spec, "imagePullSecrets", template.pull_secrets.iter().map(|name| json!({"name": name})));
-    needs.add_to(&mut pod, &sizing);
-    let delete_grace = settings.delete_grace.unwrap_or(surroundings.default_delete_grace);
-    deletion::add(&mut pod["spec"], &needs.application["name"], delete_grace, surroundings.delay);
+    requirements.add_to(&mut pod, &sizing);
+    let delete_grace = settings.delete_grace.unwrap_or(pod_context.default_delete_grace);
+    deletion::add(&mut pod["spec"], &requirements.application["name"], delete_grace, pod_context.delay);
     let class = QosClass::of(&pod["spec"]);
     if class != sizing.class && settings.resources != Resources::default() {
         let message = format!("changes the pod's QoS class from {:?} to {class:?}", sizing.class);
@@ -125,7 +125,7 @@ fn write_out_preset(metadata: &mut Value) {
 
 /// The warnings, or the reasons for a denial, that a pod made from this template would get.
 pub fn rehearse(template: Value) -> Result<Vec<Problem>, Vec<Problem>> {
-    inject(template, &SidecarTemplate::default(), "", &Surroundings::default()).map(|injected| injected.warnings)
+    inject(template, &SidecarTemplate::default(), "", &PodContext::default()).map(|injected| injected.warnings)
 }
 
 /// The containers of an earlier injection.

@@ -9,11 +9,11 @@ use serde_json::{Value, json};
 
 use super::SidecarTemplate;
 use super::pod::Injected;
-use super::surroundings::Surroundings;
+use super::pod_context::PodContext;
 use crate::cache::read::pod::{DELETION_COST, LEAVING_COST};
 
 fn inject(pod: Value, template: &SidecarTemplate, public_key: &str) -> Result<Injected, Vec<Problem>> {
-    super::inject(pod, template, public_key, &Surroundings::default())
+    super::inject(pod, template, public_key, &PodContext::default())
 }
 
 fn template() -> SidecarTemplate {

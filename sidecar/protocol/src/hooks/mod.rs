@@ -25,7 +25,7 @@ pub use expression::Expression;
 pub use handler::{Handler, Request, Signal};
 pub use judge::{Reading, Verdict};
 pub use progress::{Losses, Progress};
-pub use report::{Exit, HookStatus, Orders, Trial};
+pub use report::{Exit, HookRequest, HookStatus, UnprovenCheck};
 pub use secrets::Secrets;
 pub use set::HookSettings;
 pub use text::{BUILT_IN_VARIABLES, Text, Variables};

@@ -8,7 +8,7 @@ use crate::deletion::Terminating;
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Orders {
+pub struct HookRequest {
     /// The pod is to stay, so `on-start` may run. Any call without this stops further tries.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub start: bool,
@@ -46,8 +46,8 @@ pub struct HookStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub start_problem: Option<String>,
     /// Present until the pod's own check has given a known result.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub trial: Option<Trial>,
+    #[serde(rename = "trial", skip_serializing_if = "Option::is_none")]
+    pub unproven_check: Option<UnprovenCheck>,
     /// Whether the check passed just now, leaving out `for` and `unchanged`. Only in the answer to that question.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub idle: Option<bool>,
@@ -60,7 +60,7 @@ pub struct HookStatus {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
-pub struct Trial {
+pub struct UnprovenCheck {
     /// What the latest try lacked.
     pub missing: String,
     /// The latest correction that the sidecar was sent, or else the pod's own check, as [`super::Entries`] prints it.
@@ -72,7 +72,7 @@ pub struct Trial {
     pub refusal: Option<String>,
 }
 
-impl Orders {
+impl HookRequest {
     /// Whether a token has room for this check. Only one that is nearly as long as a setting may be can fail to fit.
     pub fn can_carry(correction: &str) -> bool {
         serde_json::Value::from(correction).to_string().len() <= 10 * 1024

@@ -27,7 +27,7 @@ pub struct Notes {
     pub started: bool,
     /// The pod's own check has given a known result, so it is never replaced.
     pub check_works: bool,
-    /// The check from the template, and the number of the attachment that brought it.
+    /// The check from the template, and the number of the extra claims that brought it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub correction: Option<(u64, String)>,
     #[serde(skip_serializing_if = "Losses::is_empty")]
@@ -78,8 +78,8 @@ impl Machine {
         self.options.waits_for_exit && is_prepared && self.exit != Some(Exit::Failed)
     }
 
-    /// Differs between any two stretches of time that a condition's `for` must not span.
-    pub fn stretch(&self, job: Job) -> (u64, u32) {
+    /// Differs between any two periods that a condition's `for` must not span.
+    pub fn check_period(&self, job: Job) -> (u64, u32) {
         (job.turn, self.state.restarts)
     }
 

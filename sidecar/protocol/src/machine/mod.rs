@@ -23,7 +23,7 @@ use deletion::Deletion;
 pub use deletion::Waiter;
 pub use hooks::Notes;
 use hooks::Options;
-pub use steps::{Job, Outcome, Step, Task};
+pub use steps::{Job, JobOutcome, Step, Task};
 use stored::Phase;
 pub use stored::Stored;
 
@@ -35,7 +35,7 @@ pub const PATIENCE: Duration = Duration::from_secs(4);
 
 /// What the machine needs to know of the pod and its settings.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Config {
+pub struct MachineConfig {
     pub uid: String,
     /// Changes whenever the boot clock starts again.
     pub boot_id: String,
@@ -71,7 +71,7 @@ pub enum Gate {
 /// The state of one sidecar.
 #[derive(Clone, Debug)]
 pub struct Machine {
-    config: Config,
+    config: MachineConfig,
     state: Stored,
     /// The last state known to be on disk.
     disk: Stored,
@@ -123,7 +123,7 @@ struct Seals {
 
 impl Machine {
     /// Starts from what the disk held: nothing, a state, or why it could not be read.
-    pub fn start(config: Config, found: Result<Option<Stored>, String>, now: Now) -> Self {
+    pub fn start(config: MachineConfig, found: Result<Option<Stored>, String>, now: Now) -> Self {
         let fresh = Stored::open(&config.uid, &config.boot_id);
         let found_state = matches!(&found, Ok(Some(stored)) if stored.uid == config.uid);
         let (disk, lost) = match found {

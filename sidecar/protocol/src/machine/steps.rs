@@ -41,7 +41,7 @@ pub enum Task {
 
 /// How a job ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Outcome {
+pub struct JobOutcome {
     /// The hook answered 2xx, or the check passes.
     pub ok: bool,
     /// What was seen, in words.
@@ -97,7 +97,7 @@ impl Machine {
     }
 
     /// Reports the end of a [`Step::Run`].
-    pub fn finished(&mut self, job: Job, outcome: Outcome, now: Now) {
+    pub fn finished(&mut self, job: Job, outcome: JobOutcome, now: Now) {
         self.busy = false;
         if !self.wants(job) {
             return;

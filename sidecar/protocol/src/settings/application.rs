@@ -8,7 +8,7 @@ use crate::{keys, presets};
 
 /// A container that stays running, before injection.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Container {
+pub struct ContainerSpec {
     pub name: String,
     /// Its TCP ports.
     pub ports: Vec<u16>,
@@ -24,7 +24,7 @@ pub struct Container {
 impl Settings {
     /// The container that is named, else the one whose ports are gated or called, else the pod's default container,
     /// which must come first.
-    pub fn application<'a>(&self, containers: &'a [Container]) -> Result<&'a Container, Problem> {
+    pub fn application<'a>(&self, containers: &'a [ContainerSpec]) -> Result<&'a ContainerSpec, Problem> {
         let found = if let Some(name) = &self.container {
             containers.iter().find(|container| container.name == *name)
         } else {
@@ -44,7 +44,11 @@ impl Settings {
     }
 
     /// Each variable that the application cannot have, with the line of the annotation that first uses it.
-    pub fn unknown_variables(&self, annotations: &BTreeMap<String, String>, application: &Container) -> Vec<Problem> {
+    pub fn unknown_variables(
+        &self,
+        annotations: &BTreeMap<String, String>,
+        application: &ContainerSpec,
+    ) -> Vec<Problem> {
         let annotations = presets::expand(annotations);
         let known = BUILT_IN_VARIABLES.into_iter().chain(application.variables.iter().map(String::as_str));
         let is_known = |name: &str| application.has_further_variables || known.clone().any(|known| known == name);

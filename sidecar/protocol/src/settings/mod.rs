@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-pub use application::Container;
+pub use application::ContainerSpec;
 pub use drained::DrainedWhen;
 pub use hooks::{Endpoint, Hook, Hooks};
 pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};

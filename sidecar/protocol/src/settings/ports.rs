@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Container, Problem, list};
+use super::{ContainerSpec, Problem, list};
 use crate::{ADMIN_PORT, keys};
 
 /// The first port that the sidecar picks for itself.
@@ -94,7 +94,7 @@ fn one(item: &str, declared: &[ContainerPort], redirect: bool) -> Result<Gated, 
 pub fn gated_udp_port(
     annotations: &BTreeMap<String, String>,
     tcp: &[ContainerPort],
-    containers: &[Container],
+    containers: &[ContainerSpec],
 ) -> Option<Problem> {
     let items = list::parse(annotations.get(keys::INGEST_PORTS)?, |item| Ok(item.to_owned())).ok()?;
     let item = items.iter().find(|item| {

@@ -2,14 +2,16 @@
 
 mod deletion;
 
-use drainwell_protocol::machine::{Answer, Call, Config, Gate, Job, Machine, Now, Outcome, Step, Stored, Task};
+use drainwell_protocol::machine::{
+    Answer, Call, Gate, Job, JobOutcome, Machine, MachineConfig, Now, Step, Stored, Task,
+};
 use drainwell_protocol::status::{State, Status};
 use drainwell_protocol::token::{Action, Claims};
 
 use crate::noise::pick;
 
 struct World {
-    config: Config,
+    config: MachineConfig,
     machine: Machine,
     now: Now,
     disk: Option<Vec<u8>>,
@@ -21,7 +23,7 @@ struct World {
 impl World {
     fn new(hooks: usize, check: bool) -> Self {
         let (uid, boot_id) = ("pod".to_owned(), "boot".to_owned());
-        let config = Config {
+        let config = MachineConfig {
             uid,
             boot_id,
             gated: true,
@@ -61,7 +63,7 @@ impl World {
 
     fn finish(&mut self, ok: bool) {
         if let Some(job) = self.job.take() {
-            self.machine.finished(job, Outcome { ok, ..Outcome::default() }, self.now);
+            self.machine.finished(job, JobOutcome { ok, ..JobOutcome::default() }, self.now);
         }
     }
 

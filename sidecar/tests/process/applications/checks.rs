@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use drainwell_protocol::token::Action;
 
-use super::{StandIn, assert_held, assert_seals, order, prepare, wait_for_problem};
+use super::{StandIn, assert_held, assert_seals, prepare, request_hooks, wait_for_problem};
 use crate::rig::{Sidecar, wait};
 
 fn checked_by(app: &StandIn, fields: &str) -> Sidecar {
@@ -63,7 +63,7 @@ fn a_worker_that_cannot_be_paused_says_whether_it_is_idle_and_goes_when_it_is() 
     let sidecar = checked_by(&app, "expect: metric('slots_used') == 0\n  for: 1s");
     for (page, idle) in [("slots_used 0", true), ("slots_used 2", false)] {
         app.answer("GET /metrics", 200, page);
-        let ask = || order(&sidecar, Action::Status, 0, |orders| orders.ask_idle = true).status().hooks.idle;
+        let ask = || request_hooks(&sidecar, Action::Status, 0, |request| request.ask_idle = true).status().hooks.idle;
         wait("it says whether it is idle", || ask() == Some(idle));
     }
     prepare(&sidecar);

@@ -5,7 +5,7 @@ use drainwell_protocol::status::State;
 use drainwell_protocol::token::Action;
 use tempfile::TempDir;
 
-use super::{StandIn, assert_held, order, prepare, wait_for_problem};
+use super::{StandIn, assert_held, prepare, request_hooks, wait_for_problem};
 use crate::rig::{Sidecar, stays, wait};
 
 fn ring_member(app: &StandIn) -> Sidecar {
@@ -19,13 +19,13 @@ fn on_start_waits_for_the_coordinator_and_is_retried_until_it_has_succeeded_once
     let app = StandIn::start();
     let mut sidecar = ring_member(&app);
     stays("nothing is called", || app.requests("").is_empty());
-    assert!(order(&sidecar, Action::Status, 0, |orders| orders.start = true).status().hooks.starting);
+    assert!(request_hooks(&sidecar, Action::Status, 0, |request| request.start = true).status().hooks.starting);
     wait("it says why", || sidecar.status().hooks.start_problem.is_some_and(|why| why.contains("answered 404")));
     app.answer("DELETE /partition", 200, "");
     wait("it has started", || !sidecar.status().hooks.starting);
     let calls = app.requests("").len();
     sidecar.restart();
-    assert!(!order(&sidecar, Action::Status, 0, |orders| orders.start = true).status().hooks.starting);
+    assert!(!request_hooks(&sidecar, Action::Status, 0, |request| request.start = true).status().hooks.starting);
     stays("it is not run again", || app.requests("").len() == calls);
 }
 
@@ -33,7 +33,7 @@ fn on_start_waits_for_the_coordinator_and_is_retried_until_it_has_succeeded_once
 fn on_start_never_undoes_a_prepare() {
     let app = StandIn::start();
     let sidecar = ring_member(&app);
-    order(&sidecar, Action::Status, 0, |orders| orders.start = true);
+    request_hooks(&sidecar, Action::Status, 0, |request| request.start = true);
     wait("it is being retried", || !app.requests("DELETE").is_empty());
     sidecar.drain();
     for _ in 0..4 {
@@ -65,7 +65,7 @@ fn a_clean_exit_counts_as_drained_and_only_a_crash_or_a_cancel_lets_the_applicat
     let flags = ["--on-prepare", &hook, "--drained-when=exit", &lock];
     let sidecar = Sidecar::with_environment(&flags, &[("SECRET", "open sesame")]);
     let may_start = || std::fs::create_dir_all(&mounted).is_ok();
-    let report = |action, exit| order(&sidecar, action, 1, |orders| orders.exit = exit);
+    let report = |action, exit| request_hooks(&sidecar, action, 1, |request| request.exit = exit);
 
     // It exits before it has answered, so the hook never succeeds.
     sidecar.signed(Action::Prepare, 1);

@@ -9,24 +9,24 @@ mod stand_in;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use drainwell_protocol::hooks::Orders;
+use drainwell_protocol::hooks::HookRequest;
 use drainwell_protocol::status::State;
-use drainwell_protocol::token::{Action, Attachment};
+use drainwell_protocol::token::{Action, ExtraClaims};
 use stand_in::StandIn;
 
 use crate::rig::{Client, Reply, Sidecar, wait};
 
-/// A token with these orders, numbered after all earlier ones.
-fn token(sidecar: &Sidecar, action: Action, epoch: u64, order: impl FnOnce(&mut Orders)) -> String {
+/// A token with this hook request, numbered after all earlier ones.
+fn token(sidecar: &Sidecar, action: Action, epoch: u64, request_hooks: impl FnOnce(&mut HookRequest)) -> String {
     static NUMBER: AtomicU64 = AtomicU64::new(1);
-    let mut attachment = Attachment::default();
-    attachment.number = NUMBER.fetch_add(1, Ordering::Relaxed);
-    order(&mut attachment.hooks);
-    sidecar.signer.sign_with(&Sidecar::claims(action, epoch), Some(&attachment))
+    let mut extra_claims = ExtraClaims::default();
+    extra_claims.number = NUMBER.fetch_add(1, Ordering::Relaxed);
+    request_hooks(&mut extra_claims.hooks);
+    sidecar.signer.sign_with(&Sidecar::claims(action, epoch), Some(&extra_claims))
 }
 
-fn order(sidecar: &Sidecar, action: Action, epoch: u64, order: impl FnOnce(&mut Orders)) -> Reply {
-    Sidecar::present(Client::to(sidecar.admin), action, &token(sidecar, action, epoch, order))
+fn request_hooks(sidecar: &Sidecar, action: Action, epoch: u64, request_hooks: impl FnOnce(&mut HookRequest)) -> Reply {
+    Sidecar::present(Client::to(sidecar.admin), action, &token(sidecar, action, epoch, request_hooks))
 }
 
 fn prepare(sidecar: &Sidecar) {

@@ -7,7 +7,7 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use drainwell_protocol::machine::Task;
-use drainwell_protocol::token::{Attachment, Claims};
+use drainwell_protocol::token::{Claims, ExtraClaims};
 use http::{Method, Request, StatusCode, header};
 use serde_json::{Value, json};
 
@@ -34,8 +34,8 @@ impl Sim {
             if !world.scenario.has_sidecar() {
                 return world.call_application(id, request.method(), request.uri().path());
             }
-            let (claims, attachment) = message(&request);
-            if let Some(told) = attachment.hooks.terminating {
+            let (claims, extra_claims) = message(&request);
+            if let Some(told) = extra_claims.hooks.terminating {
                 // Nobody reads the answer.
                 return world.tell_sidecar(id, told).and(None);
             }
@@ -46,12 +46,12 @@ impl Sim {
 }
 
 /// The signature is not verified, which would take longer than all else that a call does.
-fn message(request: &Request<Bytes>) -> (Claims, Attachment) {
+fn message(request: &Request<Bytes>) -> (Claims, ExtraClaims) {
     let token = request.headers()[header::AUTHORIZATION].to_str().expect("a token is text");
     let json = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).expect("a token has three parts"));
     let mut json: Value = serde_json::from_slice(&json.expect("its claims are base64")).expect("they are JSON");
-    let attachment = serde_json::from_value(json["attachment"].take()).unwrap_or_default();
-    (serde_json::from_value(json).expect("they are claims"), attachment)
+    let extra_claims = serde_json::from_value(json["attachment"].take()).unwrap_or_default();
+    (serde_json::from_value(json).expect("they are claims"), extra_claims)
 }
 
 impl World {

@@ -74,7 +74,7 @@ impl World {
         let Some(pod) = self.pod(id).filter(|pod| pod.is_active() && self.scenario.has_sidecar()) else { return };
         let (now, spec) = (self.node_clocks(id), self.scenario.pod);
         let sidecar = &mut self.containers_of(id).sidecar;
-        let config = machine::Config {
+        let config = machine::MachineConfig {
             uid: pod.uid().to_owned(),
             boot_id: sidecar.booted_at.to_string(),
             gated: spec.gated,
@@ -251,7 +251,7 @@ impl World {
     fn finish_job(&mut self, id: usize, job: Job, ok: bool) {
         let now = self.node_clocks(id);
         if let Some(machine) = &mut self.containers_of(id).sidecar.machine {
-            machine.finished(job, machine::Outcome { ok, ..machine::Outcome::default() }, now);
+            machine.finished(job, machine::JobOutcome { ok, ..machine::JobOutcome::default() }, now);
         }
     }
 

@@ -10,7 +10,7 @@ use drainwell_protocol::token::Action;
 use crate::plan::actions::Actions;
 use crate::plan::context::Context;
 use crate::plan::pod::calls;
-use crate::plan::pod::{Course, Decision};
+use crate::plan::pod::{Decision, Direction};
 use crate::{Cause, Change, Endpoint, Pod, Step, Wait};
 
 /// How long an answer is good for, once the slowest pod has had its time.
@@ -52,7 +52,7 @@ pub(in crate::plan) fn ask_before_closing<'a>(
         }
         for decision in decisions.iter_mut().filter(|decision| chosen.contains(decision.pod.uid())) {
             decision.actions = Actions::timer(deadline, context.now);
-            if let Course::Leaving(_, wait) = &mut decision.course {
+            if let Direction::Leaving(_, wait) = &mut decision.direction {
                 *wait = Wait::Choice;
             }
         }
@@ -69,14 +69,16 @@ fn ask<'a>(pods: Vec<&'a Pod>, decisions: &mut Vec<Decision<'a>>) {
         let actions = Actions::step(calls::step(pod, Action::Status));
         match decided.get(pod.uid()) {
             Some(&index) => decisions[index].actions.steps = actions.steps,
-            None => decisions.push(Decision { pod, actions, course: Course::Staying, release: None }),
+            None => decisions.push(Decision { pod, actions, direction: Direction::Staying, release: None }),
         }
     }
 }
 
 fn closes_by_choice(decision: &Decision) -> bool {
     let closes = |step: &Step| match step {
-        Step::Mark { change, marks, .. } => *change == Change::Close && marks.cause != Some(Cause::Eviction),
+        Step::Mark { change, annotations, .. } => {
+            *change == Change::Close && annotations.cause != Some(Cause::Eviction)
+        }
         _ => false,
     };
     !decision.pod.close_in_flight && decision.actions.steps.iter().any(closes)

@@ -30,7 +30,8 @@ pub(super) fn may_start(context: Context, pod: &Pod) -> bool {
 
 pub(super) fn warning(context: Context) -> Option<String> {
     let mut failing = context.workload.active().filter_map(|pod| {
-        let call = pod.contact.as_ref().filter(|call| call.orders.start && call.at >= pod.created + WARN_AFTER)?;
+        let call =
+            pod.last_call.as_ref().filter(|call| call.hook_request.start && call.at >= pod.created + WARN_AFTER)?;
         Some((pod, call.answer.as_ref().ok()?.hooks.start_problem.as_ref()?))
     });
     let (first, problem) = failing.next()?;

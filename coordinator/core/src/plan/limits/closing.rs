@@ -64,7 +64,7 @@ impl<'a> DrainLimiter<'a> {
         let pod = departure.pod;
         // Such a pod would stay Ready while it waited for a place, and stall its controller.
         let cannot_wait = departure.readiness == Readiness::Withdrawn;
-        if cannot_wait || pod.marks.is_leaving() && may_never_reopen(pod) {
+        if cannot_wait || pod.annotations.is_leaving() && may_never_reopen(pod) {
             return Ok(());
         }
         let Some(limit) = self.context.workload.policy_of(pod).max_draining else {
@@ -149,7 +149,7 @@ impl<'a> DrainLimiter<'a> {
 }
 
 fn may_never_reopen(pod: &Pod) -> bool {
-    pod.marks.released.is_some() || may_be_beyond_undoing(pod)
+    pod.annotations.released.is_some() || may_be_beyond_undoing(pod)
 }
 
 fn may_be_beyond_undoing(pod: &Pod) -> bool {

@@ -33,7 +33,7 @@ impl<'a> ZoneBudgetUse<'a> {
         let (zone, group) = (context.workload, context.group.workloads);
         let request = Request { pod, cause: departure.cause, zone, group, has_room: &has_room, now: context.now };
         let wait = budget.check(&request).err()?;
-        if is_drained && pod.marks.is_leaving() {
+        if is_drained && pod.annotations.is_leaving() {
             // A drain that has begun keeps its clock, and waits only at its end.
             state.goes_as().map(|_| Permit::StayClosed(wait))
         } else {
@@ -63,8 +63,8 @@ fn is_governed(departure: &Departure) -> bool {
 /// More pods may be closed than there is room for, as after a zone fell sick or the limit was lowered. Each then counts
 /// only those before it in this order, or they would all wait for each other.
 fn place_in_line(pod: &Pod) -> (Progress, Option<Time>, &str) {
-    let progress = if pod.marks.released.is_some() { Progress::Released } else { Progress::Closed };
-    (progress, pod.marks.since, pod.name())
+    let progress = if pod.annotations.released.is_some() { Progress::Released } else { Progress::Closed };
+    (progress, pod.annotations.since, pod.name())
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]

@@ -90,7 +90,7 @@ impl<'a> ZoneTurn<'a> {
         let after_the_gap = Actions::timer(self.gap_ends, now);
         let Some(drain) = workload.drain.as_ref().filter(|_| self.is_needed) else { return after_the_gap };
         let renew_at = now + drain.turn_until.unwrap_or_default().since(now + RENEW_WITHIN);
-        let renew = || Step::EditDrain { drain: drain.seen.clone(), edit: DrainEdit::TurnUntil(now + TURN) };
+        let renew = || Step::EditDrain { drain: drain.object_version.clone(), edit: DrainEdit::TurnUntil(now + TURN) };
         after_the_gap.and(Actions::step_at(renew_at, now, renew))
     }
 
@@ -188,12 +188,12 @@ fn how_it_is_down(zone: &DesiredState, pod: &Pod) -> Option<&'static str> {
     // Only these updates take turns with the other zones. If others counted, two zones could wait for each other.
     let is_being_updated = zone.problems.is_empty() && departure.is_some_and(|it| it.order == Order::ZoneByZone);
     // A forced pod is released out of turn, and may stand behind one that waits for the zone that is asking.
-    let is_being_removed = zone.workload.is_removing(pod) && pod.marks.released != Some(Release::Forced);
+    let is_being_removed = zone.workload.is_removing(pod) && pod.annotations.released != Some(Release::Forced);
     let has_zone_budget = zone.workload.config.policy.zone_budget.is_some();
     let is_being_evicted = has_zone_budget && pod.is_leaving_for(Cause::Eviction) && pod.release().is_some();
     // It is on its way out, and the zone does not count on it.
     let need_not_be_ready = departure.is_some_and(|it| it.readiness == Readiness::Withdrawn || !pod.is_running());
-    if pod.life == Lifecycle::Terminating {
+    if pod.lifecycle == Lifecycle::Terminating {
         Some("terminating")
     } else if is_being_removed {
         Some("being removed")

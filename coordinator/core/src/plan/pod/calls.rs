@@ -46,7 +46,7 @@ impl Pace {
 
     fn next_call(self, pod: &Pod, now: Time) -> Time {
         // A call that lies ahead was made before this clock was set back.
-        match pod.contact.as_ref().filter(|last| last.epoch == pod.marks.epoch && last.at <= now) {
+        match pod.last_call.as_ref().filter(|last| last.epoch == pod.annotations.epoch && last.at <= now) {
             None => now,
             Some(last) if last.accepted => last.at + self.after_success,
             Some(last) => last.at + backoff(FIRST_RETRY, last.failures, self.longest_retry),
@@ -59,7 +59,7 @@ pub(super) fn to_departing(departure: &Departure, action: Action, pace: Pace, no
     Actions::step_at(pace.next_call(pod, now), now, || {
         let delay_ms = departure.delay.map_or(0, millis);
         let claims = Claims { delay_ms, held: fails_readiness(departure), ..claims(pod, action) };
-        Step::Call { pod: pod.seen.clone(), claims }
+        Step::Call { pod: pod.object_version.clone(), claims }
     })
 }
 
@@ -69,7 +69,7 @@ pub(in crate::plan) fn to_staying(pod: &Pod, action: Action, pace: Pace, now: Ti
 
 /// A call to a pod that is not draining.
 pub(in crate::plan) fn step(pod: &Pod, action: Action) -> Step {
-    Step::Call { pod: pod.seen.clone(), claims: claims(pod, action) }
+    Step::Call { pod: pod.object_version.clone(), claims: claims(pod, action) }
 }
 
 /// Whether the next token would tell the sidecar something that it must act on.
@@ -83,6 +83,6 @@ fn fails_readiness(departure: &Departure) -> bool {
 }
 
 fn claims(pod: &Pod, action: Action) -> Claims {
-    let (uid, epoch) = (pod.uid().to_owned(), pod.marks.epoch);
+    let (uid, epoch) = (pod.uid().to_owned(), pod.annotations.epoch);
     Claims { uid, epoch, action, delay_ms: 0, restarts: pod.restarts, held: false }
 }

@@ -17,8 +17,8 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
     let close = |change| annotate(pod, change, closed_annotations(departure, now));
     let release = |reason| {
         let lost = pod.current_status().map_or(0, |status| status.hooks.lost);
-        let marks = DrainAnnotations { released: Some(reason), lost, ..closed_annotations(departure, now) };
-        annotate(pod, Change::Release, marks)
+        let annotations = DrainAnnotations { released: Some(reason), lost, ..closed_annotations(departure, now) };
+        annotate(pod, Change::Release, annotations)
     };
     let closing = Wait::Closing { in_flight: 0 };
     match state {
@@ -32,10 +32,10 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
         // The Drain is told first, and then the pod is reopened as any cancelled one is.
         State::Closed(Closed::CancelledByHand) => (Actions::none(), Wait::Cancelled),
         State::Closed(Closed::CutUnrecorded { writes_cut, wait }) => {
-            (annotate(pod, Change::Cut, DrainAnnotations { writes_cut, ..pod.marks.clone() }), wait)
+            (annotate(pod, Change::Cut, DrainAnnotations { writes_cut, ..pod.annotations.clone() }), wait)
         }
         State::Closed(Closed::Unstamped { prepared_at, wait }) => {
-            (annotate(pod, Change::Stamp, DrainAnnotations { prepared_at, ..pod.marks.clone() }), wait)
+            (annotate(pod, Change::Stamp, DrainAnnotations { prepared_at, ..pod.annotations.clone() }), wait)
         }
         State::Closed(Closed::SidecarUninformed(wait)) => (call(Action::Status, Pace::SOON), wait),
         State::Closed(Closed::StoppingIngest(wait)) => (call(Action::Prepare, Pace::LONG_POLL), wait),
@@ -54,7 +54,7 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
         State::Released(Released::Lapsed) => (revoke(pod), context.halt().unwrap_or(Wait::Seal)),
         State::Released(Released::Standing(_)) => {
             let delete = match departure.deleted_by {
-                Deleter::Coordinator => Actions::step(Step::Delete { pod: pod.seen.clone() }),
+                Deleter::Coordinator => Actions::step(Step::Delete { pod: pod.object_version.clone() }),
                 Deleter::Requester => Actions::none(),
             };
             (delete, departure.obstacle.clone().unwrap_or(Wait::Removal { cause: departure.cause }))
@@ -73,24 +73,25 @@ pub(super) fn pause(departure: &Departure, state: &State, wait: &Wait, now: Time
 }
 
 fn revoke(pod: &Pod) -> Actions {
-    annotate(pod, Change::Revoke, DrainAnnotations { released: None, lost: 0, ..pod.marks.clone() })
+    annotate(pod, Change::Revoke, DrainAnnotations { released: None, lost: 0, ..pod.annotations.clone() })
 }
 
 /// The annotations of a pod that is closed for this departure, and not released.
 pub(super) fn closed_annotations(departure: &Departure, now: Time) -> DrainAnnotations {
-    let (pod, marks) = (departure.pod, &departure.pod.marks);
-    let keeps_its_epoch = marks.is_leaving() && pod.status().is_none_or(|status| status.epoch <= marks.epoch);
+    let (pod, annotations) = (departure.pod, &departure.pod.annotations);
+    let keeps_its_epoch =
+        annotations.is_leaving() && pod.status().is_none_or(|status| status.epoch <= annotations.epoch);
     let (epoch, prepared_at) =
-        if keeps_its_epoch { (marks.epoch, marks.prepared_at) } else { (pod.next_odd_epoch(), None) };
+        if keeps_its_epoch { (annotations.epoch, annotations.prepared_at) } else { (pod.next_odd_epoch(), None) };
     DrainAnnotations {
         ingest: Some(Ingest::Closed),
         epoch,
         prepared_at,
         released: None,
         lost: 0,
-        writes_cut: if marks.is_leaving() { marks.writes_cut } else { 0 },
+        writes_cut: if annotations.is_leaving() { annotations.writes_cut } else { 0 },
         cause: Some(departure.cause),
-        since: Some(marks.since.unwrap_or(now)),
-        force: marks.force.clone(),
+        since: Some(annotations.since.unwrap_or(now)),
+        force: annotations.force.clone(),
     }
 }

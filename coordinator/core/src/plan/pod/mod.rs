@@ -19,13 +19,13 @@ use crate::{Change, DrainAnnotations, Endpoint, Pod, Release, Step, Wait};
 pub(super) struct Decision<'a> {
     pub pod: &'a Pod,
     pub actions: Actions,
-    pub course: Course<'a>,
+    pub direction: Direction<'a>,
     /// Its release, if that stands.
     pub release: Option<Release>,
 }
 
 /// Where a pod is heading, and what it waits for on the way.
-pub(super) enum Course<'a> {
+pub(super) enum Direction<'a> {
     Staying,
     Rehearsing(Wait),
     Reopening(Wait),
@@ -34,13 +34,13 @@ pub(super) enum Course<'a> {
 
 /// `None` for a pod that is open and needs nothing, as nearly all are.
 pub(super) fn decide_staying<'a>(context: Context<'a>, pod: &'a Pod) -> Option<Decision<'a>> {
-    let (actions, course) = rehearse::next(context, pod).unwrap_or_else(|| match stay::reopen(context, pod) {
-        Some((actions, wait)) => (actions, Course::Reopening(wait)),
-        None => (stay::keep_open(context, pod, None), Course::Staying),
+    let (actions, direction) = rehearse::next(context, pod).unwrap_or_else(|| match stay::reopen(context, pod) {
+        Some((actions, wait)) => (actions, Direction::Reopening(wait)),
+        None => (stay::keep_open(context, pod, None), Direction::Staying),
     });
     let actions = rekey(pod).unwrap_or(actions);
-    let is_idle = matches!(course, Course::Staying) && actions.steps.is_empty() && actions.wake.is_none();
-    (!is_idle).then_some(Decision { pod, actions, course, release: None })
+    let is_idle = matches!(direction, Direction::Staying) && actions.steps.is_empty() && actions.wake.is_none();
+    (!is_idle).then_some(Decision { pod, actions, direction, release: None })
 }
 
 pub(super) fn decide_departing<'a>(
@@ -51,15 +51,15 @@ pub(super) fn decide_departing<'a>(
 ) -> Decision<'a> {
     let (pod, now) = (departure.pod, context.now);
     let release = if matches!(permit, Permit::StayOpen(_)) { None } else { state.standing_release() };
-    let (actions, course) = match permit {
+    let (actions, direction) = match permit {
         Permit::StayOpen(wait) => match stay::reopen(context, pod) {
-            Some((actions, wait)) => (actions, Course::Reopening(wait)),
-            None => (stay::keep_open(context, pod, Some(&wait)), Course::Leaving(departure, wait)),
+            Some((actions, wait)) => (actions, Direction::Reopening(wait)),
+            None => (stay::keep_open(context, pod, Some(&wait)), Direction::Leaving(departure, wait)),
         },
-        Permit::StayClosed(wait) => (leave::pause(departure, &state, &wait, now), Course::Leaving(departure, wait)),
+        Permit::StayClosed(wait) => (leave::pause(departure, &state, &wait, now), Direction::Leaving(departure, wait)),
         Permit::Proceed => {
             let (actions, wait) = leave::advance(context, departure, state);
-            (actions, Course::Leaving(departure, wait))
+            (actions, Direction::Leaving(departure, wait))
         }
     };
     // A rehearsal of a pod that is wanted gone is ended first. Its clock runs on, since its ingest did stop.
@@ -68,15 +68,15 @@ pub(super) fn decide_departing<'a>(
         .unwrap_or(actions)
         .and(Actions::timer(pod.eviction_until(now), now))
         .and(Actions::timer(skip::force_deadline(context, pod), now));
-    Decision { pod, actions, course, release }
+    Decision { pod, actions, direction, release }
 }
 
 /// Takes the place of any other step for the pod, since no call can succeed under the old key.
 fn rekey(pod: &Pod) -> Option<Actions> {
     let is_needed = pod.stale_key && pod.endpoint == Endpoint::Sidecar;
-    is_needed.then(|| Actions::step(Step::Rekey { pod: pod.seen.clone() }))
+    is_needed.then(|| Actions::step(Step::Rekey { pod: pod.object_version.clone() }))
 }
 
-fn annotate(pod: &Pod, change: Change, marks: DrainAnnotations) -> Actions {
-    Actions::step(Step::Mark { pod: pod.seen.clone(), change, marks })
+fn annotate(pod: &Pod, change: Change, annotations: DrainAnnotations) -> Actions {
+    Actions::step(Step::Mark { pod: pod.object_version.clone(), change, annotations })
 }

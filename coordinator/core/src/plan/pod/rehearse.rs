@@ -11,7 +11,7 @@ use drainwell_protocol::token::Action;
 use drainwell_protocol::{duration, keys};
 
 use super::calls::{self, Pace};
-use super::{Course, annotate};
+use super::{Direction, annotate};
 use crate::plan::actions::Actions;
 use crate::plan::context::Context;
 use crate::size::count;
@@ -19,17 +19,17 @@ use crate::time::millis;
 use crate::{Change, DrainAnnotations, Endpoint, Ingest, Pod, Step, Wait};
 
 /// `None` unless a rehearsal of the pod is asked for or running.
-pub(super) fn next<'a>(context: Context, pod: &Pod) -> Option<(Actions, Course<'a>)> {
+pub(super) fn next<'a>(context: Context, pod: &Pod) -> Option<(Actions, Direction<'a>)> {
     if pod.rehearsal.request.is_none() && !pod.is_rehearsing() {
         return None;
     }
-    let reopen = |outcome, message| (end(pod, outcome, message), Course::Reopening(Wait::Reopen));
+    let reopen = |outcome, message| (end(pod, outcome, message), Direction::Reopening(Wait::Reopen));
     let (limit, since) = match (permitted_limit(context, pod), pod.rehearsal.since) {
         (Ok(limit), Some(since)) => (limit, since),
-        (Ok(_), None) => return Some((record(pod, Record::Running { since_ms: context.now.0 }), Course::Staying)),
+        (Ok(_), None) => return Some((record(pod, Record::Running { since_ms: context.now.0 }), Direction::Staying)),
         (Err(why), Some(_)) => return Some(reopen(Outcome::Stopped, format!("stopped rehearsing: {why}"))),
         (Err(why), None) => {
-            return Some((end(pod, Outcome::Refused, format!("cannot rehearse: {why}")), Course::Staying));
+            return Some((end(pod, Outcome::Refused, format!("cannot rehearse: {why}")), Direction::Staying));
         }
     };
     let status = draining_status(pod);
@@ -48,15 +48,15 @@ pub(super) fn next<'a>(context: Context, pod: &Pod) -> Option<(Actions, Course<'
         ));
     }
     let call = |action, pace| calls::to_staying(pod, action, pace, context.now);
-    let actions = match (pod.marks.is_leaving(), pod.current_status(), status) {
+    let actions = match (pod.annotations.is_leaving(), pod.current_status(), status) {
         (false, _, _) => close(pod),
         (true, None, _) => call(Action::Prepare, Pace::SOON),
         (true, Some(_), None) => call(Action::Prepare, Pace::LONG_POLL),
         (true, Some(_), Some(_)) => call(Action::Status, Pace::POLL_CHECK),
     };
     let problem = pod.current_status().and_then(|status| status.problem.clone());
-    let course = Course::Rehearsing(Wait::Rehearsal { limit, problem });
-    Some((actions.and(Actions::timer(Some(since + limit), context.now)), course))
+    let direction = Direction::Rehearsing(Wait::Rehearsal { limit, problem });
+    Some((actions.and(Actions::timer(Some(since + limit), context.now)), direction))
 }
 
 /// How long the pod may be closed, or why it may not be.
@@ -121,12 +121,12 @@ fn check_min_open(context: Context, pod: &Pod) -> Result<(), String> {
 
 /// Its sidecar's answer, once that says that ingest has stopped for this rehearsal.
 fn draining_status(pod: &Pod) -> Option<&Status> {
-    pod.current_status().filter(|status| pod.marks.is_leaving() && status.state == State::Draining)
+    pod.current_status().filter(|status| pod.annotations.is_leaving() && status.state == State::Draining)
 }
 
 fn unfinished(pod: &Pod) -> Wait {
     let Some(status) = pod.current_status() else {
-        let error = pod.contact.as_ref().and_then(|call| call.answer.clone().err());
+        let error = pod.last_call.as_ref().and_then(|call| call.answer.clone().err());
         return error.map_or(Wait::Closing { in_flight: 0 }, |problem| Wait::Hook { problem });
     };
     match (&status.problem, &status.check) {
@@ -137,14 +137,15 @@ fn unfinished(pod: &Pod) -> Wait {
 }
 
 fn close(pod: &Pod) -> Actions {
-    let marks = DrainAnnotations { ingest: Some(Ingest::Closed), epoch: pod.next_odd_epoch(), ..Default::default() };
-    annotate(pod, Change::Close, marks)
+    let annotations =
+        DrainAnnotations { ingest: Some(Ingest::Closed), epoch: pod.next_odd_epoch(), ..Default::default() };
+    annotate(pod, Change::Close, annotations)
 }
 
 fn end(pod: &Pod, outcome: Outcome, message: String) -> Actions {
-    let closed = pod.current_status().filter(|_| pod.is_rehearsing() && pod.marks.is_leaving());
+    let closed = pod.current_status().filter(|_| pod.is_rehearsing() && pod.annotations.is_leaving());
     let elapsed_ms = draining_status(pod).map(|status| status.elapsed_ms);
-    let taken = pod.contact.as_ref().zip(pod.rehearsal.since).map(|(call, since)| millis(call.at.since(since)));
+    let taken = pod.last_call.as_ref().zip(pod.rehearsal.since).map(|(call, since)| millis(call.at.since(since)));
     let finding = Finding {
         outcome,
         message,
@@ -157,5 +158,5 @@ fn end(pod: &Pod, outcome: Outcome, message: String) -> Actions {
 }
 
 fn record(pod: &Pod, record: Record) -> Actions {
-    Actions::step(Step::Rehearsal { pod: pod.seen.clone(), record })
+    Actions::step(Step::Rehearsal { pod: pod.object_version.clone(), record })
 }

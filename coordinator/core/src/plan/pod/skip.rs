@@ -16,7 +16,7 @@ pub(super) enum SkipDrain {
 
 pub(super) fn skip_drain_reason(context: Context, departure: &Departure) -> SkipDrain {
     let pod = departure.pod;
-    if pod.marks.force.is_some() {
+    if pod.annotations.force.is_some() {
         return SkipDrain::Yes(Release::Forced);
     }
     if !context.desired.is_valid() {
@@ -41,5 +41,5 @@ pub(super) fn skip_drain_reason(context: Context, departure: &Departure) -> Skip
 
 /// When `force-after` runs out.
 pub(super) fn force_deadline(context: Context, pod: &Pod) -> Option<Time> {
-    Some(pod.marks.since? + context.workload.policy_of(pod).force_after?)
+    Some(pod.annotations.since? + context.workload.policy_of(pod).force_after?)
 }

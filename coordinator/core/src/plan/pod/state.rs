@@ -70,8 +70,8 @@ impl State {
     pub fn of(context: Context, departure: &Departure) -> Self {
         let pod = departure.pod;
         let skip = skip_drain_reason(context, departure);
-        let is_leaving = pod.marks.is_leaving();
-        if is_leaving && let Some(release) = pod.marks.released {
+        let is_leaving = pod.annotations.is_leaving();
+        if is_leaving && let Some(release) = pod.annotations.released {
             return Self::Released(Released::of(context, departure, release, skip));
         }
         match skip {
@@ -100,20 +100,20 @@ impl State {
 impl Closed {
     fn of(context: Context, departure: &Departure) -> Self {
         let (pod, now) = (departure.pod, context.now);
-        if super::leave::closed_annotations(departure, now) != pod.marks || pod.stale_cost {
+        if super::leave::closed_annotations(departure, now) != pod.annotations || pod.stale_cost {
             return Self::AnnotationsOutdated;
         }
         let Some(status) = pod.current_status() else {
-            return Self::Unconfirmed(pod.contact.as_ref().and_then(|call| call.answer.clone().err()));
+            return Self::Unconfirmed(pod.last_call.as_ref().and_then(|call| call.answer.clone().err()));
         };
         if pod.is_cancelled_by_hand() {
             return Self::CancelledByHand;
         }
         let progress = Self::progress(departure, status, now);
         let prepared_at = (status.timestamp > 0).then_some(status.timestamp);
-        if status.writes_cut > pod.marks.writes_cut {
+        if status.writes_cut > pod.annotations.writes_cut {
             Self::CutUnrecorded { writes_cut: status.writes_cut, wait: progress.into_wait() }
-        } else if prepared_at != pod.marks.prepared_at {
+        } else if prepared_at != pod.annotations.prepared_at {
             Self::Unstamped { prepared_at, wait: progress.into_wait() }
         } else if calls::is_uninformed(departure, status) || hooks::awaits_correction(context, pod) {
             Self::SidecarUninformed(progress.into_wait())
@@ -161,7 +161,7 @@ impl Released {
             return Self::Lapsed;
         }
         let pod = departure.pod;
-        let Some(call) = pod.contact.as_ref().filter(|call| call.epoch == pod.marks.epoch) else {
+        let Some(call) = pod.last_call.as_ref().filter(|call| call.epoch == pod.annotations.epoch) else {
             return Self::Unconfirmed;
         };
         match &call.answer {
@@ -175,7 +175,7 @@ impl Released {
 
 /// When the pod's delay ends, from the time that its sidecar says has passed. `None` until its ingest has stopped.
 pub(in crate::plan) fn delay_ends(departure: &Departure) -> Option<Time> {
-    let (call, status) = (departure.pod.contact.as_ref()?, departure.pod.current_status()?);
+    let (call, status) = (departure.pod.last_call.as_ref()?, departure.pod.current_status()?);
     let left = departure.delay?.saturating_sub(Duration::from_millis(status.elapsed_ms));
     matches!(status.state, Sidecar::Draining | Sidecar::Sealing | Sidecar::Sealed).then(|| call.at + left)
 }
@@ -183,5 +183,5 @@ pub(in crate::plan) fn delay_ends(departure: &Departure) -> Option<Time> {
 fn was_just_sealed(pod: &Pod, status: &Status, now: Time) -> bool {
     let is_fresh_seal =
         |call: &crate::LastCall| call.action == Action::Seal && call.accepted && now < call.at + SEAL_HOLDS;
-    status.state == Sidecar::Sealed && pod.contact.as_ref().is_some_and(is_fresh_seal)
+    status.state == Sidecar::Sealed && pod.last_call.as_ref().is_some_and(is_fresh_seal)
 }

@@ -13,13 +13,13 @@ use crate::{Cause, Change, DrainAnnotations, Endpoint, Ingest, Pod, Time, Wait};
 /// The next step towards taking writes again, and what the pod waits for. `None` if it is open.
 pub(super) fn reopen(context: Context, pod: &Pod) -> Option<(Actions, Wait)> {
     let now = context.now;
-    if pod.marks.is_leaving() || pod.marks.released.is_some() {
+    if pod.annotations.is_leaving() || pod.annotations.released.is_some() {
         let (ingest, epoch) = (Some(Ingest::Closed), pod.next_even_epoch());
         let cancelled =
             DrainAnnotations { ingest, epoch, cause: kept_cause(context, pod), ..DrainAnnotations::default() };
         return Some((annotate(pod, Change::Cancel, cancelled), Wait::Reopen));
     }
-    match (pod.marks.ingest, pod.endpoint) {
+    match (pod.annotations.ingest, pod.endpoint) {
         // A sidecar whose pod has lost its label may be in any state.
         (Some(Ingest::Closed), _) | (None, Endpoint::Sidecar) => Some(confirm_cancel(pod, now)),
         (Some(Ingest::Open), _) | (None, Endpoint::Application | Endpoint::Missing) => None,
@@ -29,19 +29,19 @@ pub(super) fn reopen(context: Context, pod: &Pod) -> Option<(Actions, Wait)> {
 /// Where only the pod says that it is a scale-down's surplus, it goes on saying so while it waits open. Otherwise an
 /// update that came meanwhile would take it undrained.
 fn kept_cause(context: Context, pod: &Pod) -> Option<Cause> {
-    let cause = pod.marks.cause.filter(|cause| *cause == Cause::ScaleDown)?;
+    let cause = pod.annotations.cause.filter(|cause| *cause == Cause::ScaleDown)?;
     let is_still_surplus = context.desired.departures.find(pod).is_some_and(|departure| departure.cause == cause);
     (is_still_surplus && context.workload.controller().needs_earlier_size()).then_some(cause)
 }
 
 /// The label goes to `open` only after the pod has confirmed that it takes writes.
 fn confirm_cancel(pod: &Pod, now: Time) -> (Actions, Wait) {
-    let epoch = pod.marks.epoch;
+    let epoch = pod.annotations.epoch;
     let cancel = |pace| calls::to_staying(pod, Action::Cancel, pace, now);
     if pod.endpoint == Endpoint::Missing {
         return (label_open(pod, Change::Open), Wait::Reopen);
     }
-    let Some(call) = pod.contact.as_ref().filter(|call| call.epoch == epoch) else {
+    let Some(call) = pod.last_call.as_ref().filter(|call| call.epoch == epoch) else {
         return (cancel(Pace::CANCEL), Wait::Reopen);
     };
     match &call.answer {
@@ -51,7 +51,7 @@ fn confirm_cancel(pod: &Pod, now: Time) -> (Actions, Wait) {
         }
         // Something has rolled the pod's annotations back.
         Ok(status) if status.epoch > epoch => {
-            let caught_up = DrainAnnotations { epoch: pod.next_even_epoch(), ..pod.marks.clone() };
+            let caught_up = DrainAnnotations { epoch: pod.next_even_epoch(), ..pod.annotations.clone() };
             (annotate(pod, Change::Note, caught_up), Wait::Reopen)
         }
         Ok(Status { problem: Some(problem), permanent, .. }) => {
@@ -71,12 +71,13 @@ pub(super) fn keep_open(context: Context, pod: &Pod, waiting: Option<&Wait>) -> 
     // `force-after` counts from when the pod is wanted gone, even if it cannot be closed.
     let counts_down =
         context.workload.policy_of(pod).force_after.is_some() && waiting.is_some_and(|wait| *wait != Wait::Cancelled);
-    let since = counts_down.then(|| pod.marks.since.unwrap_or(context.now));
-    let noted = DrainAnnotations { since, cause: kept_cause(context, pod), prepared_at: None, ..pod.marks.clone() };
+    let since = counts_down.then(|| pod.annotations.since.unwrap_or(context.now));
+    let noted =
+        DrainAnnotations { since, cause: kept_cause(context, pod), prepared_at: None, ..pod.annotations.clone() };
     if pod.was_uncordoned {
         // Otherwise the next cordon would bring the request back.
         annotate(pod, Change::Withdraw, noted)
-    } else if noted != pod.marks {
+    } else if noted != pod.annotations {
         annotate(pod, Change::Note, noted)
     } else if pod.endpoint == Endpoint::Application {
         adopt(context, pod, waiting.is_some())
@@ -92,12 +93,12 @@ fn adopt(context: Context, pod: &Pod, is_wanted_gone: bool) -> Actions {
     if !policy.drains(Cause::ScaleDown) {
         return Actions::none();
     }
-    if pod.marks.ingest.is_none() {
+    if pod.annotations.ingest.is_none() {
         return label_open(pod, Change::Note);
     }
     let may_yet_leave = is_wanted_gone || !desired.is_valid() || desired.scale_down_obstacle.is_some();
     let stays = group.is_cancelled() || !may_yet_leave;
-    let was_told = pod.contact.as_ref().is_some_and(|call| call.action == Action::Cancel && call.accepted);
+    let was_told = pod.last_call.as_ref().is_some_and(|call| call.action == Action::Cancel && call.accepted);
     if policy.has_prepare_endpoint() && pod.ready && stays && !was_told {
         calls::to_staying(pod, Action::Cancel, Pace::RARELY, now)
     } else {
@@ -106,5 +107,5 @@ fn adopt(context: Context, pod: &Pod, is_wanted_gone: bool) -> Actions {
 }
 
 fn label_open(pod: &Pod, change: Change) -> Actions {
-    annotate(pod, change, DrainAnnotations { ingest: Some(Ingest::Open), ..pod.marks.clone() })
+    annotate(pod, change, DrainAnnotations { ingest: Some(Ingest::Open), ..pod.annotations.clone() })
 }

@@ -10,7 +10,7 @@ use drainwell_protocol::deletion::Terminating;
 
 use self::model::{DELAY, UNDRAINED, Zones, description};
 use crate::verdict::{self, Deletion, Exit, Owner};
-use crate::{Config, DisruptionBudget, Endpoint, Ingest, Wait, compat};
+use crate::{DisruptionBudget, Endpoint, Ingest, Wait, WorkloadConfig, compat};
 
 const NONE: [&str; 0] = [];
 const ONE: (&str, &str) = ("max-unavailable", "1");
@@ -77,7 +77,7 @@ fn a_drain_keeps_its_clock_while_another_zone_is_sick() {
     zones.pod("b-0").ready = false;
     zones.review("a-0").expect_err("the webhook sees it before the leader does");
     assert_eq!(zones.evict(&["a-0"]), NONE);
-    assert_eq!((zones.pod("a-0").marks.epoch, zones.pod("a-0").marks.released), (1, None));
+    assert_eq!((zones.pod("a-0").annotations.epoch, zones.pod("a-0").annotations.released), (1, None));
     zones.mend();
     assert_eq!(zones.evict(&["a-0"]), ["a-0"]);
 }
@@ -109,7 +109,7 @@ fn a_closing_in_flight_takes_its_room() {
 fn force_skips_the_drain_and_not_the_budget() {
     let mut zones = Zones::new(&[ONE]);
     for name in ["a-0", "b-0"] {
-        zones.pod(name).marks.force = Some("stuck".to_owned());
+        zones.pod(name).annotations.force = Some("stuck".to_owned());
     }
     assert_eq!(zones.evict(&["a-0", "b-0"]), ["a-0"]);
 }
@@ -174,7 +174,7 @@ fn an_evicter_that_does_not_come_back_gives_its_room_up() {
     assert_eq!(zones.evict(&["b-0"]), NONE);
     zones.pass(crate::EVICTION_LAPSE.as_secs());
     assert_eq!(zones.evict(&["b-0"]), ["b-0"]);
-    assert_eq!(zones.pod("a-0").marks.ingest, Some(Ingest::Open));
+    assert_eq!(zones.pod("a-0").annotations.ingest, Some(Ingest::Open));
 }
 
 #[test]
@@ -209,7 +209,7 @@ fn an_update_reaches_the_pods_that_are_not_ready_in_every_zone() {
 fn an_update_brings_the_sidecar_to_pods_from_before_the_opt_in() {
     let mut zones = Zones::new(&[ONE]);
     let pod = zones.pod("a-0");
-    (pod.endpoint, pod.marks.ingest) = (Endpoint::Missing, None);
+    (pod.endpoint, pod.annotations.ingest) = (Endpoint::Missing, None);
     zones.new_revision();
     zones.settle();
     assert_eq!(zones.terminating(), ["a-0"]);
@@ -220,7 +220,7 @@ fn lowering_the_limit_lets_the_closed_pods_go_one_by_one() {
     let mut zones = Zones::new(&[TWO]);
     zones.evict(&["a-0", "a-1"]);
     zones.pass(DELAY);
-    zones.zones[0].config = Arc::new(Config::read(&description(&[ONE]), false));
+    zones.zones[0].config = Arc::new(WorkloadConfig::read(&description(&[ONE]), false));
     assert_eq!(zones.evict(&["a-0", "a-1"]), ["a-0"]);
     zones.mend();
     assert_eq!(zones.evict(&["a-1"]), ["a-1"]);
@@ -228,7 +228,7 @@ fn lowering_the_limit_lets_the_closed_pods_go_one_by_one() {
 
 #[test]
 fn a_bad_value_or_a_second_updater_makes_the_workload_invalid() {
-    let problems = |text| Config::read(&description(&[("max-unavailable", text)]), false).problems;
+    let problems = |text| WorkloadConfig::read(&description(&[("max-unavailable", text)]), false).problems;
     for good in ["1", " 3 ", "25%", "100 %"] {
         assert_eq!(problems(good), [], "{good}");
     }
@@ -237,6 +237,6 @@ fn a_bad_value_or_a_second_updater_makes_the_workload_invalid() {
     }
     let mut both = description(&[ONE]);
     both.workload.labels.insert(compat::GROUP.to_owned(), "ingester".to_owned());
-    assert_eq!(Config::read(&both, false).problems[0].key, compat::GROUP);
-    assert_eq!(Config::read(&both, true).problems, []);
+    assert_eq!(WorkloadConfig::read(&both, false).problems[0].key, compat::GROUP);
+    assert_eq!(WorkloadConfig::read(&both, true).problems, []);
 }

@@ -10,7 +10,7 @@ use crate::compat::ZoneAwareBudget;
 use crate::config::{Description, Strategy};
 use crate::tests::world::{self, START, World};
 use crate::verdict::{self, ZoneRoom};
-use crate::{Config, DrainEdit, Kind, LastCall, Lifecycle, Pod, PodLayout, Step, Time, Wait, Workload, plan};
+use crate::{DrainEdit, Kind, LastCall, Lifecycle, Pod, PodLayout, Step, Time, Wait, Workload, WorkloadConfig, plan};
 
 pub const UNDRAINED: (&str, &str) = ("drain-on", "scale-down");
 pub const DELAY: u64 = 60;
@@ -21,7 +21,7 @@ pub fn description(policy: &[(&str, &str)]) -> Description {
 }
 
 fn new_pod(zone: &str, ordinal: u32) -> Pod {
-    Pod { seen: world::seen(&format!("{zone}-{ordinal}")), ..world::pod(ordinal, Some(ordinal)) }
+    Pod { object_version: world::object_version(&format!("{zone}-{ordinal}")), ..world::pod(ordinal, Some(ordinal)) }
 }
 
 pub struct Zones {
@@ -32,25 +32,30 @@ pub struct Zones {
 impl Zones {
     /// The `OnDelete` StatefulSets `a`, `b` and `c`, of four pods each.
     pub fn new(policy: &[(&str, &str)]) -> Self {
-        Self::with(&Config::read(&description(policy), false))
+        Self::with(&WorkloadConfig::read(&description(policy), false))
     }
 
     pub fn under(budget: &ZoneAwareBudget) -> Self {
         let mut description = description(&[UNDRAINED]);
         description.workload.labels.insert(crate::compat::GROUP.to_owned(), "ingester".to_owned());
-        let mut config = Config::read(&description, true);
+        let mut config = WorkloadConfig::read(&description, true);
         config.add_zone_aware_budgets(&description, [budget]);
         Self::with(&config)
     }
 
-    fn with(config: &Config) -> Self {
+    fn with(config: &WorkloadConfig) -> Self {
         assert_eq!(config.problems, []);
         let zone = |name: &str| {
             let mut world = World::stateful_set(4, &[]);
             (world.ordinals().partition, world.ordinals().ordered) = (None, false);
-            world.drain().owner = Some(world::seen(name).uid);
+            world.drain().owner = Some(world::object_version(name).uid);
             let pods = (0..4).map(|ordinal| new_pod(name, ordinal)).collect();
-            Workload { seen: world::seen(name), config: Arc::new(config.clone()), pods, ..world.workload }
+            Workload {
+                object_version: world::object_version(name),
+                config: Arc::new(config.clone()),
+                pods,
+                ..world.workload
+            }
         };
         Self { zones: ["a", "b", "c"].map(zone).to_vec(), now: START }
     }
@@ -72,7 +77,7 @@ impl Zones {
     }
 
     pub fn terminating(&self) -> Vec<&str> {
-        self.which(|pod| pod.life == Lifecycle::Terminating)
+        self.which(|pod| pod.lifecycle == Lifecycle::Terminating)
     }
 
     pub fn wait_of(&self, name: &str) -> Wait {
@@ -82,7 +87,7 @@ impl Zones {
 
     pub fn new_revision(&mut self) {
         for zone in &mut self.zones {
-            if let PodLayout::Ordinals(spec) = &mut zone.shape {
+            if let PodLayout::Ordinals(spec) = &mut zone.layout {
                 "b".clone_into(&mut spec.update_revision);
             }
         }
@@ -116,7 +121,7 @@ impl Zones {
         self.settle();
         let passed: Vec<_> = names.iter().copied().filter(|name| self.review(name).is_ok()).collect();
         for name in &passed {
-            self.pod(name).life = Lifecycle::Terminating;
+            self.pod(name).lifecycle = Lifecycle::Terminating;
         }
         passed
     }
@@ -167,22 +172,22 @@ impl Zones {
     /// A write to a pod has no effect if another has come first.
     pub fn take(&mut self, zone: usize, step: Step) {
         let (zone, now) = (&mut self.zones[zone], self.now);
-        let pod = zone.pods.iter_mut().find(|pod| pod.is_active() && Some(&pod.seen) == step.pod());
+        let pod = zone.pods.iter_mut().find(|pod| pod.is_active() && Some(&pod.object_version) == step.pod());
         match (step, pod) {
-            (Step::Mark { marks, .. }, Some(pod)) => {
-                pod.marks = marks;
-                pod.seen.version.push('+');
+            (Step::Mark { annotations, .. }, Some(pod)) => {
+                pod.annotations = annotations;
+                pod.object_version.version.push('+');
             }
-            (Step::Delete { .. }, Some(pod)) => pod.life = Lifecycle::Terminating,
+            (Step::Delete { .. }, Some(pod)) => pod.lifecycle = Lifecycle::Terminating,
             (Step::Call { claims, .. }, Some(pod)) => {
                 let state = match claims.action {
                     Action::Cancel => State::Open,
                     Action::Seal => State::Sealed,
                     Action::Prepare | Action::Status => pod.current_status().map_or(State::Draining, |it| it.state),
                 };
-                let elapsed_ms = pod.marks.since.map_or(0, |since| now.0 - since.0);
+                let elapsed_ms = pod.annotations.since.map_or(0, |since| now.0 - since.0);
                 let status = Status { state, epoch: claims.epoch, timestamp: 1, elapsed_ms, ..Status::default() };
-                pod.contact = Some(LastCall::after(None, claims.action, claims.epoch, Ok((true, status)), now));
+                pod.last_call = Some(LastCall::after(None, claims.action, claims.epoch, Ok((true, status)), now));
             }
             (Step::EditDrain { edit, .. }, _) => {
                 let drain = zone.drain.as_mut().unwrap();
@@ -194,7 +199,7 @@ impl Zones {
                 }
             }
             (Step::FinishUpdate { revision, .. }, _) => {
-                if let PodLayout::Ordinals(spec) = &mut zone.shape {
+                if let PodLayout::Ordinals(spec) = &mut zone.layout {
                     spec.current_revision = revision;
                 }
             }

@@ -19,7 +19,7 @@ fn release_unasked(zones: &mut Zones, name: &str) {
     let now = zones.now;
     let pod = zones.pod(name);
     if pod.is_open() {
-        pod.marks = DrainAnnotations {
+        pod.annotations = DrainAnnotations {
             ingest: Some(Ingest::Closed),
             epoch: pod.next_odd_epoch(),
             released: Some(Release::Exempt),
@@ -28,7 +28,7 @@ fn release_unasked(zones: &mut Zones, name: &str) {
             ..DrainAnnotations::default()
         };
         pod.eviction_seen = Some(now);
-        pod.seen.version.push('+');
+        pod.object_version.version.push('+');
     }
 }
 
@@ -62,7 +62,7 @@ fn no_schedule_exceeds_the_budget_and_every_eviction_ends() {
                 }
             }
             for name in &passed {
-                zones.pod(name).life = Lifecycle::Terminating;
+                zones.pod(name).lifecycle = Lifecycle::Terminating;
                 wanted.remove(name);
             }
             match random.u8(..10) {

@@ -6,7 +6,7 @@ use super::model::{Zones, description};
 use super::{NONE, ONE};
 use crate::compat::ZoneAwareBudget;
 use crate::keys::Meta;
-use crate::{Config, plan};
+use crate::{WorkloadConfig, plan};
 
 fn by_zone() -> ZoneAwareBudget {
     let match_labels = Some([("app".to_owned(), "w".to_owned())].into());
@@ -17,8 +17,8 @@ fn by_partition() -> ZoneAwareBudget {
     ZoneAwareBudget { pod_name_partition_regex: r"[a-z\-]+-([0-9]+)".to_owned(), ..by_zone() }
 }
 
-fn read(budgets: &[ZoneAwareBudget], policy: &[(&str, &str)]) -> Config {
-    let mut config = Config::read(&description(policy), true);
+fn read(budgets: &[ZoneAwareBudget], policy: &[(&str, &str)]) -> WorkloadConfig {
+    let mut config = WorkloadConfig::read(&description(policy), true);
     config.add_zone_aware_budgets(&description(policy), budgets);
     config
 }
@@ -134,7 +134,7 @@ fn it_applies_to_what_it_selects_unless_drainwells_own_key_is_set() {
     let mut plain = description(&[]);
     plain.workload = Meta::default();
     plain.template = Meta { labels: by_zone().match_labels.unwrap(), ..Meta::default() };
-    let mut config = Config::read(&plain, true);
+    let mut config = WorkloadConfig::read(&plain, true);
     assert!(!config.managed);
     config.add_zone_aware_budgets(&plain, [&by_zone()]);
     assert!(config.managed && config.policy.group.is_some() && config.policy.drain_on.is_empty());

@@ -6,8 +6,8 @@ use super::*;
 
 fn with_default_grace(pod: Value) -> Value {
     let (default_delete_grace, delay) = (Duration::from_secs(30), Duration::from_secs(5));
-    let surroundings = Surroundings { default_delete_grace, delay, ..Surroundings::default() };
-    super::super::inject(pod, &template(), "KEY", &surroundings).unwrap().pod
+    let pod_context = PodContext { default_delete_grace, delay, ..PodContext::default() };
+    super::super::inject(pod, &template(), "KEY", &pod_context).unwrap().pod
 }
 
 fn without_own_pre_stop(annotations: &Value, grace_period: u64) -> Value {

@@ -31,8 +31,8 @@ fn inject_beside(own: &Value, written: &str, limit_ranges: &[Value]) -> Injected
         container["resources"] = own.clone();
     }
     let template = SidecarTemplate { resources: serde_json::from_value(charts()).unwrap(), ..template() };
-    let surroundings = Surroundings { limit_ranges: limit_ranges.to_vec(), ..Surroundings::default() };
-    super::super::inject(pod, &template, "KEY", &surroundings).unwrap()
+    let pod_context = PodContext { limit_ranges: limit_ranges.to_vec(), ..PodContext::default() };
+    super::super::inject(pod, &template, "KEY", &pod_context).unwrap()
 }
 
 fn of_sidecar(injected: &Injected) -> &Value {

@@ -9,7 +9,7 @@ use axum::{Json, Router};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use drainwell_protocol::ADMIN_PORT;
-use drainwell_protocol::machine::{Answer, Call, Config, Machine, Now, Step};
+use drainwell_protocol::machine::{Answer, Call, Machine, MachineConfig, Now, Step};
 use drainwell_protocol::status::Status;
 use drainwell_protocol::token::{Action, Claims};
 use drainwell_tests::harness::{cluster_dir, run, runtime, secs};
@@ -85,7 +85,7 @@ impl Sidecars {
 
         let mut log = self.log();
         log.calls += 1;
-        let fresh = || Machine::start(Config { gated: true, ..Config::default() }, Ok(None), now);
+        let fresh = || Machine::start(MachineConfig { gated: true, ..MachineConfig::default() }, Ok(None), now);
         let machine = log.machines.entry(host.to_owned()).or_insert_with(fresh);
         let ticket = machine.call(&call, now);
         while let Step::Save(_) = machine.next(now, 0) {

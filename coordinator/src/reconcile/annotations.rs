@@ -1,4 +1,4 @@
-//! Writes marks as a pod's label and annotations. `cache::read::pod` is the way back.
+//! Writes [`DrainAnnotations`] as a pod's label and annotations. `cache::read::pod` is the way back.
 
 use drainwell_core::{Cause, Change, DrainAnnotations, Ingest, Release, Time};
 use drainwell_protocol::keys;
@@ -9,37 +9,38 @@ use crate::cache::read::pod::{DELETION_COST, LEAVING_COST, PodFacts};
 use crate::clock;
 
 /// A merge patch, in which `null` removes a key.
-pub(super) fn patch(facts: &PodFacts, change: Change, marks: &DrainAnnotations, now: Time) -> Value {
-    let mut annotations = json!({
-        keys::EPOCH: (marks.epoch > 0).then(|| marks.epoch.to_string()),
-        keys::PREPARED_AT: marks.prepared_at.map(|seconds| clock::format(Time::from_secs(seconds))),
-        keys::RELEASED: marks.released.map(Release::as_str),
-        keys::LOST: (marks.lost > 0).then(|| marks.lost.to_string()),
-        keys::WRITES_CUT: (marks.writes_cut > 0).then(|| marks.writes_cut.to_string()),
-        keys::LEAVING: marks.cause.map(Cause::as_str),
-        keys::LEAVING_SINCE: marks.since.map(clock::format),
-        keys::FORCE_REMOVE: marks.force,
+pub(super) fn patch(facts: &PodFacts, change: Change, annotations: &DrainAnnotations, now: Time) -> Value {
+    let mut changes = json!({
+        keys::EPOCH: (annotations.epoch > 0).then(|| annotations.epoch.to_string()),
+        keys::PREPARED_AT: annotations.prepared_at.map(|seconds| clock::format(Time::from_secs(seconds))),
+        keys::RELEASED: annotations.released.map(Release::as_str),
+        keys::LOST: (annotations.lost > 0).then(|| annotations.lost.to_string()),
+        keys::WRITES_CUT: (annotations.writes_cut > 0).then(|| annotations.writes_cut.to_string()),
+        keys::LEAVING: annotations.cause.map(Cause::as_str),
+        keys::LEAVING_SINCE: annotations.since.map(clock::format),
+        keys::FORCE_REMOVE: annotations.force,
     });
     // The note may be all that makes the pod a managed one, so it stays until the pod is open again.
-    let is_forgotten = !facts.pod.remembers_eviction(now) && marks.ingest != Some(Ingest::Closed);
+    let is_forgotten = !facts.pod.remembers_eviction(now) && annotations.ingest != Some(Ingest::Closed);
     if is_forgotten || change == Change::Withdraw {
-        annotations[keys::EVICTION_DETAILS] = Value::Null;
-        annotations[keys::EVICTION_REQUESTED] = Value::Null;
+        changes[keys::EVICTION_DETAILS] = Value::Null;
+        changes[keys::EVICTION_REQUESTED] = Value::Null;
     }
     if facts.pod.ordinal.is_none() {
-        let cost = marks.is_leaving().then(|| (LEAVING_COST - i32::from(marks.released.is_some())).to_string());
-        annotations[keys::SAVED_DELETION_COST] = json!(facts.own_cost.as_ref().filter(|_| cost.is_some()));
-        annotations[DELETION_COST] = json!(cost.as_ref().or(facts.own_cost.as_ref()));
+        let cost =
+            annotations.is_leaving().then(|| (LEAVING_COST - i32::from(annotations.released.is_some())).to_string());
+        changes[keys::SAVED_DELETION_COST] = json!(facts.own_cost.as_ref().filter(|_| cost.is_some()));
+        changes[DELETION_COST] = json!(cost.as_ref().or(facts.own_cost.as_ref()));
     }
-    json!({"metadata": {"labels": {keys::INGEST: marks.ingest.map(Ingest::as_str)}, "annotations": annotations}})
+    json!({"metadata": {"labels": {keys::INGEST: annotations.ingest.map(Ingest::as_str)}, "annotations": changes}})
 }
 
 pub(super) fn rehearsal(record: &Record) -> Value {
-    let mut annotations = json!({keys::REHEARSAL: json!(record).to_string()});
+    let mut changes = json!({keys::REHEARSAL: json!(record).to_string()});
     if let Record::Ended(_) = record {
-        annotations[keys::REHEARSE] = Value::Null;
+        changes[keys::REHEARSE] = Value::Null;
     }
-    json!({"metadata": {"annotations": annotations}})
+    json!({"metadata": {"annotations": changes}})
 }
 
 #[cfg(test)]
@@ -48,9 +49,9 @@ mod tests {
     use crate::cache::read;
 
     /// Applies the patch as the API server would, and reads the pod back.
-    fn write(pod: &mut Value, marks: &DrainAnnotations) -> PodFacts {
+    fn write(pod: &mut Value, annotations: &DrainAnnotations) -> PodFacts {
         let facts = |pod: &Value| read::pod::facts(&serde_json::from_value(pod.clone()).unwrap());
-        let patch = patch(&facts(pod), Change::Note, marks, Time(0));
+        let patch = patch(&facts(pod), Change::Note, annotations, Time(0));
         json_patch::merge(pod, &patch);
         facts(pod)
     }
@@ -76,7 +77,7 @@ mod tests {
 
     #[test]
     fn marks_are_read_back_as_they_were_written() {
-        assert_eq!(write(&mut pod(), &released()).pod.marks, released());
+        assert_eq!(write(&mut pod(), &released()).pod.annotations, released());
     }
 
     #[test]
@@ -93,7 +94,7 @@ mod tests {
         pod["metadata"]["annotations"] =
             json!({keys::EPOCH: "1", DELETION_COST: "-2147483647", keys::SAVED_DELETION_COST: "7"});
         let old = read::pod::facts(&serde_json::from_value(pod.clone()).unwrap()).pod;
-        let new = write(&mut pod, &old.marks).pod;
+        let new = write(&mut pod, &old.annotations).pod;
         assert_eq!([(old.stale_cost, old.cost), (new.stale_cost, new.cost)], [(true, 7), (false, 7)]);
     }
 

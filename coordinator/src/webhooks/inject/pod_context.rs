@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use drainwell_core::{Config, Kind, Time};
+use drainwell_core::{Kind, Time, WorkloadConfig};
 use k8s_openapi::api::core::v1::LimitRange;
 use kube::Api;
 use kube::api::ListParams;
@@ -27,7 +27,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(3);
 const REMEMBERED: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
-pub struct Surroundings {
+pub struct PodContext {
     pub default_delete_grace: Duration,
     pub delay: Duration,
     /// The `spec.limits` of every LimitRange.
@@ -49,9 +49,9 @@ impl Lookup {
         Self { context, limit_ranges: Mutex::default() }
     }
 
-    pub async fn surroundings(&self, namespace: &str, pod: &Value) -> Surroundings {
+    pub async fn pod_context(&self, namespace: &str, pod: &Value) -> PodContext {
         if namespace.is_empty() || !is_name(namespace) {
-            return Surroundings::default();
+            return PodContext::default();
         }
         let deadline = Instant::now() + TIME_LIMIT;
         let (config, limit_ranges) =
@@ -60,7 +60,7 @@ impl Lookup {
             Some(config) => (config, Vec::new()),
             None => own_config(pod).unwrap_or_default(),
         };
-        Surroundings {
+        PodContext {
             default_delete_grace: config.policy.default_delete_grace(),
             delay: config.delay_on_deletion(),
             limit_ranges,
@@ -68,7 +68,7 @@ impl Lookup {
         }
     }
 
-    async fn workload_config(&self, namespace: &str, pod: &Value, deadline: Instant) -> Option<Arc<Config>> {
+    async fn workload_config(&self, namespace: &str, pod: &Value, deadline: Instant) -> Option<Arc<WorkloadConfig>> {
         let pod = read::pod(&serde_json::from_value(json!({"metadata": pod["metadata"]})).ok()?);
         if let Some(config) = self.cached_config(namespace, &pod) {
             return Some(config);
@@ -84,11 +84,13 @@ impl Lookup {
         }
     }
 
-    fn cached_config(&self, namespace: &str, pod: &Object) -> Option<Arc<Config>> {
+    fn cached_config(&self, namespace: &str, pod: &Object) -> Option<Arc<WorkloadConfig>> {
         let store = self.context.cache.lock();
         let objects = store.namespace(namespace);
         let owner = objects.owner_of(pod)?;
-        objects.config(&WorkloadKey::new(namespace, owner.workload()?.description.kind, &owner.seen.name)).cloned()
+        objects
+            .config(&WorkloadKey::new(namespace, owner.workload()?.description.kind, &owner.object_version.name))
+            .cloned()
     }
 
     async fn limit_ranges(&self, namespace: &str, pod: &Value, deadline: Instant) -> Vec<Value> {
@@ -122,12 +124,12 @@ impl Lookup {
 }
 
 /// The configuration and the cautions of a workload that has this pod as its template, and no keys of its own.
-fn own_config(pod: &Value) -> Option<(Arc<Config>, Vec<String>)> {
+fn own_config(pod: &Value) -> Option<(Arc<WorkloadConfig>, Vec<String>)> {
     let workload = serde_json::from_value(json!({"metadata": {}, "spec": {"selector": {}, "template": pod}})).ok()?;
     let mut description = Manifest::of(&workload).ok()?.facts(Kind::Other).description;
     description.has_claims = items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == "StatefulSet")
         && items(&pod["spec"]["volumes"]).any(|volume| volume["persistentVolumeClaim"].is_object());
-    let config = Config::read(&description, false);
+    let config = WorkloadConfig::read(&description, false);
     let cautions = config.cautions(&description);
     Some((Arc::new(config), cautions))
 }
