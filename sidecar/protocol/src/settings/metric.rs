@@ -28,11 +28,6 @@ impl Condition {
         Ok(Self { selector, operator: if operator == "=" { "==" } else { operator }, bound })
     }
 
-    /// Starts reading a page.
-    pub fn tally(&self) -> Tally<'_> {
-        Tally { condition: self, sum: Sum::default() }
-    }
-
     pub(crate) fn selector(&self) -> &Selector {
         &self.selector
     }
@@ -65,23 +60,5 @@ impl Condition {
 impl fmt::Display for Condition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {} {}", self.selector, self.operator, self.bound)
-    }
-}
-
-/// The sum so far. A page is fed line by line, so its size does not matter.
-#[derive(Debug)]
-pub struct Tally<'a> {
-    condition: &'a Condition,
-    sum: Sum,
-}
-
-impl Tally<'_> {
-    pub fn line(&mut self, line: &[u8]) {
-        self.sum.add(&self.condition.selector, line);
-    }
-
-    /// The verdict. A value that is missing, unreadable or NaN is unknown, and unknown never passes.
-    pub fn finish(self) -> Check {
-        self.condition.judge(self.sum).unwrap_or_else(|detail| Check { passing: false, detail })
     }
 }

@@ -19,7 +19,7 @@ pub use application::ContainerSpec;
 pub use drained::DrainedWhen;
 pub use hooks::{Endpoint, Hook, Hooks};
 pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};
-pub use metric::{Condition, Tally};
+pub use metric::Condition;
 pub use ports::{ContainerPort, Gated, gated_udp_port, split_protocol};
 pub use resources::{Amounts, Resource, Resources, quantity};
 pub use routes::Routes;
@@ -62,14 +62,6 @@ pub struct Settings {
     /// As written. The default depends on the workload's policy, so the injector adds the flag.
     pub delete_grace: Option<Duration>,
     pub resources: Resources,
-    #[deprecated(note = "holds only the one-line form; use `hooks`")]
-    pub drained_when: Option<DrainedWhen>,
-    #[deprecated(note = "holds only the one-line form; use `hooks`")]
-    pub on_prepare: Hooks,
-    #[deprecated(note = "holds only the one-line form; use `hooks`")]
-    pub on_cancel: Hooks,
-    #[deprecated(note = "holds only the one-line form; use `hooks`")]
-    pub on_seal: Hooks,
 }
 
 impl Settings {
@@ -86,7 +78,6 @@ impl Settings {
             .map_err(|problems| problems.into_iter().map(|problem| presets::attribute(problem, &expanded)).collect())
     }
 
-    #[expect(deprecated, reason = "the fields are still filled for those who read them")]
     fn from_keys(annotations: &BTreeMap<String, String>, declared: &[ContainerPort]) -> Result<Self, Vec<Problem>> {
         let mut reader = Reader { annotations, problems: Vec::new() };
         let redirect = reader.read(keys::INTERCEPT, intercept).unwrap_or_default();
@@ -95,7 +86,6 @@ impl Settings {
             reader.read(key, |text| hooks.set(key, text, declared));
         }
         let written = |key| annotations.get(key).map_or("", |text| text.trim());
-        let one_line = |key| Hooks::parse(written(key), declared).unwrap_or_default();
         // A port of that name was gated before the word had a meaning of its own.
         let ungated =
             written(keys::INGEST_PORTS).eq_ignore_ascii_case("none") && ports::resolve("none", declared).is_err();
@@ -117,10 +107,6 @@ impl Settings {
                 connections: reader.read(keys::CONNECTIONS, str::parse).unwrap_or_default(),
                 late_writes: reader.read(keys::LATE_WRITES, str::parse).unwrap_or_default(),
             },
-            drained_when: DrainedWhen::parse(written(keys::DRAINED_WHEN), declared).ok(),
-            on_prepare: one_line(keys::ON_PREPARE),
-            on_cancel: one_line(keys::ON_CANCEL),
-            on_seal: one_line(keys::ON_SEAL),
         };
         if reader.problems.is_empty() {
             settings.cross_check(declared, &mut reader);

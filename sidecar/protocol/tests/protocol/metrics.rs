@@ -1,13 +1,17 @@
-use drainwell_protocol::settings::Condition;
-use drainwell_protocol::status::Check;
+use drainwell_protocol::hooks::{Entries, Gatherer, Purpose, Reading, Secrets, Variables, Verdict};
 
 use crate::noise::{mutate, pick};
 
-fn check(condition: &str, page: &str) -> Check {
-    let condition = Condition::parse(condition).unwrap();
-    let mut tally = condition.tally();
-    page.lines().for_each(|line| tally.line(line.as_bytes()));
-    tally.finish()
+fn check(condition: &str, page: &str) -> Reading {
+    let check = Entries::parse(&format!("metric :1/metrics {condition}"), Purpose::Check, &[]).unwrap();
+    let variables = Variables::default();
+    let mut gatherer = Gatherer::new(check.iter(), &variables).unwrap();
+    gatherer.feed(page.as_bytes());
+    check[0].judge(&gatherer.finish(200, String::new()), &variables, &Secrets::default())
+}
+
+fn passes(condition: &str, page: &str) -> bool {
+    check(condition, page).verdict == Verdict::Holds
 }
 
 #[test]
@@ -29,7 +33,7 @@ fn the_value_is_the_sum_of_exactly_the_matching_series() {
         }
         let bound = rng.i32(0..60);
         let found = check(&format!("q{{a{}=\"{wanted}\"}} <= {bound}", if equal { "" } else { "!" }), &page.join("\n"));
-        assert_eq!(found.passing, sum.is_some_and(|sum| sum <= bound), "{page:?}: {found:?}");
+        assert_eq!(found.verdict == Verdict::Holds, sum.is_some_and(|sum| sum <= bound), "{page:?}: {found:?}");
         assert!(
             found.detail.contains(&sum.map_or("unknown".to_owned(), |sum| format!("is {sum},"))),
             "{page:?}: {found:?}"
@@ -42,8 +46,8 @@ fn each_operator_compares_as_written() {
     for (operator, results) in
         [("<", "100"), ("<=", "110"), ("==", "010"), ("=", "010"), ("!=", "101"), (">=", "011"), (">", "001")]
     {
-        let found = [1, 2, 3]
-            .map(|value| if check(&format!("q{operator}2"), &format!("q {value}")).passing { "1" } else { "0" });
+        let found =
+            [1, 2, 3].map(|value| if passes(&format!("q{operator}2"), &format!("q {value}")) { "1" } else { "0" });
         assert_eq!(found.concat(), results, "{operator}");
     }
 }
@@ -54,7 +58,7 @@ fn what_is_unknown_never_passes() {
         ["", "<html>q 0</html>", "q NaN", "q 0\nq{a=\"b 7", "q 0\nq{a=\"b\"}", "q +Inf\nq{a=\"b\"} -Inf", "# q 0"]
     {
         for condition in ["q <= 0", "q != 5", "q >= 0"] {
-            assert!(!check(condition, page).passing, "{condition} on {page:?}");
+            assert!(!passes(condition, page), "{condition} on {page:?}");
         }
     }
 }
@@ -63,6 +67,6 @@ fn what_is_unknown_never_passes() {
 fn no_page_panics() {
     let mut rng = fastrand::Rng::with_seed(6);
     let passed =
-        (0..10_000).filter(|_| check("q{a=\"b\"} < 9", &mutate(&mut rng, "q{a=\"b\",c=\"\\\"\"} 1 2")).passing).count();
+        (0..10_000).filter(|_| passes("q{a=\"b\"} < 9", &mutate(&mut rng, "q{a=\"b\",c=\"\\\"\"} 1 2"))).count();
     assert!((1..10_000).contains(&passed));
 }

@@ -1,10 +1,11 @@
 use std::collections::BTreeSet;
 
 use drainwell_protocol::ADMIN_PORT;
+use drainwell_protocol::hooks::{Handler, HookSettings, Variables};
 use drainwell_protocol::keys::{
     DRAINED_WHEN, ENABLED, INGEST_PORTS, INGEST_ROUTES, INTERCEPT, ON_CANCEL, ON_PREPARE, ON_SEAL, SHED_PERIOD,
 };
-use drainwell_protocol::settings::{ContainerPort, DrainedWhen, Gated, Hooks, Problem, Routes, Settings};
+use drainwell_protocol::settings::{ContainerPort, Gated, Problem, Routes, Settings};
 use fastrand::Rng;
 
 use crate::noise::{mutate, pick};
@@ -107,7 +108,6 @@ fn accepted_ports_never_collide() {
 
 /// The injector validates an annotation and the sidecar reads the flag made from it. They must agree.
 #[test]
-#[expect(deprecated, reason = "the one-line views must still hold what they did")]
 fn whatever_an_annotation_may_say_survives_the_trip_through_a_flag() {
     let mut rng = Rng::with_seed(8);
     let samples = [
@@ -125,11 +125,18 @@ fn whatever_an_annotation_may_say_survives_the_trip_through_a_flag() {
         assert!(!args.concat().contains('\0'), "{value:?}");
         let flag = |name: &str| args.iter().find_map(|arg| arg.strip_prefix(name));
         assert_eq!(Routes::parse(flag("--ingest-routes=").unwrap_or("")), Ok(settings.routes), "{value:?}");
-        assert_eq!(flag("--drained-when=").map(|text| DrainedWhen::parse(text, &[]).unwrap()), settings.drained_when);
-        for hook in settings.on_prepare.iter() {
-            assert!(hook.endpoint.path.starts_with('/') && hook.endpoint.path.bytes().all(|b| b.is_ascii_graphic()));
+        let mut hooks = HookSettings::default();
+        for (key, name) in [(DRAINED_WHEN, "--drained-when="), (ON_PREPARE, "--on-prepare=")] {
+            if let Some(text) = flag(name) {
+                hooks.set(key, text, &[]).unwrap();
+            }
         }
-        assert_eq!(Hooks::parse(flag("--on-prepare=").unwrap_or(""), &[]), Ok(settings.on_prepare), "{value:?}");
+        assert_eq!(hooks, settings.hooks, "{value:?}");
+        for entry in hooks.on_prepare.iter() {
+            let Handler::Http(request) = &entry.handler else { panic!("{value:?} is not a call") };
+            let path = request.path(&Variables::default()).unwrap();
+            assert!(path.starts_with('/') && path.bytes().all(|b| b.is_ascii_graphic()), "{value:?}");
+        }
         accepted += 1;
     }
     assert!(accepted > 5000);
