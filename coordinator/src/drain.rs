@@ -128,3 +128,34 @@ pub struct Condition {
     pub message: String,
     pub last_transition_time: String,
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_drain_of_the_first_format_is_read_whole() {
+        let time = "2027-01-02T03:04:05Z";
+        let mut stored = json!({
+            "apiVersion": "drainwell.dev/v1alpha1", "kind": "Drain", "metadata": {"name": "statefulset-a"},
+            "spec": {"replicas": 2, "cancelled": true},
+            "status": {
+                "phase": "Draining", "reason": "why", "wanted": 2, "current": 3, "nextRemoval": time, "replicas": 2,
+                "selector": "app=a", "applied": 3, "appliedHolds": true, "overwrites": 1, "overwrittenAt": time,
+                "turnUntil": time,
+                "leaving": [{
+                    "pod": "a-2", "uid": "u", "cause": "scale-down", "state": "draining", "waitingFor": "delay",
+                    "message": "waits", "preparedAt": time, "dueAt": time,
+                }],
+                "conditions": [
+                    {"type": "Valid", "status": "True", "reason": "Valid", "message": "", "lastTransitionTime": time},
+                ],
+            },
+        });
+        let drain: Drain = serde_json::from_value(stored.clone()).unwrap();
+        stored["status"]["cancelledBy"] = json!(null);
+        assert_eq!(json!(drain), stored);
+    }
+}

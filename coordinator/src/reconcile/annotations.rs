@@ -76,7 +76,7 @@ mod tests {
     }
 
     #[test]
-    fn marks_are_read_back_as_they_were_written() {
+    fn annotations_are_read_back_as_they_were_written() {
         assert_eq!(write(&mut pod(), &released()).pod.annotations, released());
     }
 
@@ -89,17 +89,29 @@ mod tests {
     }
 
     #[test]
-    fn a_pod_that_release_0_1_0_pinned_is_pinned_anew_and_keeps_its_own_cost() {
+    fn annotations_of_the_first_format_are_read_whole() {
         let mut pod = pod();
-        pod["metadata"]["annotations"] =
-            json!({keys::EPOCH: "1", DELETION_COST: "-2147483647", keys::SAVED_DELETION_COST: "7"});
-        let old = read::pod::facts(&serde_json::from_value(pod.clone()).unwrap()).pod;
-        let new = write(&mut pod, &old.annotations).pod;
-        assert_eq!([(old.stale_cost, old.cost), (new.stale_cost, new.cost)], [(true, 7), (false, 7)]);
+        pod["metadata"]["labels"] = json!({"drainwell.dev/ingest": "closed"});
+        pod["metadata"]["annotations"] = json!({
+            "drainwell.dev/epoch": "3",
+            "drainwell.dev/prepared-at": "2023-11-14T22:13:20Z",
+            "drainwell.dev/released": "never-started",
+            "drainwell.dev/leaving": "update",
+            "drainwell.dev/leaving-since": "2023-11-14T22:13:20.123Z",
+            "drainwell.dev/force-remove": "a \"quoted\" reason",
+            "drainwell.dev/saved-deletion-cost": "7",
+        });
+        for cost in ["-2147483647", "-2147483648"] {
+            pod["metadata"]["annotations"][DELETION_COST] = json!(cost);
+            let read = read::pod::facts(&serde_json::from_value(pod.clone()).unwrap()).pod;
+            assert_eq!((read.annotations, read.cost), (DrainAnnotations { lost: 0, writes_cut: 0, ..released() }, 7));
+        }
+        write(&mut pod, &DrainAnnotations { ingest: Some(Ingest::Open), epoch: 4, ..DrainAnnotations::default() });
+        assert_eq!(pod["metadata"]["annotations"], json!({keys::EPOCH: "4", DELETION_COST: "7"}));
     }
 
     #[test]
-    fn a_cancel_leaves_no_mark_and_restores_the_owners_deletion_cost() {
+    fn a_cancel_leaves_only_the_epoch_and_restores_the_owners_deletion_cost() {
         let mut pod = pod();
         write(&mut pod, &released());
         assert_eq!(pod["metadata"]["annotations"][DELETION_COST], (LEAVING_COST - 1).to_string());

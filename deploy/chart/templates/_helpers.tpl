@@ -68,12 +68,3 @@ spec:
 {{- define "drainwell.enabled" -}}
 ["true", "True", "TRUE"]
 {{- end }}
-
-{{/* The defaults are here too because `helm upgrade --reuse-values` from 0.1.0 does not bring new values. */}}
-{{- define "drainwell.httpsPort" -}}
-{{ .Values.webhooks.port | default 9443 }}
-{{- end }}
-
-{{- define "drainwell.metricsPort" -}}
-{{ .Values.coordinator.metricsPort | default 9830 }}
-{{- end }}

@@ -3,7 +3,7 @@
 {{- fail (printf "coordinator.podLabels cannot set %s: the chart's selectors and webhooks depend on it" $key) }}
 {{- end }}
 {{- end }}
-{{- if eq (include "drainwell.httpsPort" .) (include "drainwell.metricsPort" .) }}
+{{- if eq (int .Values.webhooks.port) (int .Values.coordinator.metricsPort) }}
 {{- fail "webhooks.port and coordinator.metricsPort must differ" }}
 {{- end -}}
 apiVersion: apps/v1
@@ -62,8 +62,8 @@ spec:
             {{- range .Values.sidecar.imagePullSecrets }}
             - {{ print "--sidecar-pull-secret=" .name | quote }}
             {{- end }}
-            - --https-port={{ include "drainwell.httpsPort" . }}
-            - --metrics-port={{ include "drainwell.metricsPort" . }}
+            - --https-port={{ .Values.webhooks.port }}
+            - --metrics-port={{ .Values.coordinator.metricsPort }}
             - --webhook-configuration={{ include "drainwell.clusterName" . }}
             - {{ print "--log-level=" .Values.coordinator.logLevel | quote }}
             - --log-format={{ .Values.coordinator.logFormat }}
@@ -87,8 +87,8 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: "metadata.annotations['sidecar-image']"}
           ports:
-            - {name: https, containerPort: {{ include "drainwell.httpsPort" . }}}
-            - {name: metrics, containerPort: {{ include "drainwell.metricsPort" . }}}
+            - {name: https, containerPort: {{ .Values.webhooks.port }}}
+            - {name: metrics, containerPort: {{ .Values.coordinator.metricsPort }}}
           readinessProbe:
             httpGet: {path: /ready, port: metrics}
             periodSeconds: 2

@@ -1,4 +1,4 @@
-{{- if and (.Values.installCheck).enabled (gt (int .Values.coordinator.replicas) 0) -}}
+{{- if and .Values.installCheck.enabled (gt (int .Values.coordinator.replicas) 0) -}}
 # Pods can be Ready where the API server cannot reach them. Helm's error quotes the Job's name, and prints its log.
 apiVersion: batch/v1
 kind: Job

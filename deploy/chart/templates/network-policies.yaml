@@ -10,11 +10,11 @@ spec:
       app.kubernetes.io/part-of: drainwell
   policyTypes: [Ingress, Egress]
   ingress:
-    - ports: [{port: {{ include "drainwell.httpsPort" . }}}]
+    - ports: [{port: {{ .Values.webhooks.port }}}]
       {{- with $policy.httpsFrom }}
       from: {{ toJson . }}
       {{- end }}
-    - ports: [{port: {{ include "drainwell.metricsPort" . }}}]
+    - ports: [{port: {{ .Values.coordinator.metricsPort }}}]
       {{- with $policy.metricsFrom }}
       from: {{ toJson . }}
       {{- end }}

@@ -116,7 +116,7 @@ webhooks:
           key.contains('drainwell'){{ if .Values.grafanaAnnotations }} || key.startsWith('grafana.com/') || key == 'rollout-group'{{ end }}))))
   - name: eviction.drainwell.dev
     {{- include "drainwell.webhook" (list . "/eviction") | nindent 4 }}
-    failurePolicy: {{ .Values.webhooks.evictionFailurePolicy | default "Ignore" }}
+    failurePolicy: {{ .Values.webhooks.evictionFailurePolicy }}
     sideEffects: NoneOnDryRun
     timeoutSeconds: 5
     rules:

@@ -79,7 +79,7 @@ pub struct Status {
     /// The number of the newest [`crate::token::ExtraClaims`] that the sidecar has taken.
     #[serde(rename = "attachment")]
     pub extra_claims_number: u64,
-    /// The pod has a gate, which is shut and has never passed a write. A sidecar from before this field says `false`.
+    /// The pod has a gate, which is shut and has never passed a write.
     pub no_writes: bool,
     /// Present while the clock runs, from the first result of `drained-when` on.
     #[serde(skip_serializing_if = "Option::is_none")]

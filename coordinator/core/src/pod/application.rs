@@ -8,9 +8,10 @@ use drainwell_protocol::settings::ContainerPort;
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
-/// A sidecar acts only on a restart count that is higher than the last it was told, and release 0.1.0 told it the sum
-/// over all containers. Where that sum can differ from the application's own count, this is added to stay above it.
-const ABOVE_ANY_SUM: u32 = 1_000_000;
+/// Added to the restart count of an application that shares its pod. A sidecar stores the count that it was last told,
+/// and acts only on a higher one. Running pods have stored counts with this in them, so without it their next restart
+/// would go unnoticed.
+const SHARED_POD_OFFSET: u32 = 1_000_000;
 
 /// A container that stays running, native sidecars included, and is not one of Drainwell's.
 #[derive(Clone, Debug, Default)]
@@ -52,7 +53,7 @@ impl<'a> Application<'a> {
     /// For [`Pod::restarts`](crate::Pod::restarts).
     pub fn restarts(&self) -> u32 {
         let restarts = self.containers.iter().map(|container| container.restarts).fold(0, u32::saturating_add);
-        if restarts > 0 && self.shares_its_pod { restarts.saturating_add(ABOVE_ANY_SUM) } else { restarts }
+        if restarts > 0 && self.shares_its_pod { restarts.saturating_add(SHARED_POD_OFFSET) } else { restarts }
     }
 
     /// For [`Pod::application_down`](crate::Pod::application_down).

@@ -58,8 +58,6 @@ pub struct Pod {
     pub claims: Vec<String>,
     /// The deletion cost that its owner gave it.
     pub cost: i32,
-    /// It is draining under the deletion cost that release 0.1.0 wrote.
-    pub stale_cost: bool,
     /// Its sidecar does not have the present public key.
     pub stale_key: bool,
     /// When this coordinator last saw an eviction asked for. Its own clock, whoever noted the request.

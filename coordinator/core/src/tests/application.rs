@@ -42,12 +42,12 @@ fn it_is_the_named_container_or_where_ingest_stops_or_the_one_that_is_called_or_
 }
 
 #[test]
-fn the_count_rises_with_each_restart_of_the_application_alone_even_past_what_an_earlier_release_said() {
+fn the_count_rises_with_each_restart_of_the_application_alone() {
     let count = |restarts| Application::find(&containers(restarts), &[8080], &BTreeMap::new()).restarts();
     for seed in 0..200 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut restarts = [(); 3].map(|()| rng.u32(..3) * rng.u32(..500));
-        let mut told = count(restarts).max(restarts.iter().sum());
+        let mut told = count(restarts);
         for _ in 0..10 {
             let index = rng.usize(..3);
             restarts[index] += 1;
@@ -55,6 +55,7 @@ fn the_count_rises_with_each_restart_of_the_application_alone_even_past_what_an_
             told = told.max(count(restarts));
         }
     }
+    assert!(count([0, 2, 0]) > 1_000_001, "this is what a running sidecar has stored after one restart");
 }
 
 #[test]

@@ -122,16 +122,6 @@ fn details_are_read_back_as_they_were_written() {
 }
 
 #[test]
-fn an_old_deletion_cost_is_rewritten_without_touching_the_clock() {
-    let mut world = World::deployment(2, &[]);
-    world.scale(1);
-    let before = world.pod(1).annotations.clone();
-    world.pod(1).stale_cost = true;
-    world.pass(30);
-    assert!(!world.pod(1).stale_cost && world.pod(1).annotations == before);
-}
-
-#[test]
 fn a_delay_that_node_upgrades_will_not_wait_for_is_warned_of_with_their_limits() {
     let cautions = |policy: &[(&str, &str)]| {
         let description = description(Kind::StatefulSet, policy);

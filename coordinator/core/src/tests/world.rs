@@ -273,7 +273,7 @@ impl World {
             }
             (Step::Mark { annotations, .. }, Some(index)) => {
                 let pod = self.pod(index);
-                (pod.annotations, pod.stale_cost) = (annotations, false);
+                pod.annotations = annotations;
             }
             (Step::Call { claims, .. }, Some(index)) => {
                 let now = self.now;

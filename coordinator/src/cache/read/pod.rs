@@ -24,8 +24,6 @@ pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// Karpenter counts a pod as 1 + cost / 2^27 pods, and its release 1.14 takes a node for empty if none comes to more
 /// than 0. This makes it half a pod.
 pub const LEAVING_COST: i32 = -(1 << 26) + 1;
-/// The same in release 0.1.0.
-const OLD_LEAVING_COST: i32 = i32::MIN + 1;
 
 /// A StatefulSet, a Deployment and a Rollout each put one of these on their pods.
 const WORKLOAD_LABELS: [&str; 3] = ["statefulset.kubernetes.io/pod-name", "pod-template-hash", ARGO_HASH];
@@ -61,7 +59,6 @@ pub fn facts(object: &PodObject) -> PodFacts {
     let (spec, status) = (&object.spec, &object.status);
     let annotation = |key: &str| object.annotations().get(key);
     let set = controller(&object.metadata).filter(|owner| owner.class == Some(ObjectKind::ReplicaSet));
-    let set_owns_it = set.is_some();
     let application = pod_application::read(object);
     let own_cost =
         annotation(DELETION_COST).filter(|cost| !is_leaving_cost(cost)).or(annotation(keys::SAVED_DELETION_COST));
@@ -101,7 +98,6 @@ pub fn facts(object: &PodObject) -> PodFacts {
         forwards_late_writes: pod_application::sidecar_flags(object).any(|flag| flag == "--late-writes=forward"),
         claims: claims.map(|claim| claim.claim_name.clone()).collect(),
         cost: own_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
-        stale_cost: set_owns_it && annotation(DELETION_COST).is_some_and(|cost| cost.parse() == Ok(OLD_LEAVING_COST)),
         stale_key: false,
         eviction_seen: eviction_note.and_then(|note| clock::parse(note)),
         eviction: annotation(keys::EVICTION_DETAILS).map(|text| EvictionDetails::parse(text)).unwrap_or_default(),
@@ -128,9 +124,9 @@ pub fn facts(object: &PodObject) -> PodFacts {
     }
 }
 
-/// Whether this deletion cost is one that Drainwell wrote.
+/// Whether this deletion cost is one that Drainwell wrote. Stored annotations may hold either pair.
 pub fn is_leaving_cost(cost: &str) -> bool {
-    cost.parse().is_ok_and(|cost: i32| [LEAVING_COST, LEAVING_COST - 1, OLD_LEAVING_COST, i32::MIN].contains(&cost))
+    cost.parse().is_ok_and(|cost: i32| [LEAVING_COST, LEAVING_COST - 1, i32::MIN + 1, i32::MIN].contains(&cost))
 }
 
 fn policy_keys(object: &PodObject) -> Box<[(String, String)]> {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::deletion::Terminating;
 
-/// What the coordinator signs beside its claims. An older sidecar ignores it.
+/// What the coordinator signs beside its claims.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]

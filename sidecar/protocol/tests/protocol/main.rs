@@ -3,6 +3,7 @@
 
 mod answers;
 mod durations;
+mod formats;
 mod long_form;
 mod machine;
 mod metrics;

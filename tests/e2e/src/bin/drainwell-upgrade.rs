@@ -25,8 +25,7 @@ fn main() {
     let hooks = |workload: Workload| {
         let hooks =
             workload.template("on-cancel", "POST :8080/hooks/cancel").template("on-seal", "POST :8080/hooks/seal");
-        // Release 0.1.0 does not know this key, and leaves a workload that has it alone.
-        hooks.without("delete-grace").policy("delay", "1h")
+        hooks.policy("delay", "1h")
     };
     let [raised, declared, held, cancelled, idle] = [
         Workload::stateful_set("raised", 2).declared(),

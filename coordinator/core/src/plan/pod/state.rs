@@ -27,7 +27,7 @@ pub(in crate::plan) enum State {
 
 /// A pod that is annotated as leaving, and not released.
 pub(in crate::plan) enum Closed {
-    /// Its cause has changed, an earlier release wrote them, or something has rolled them back behind its sidecar's epoch.
+    /// Its cause has changed, or something has rolled its annotations back behind its sidecar's epoch.
     AnnotationsOutdated,
     /// Its sidecar has not answered at this epoch, with the error if a call failed.
     Unconfirmed(Option<String>),
@@ -100,7 +100,7 @@ impl State {
 impl Closed {
     fn of(context: Context, departure: &Departure) -> Self {
         let (pod, now) = (departure.pod, context.now);
-        if super::leave::closed_annotations(departure, now) != pod.annotations || pod.stale_cost {
+        if super::leave::closed_annotations(departure, now) != pod.annotations {
             return Self::AnnotationsOutdated;
         }
         let Some(status) = pod.current_status() else {

@@ -49,8 +49,8 @@ fn make_namespace(api: &Api) {
     wait("the default service account", || api.find("ServiceAccount", "default"));
 }
 
-/// `OnDelete` and the label `name` are what rollout-operator asks for. It has only keys that release 0.1.0 knows, since
-/// a baseline leaves a workload with any other key alone.
+/// `OnDelete` and the label `name` are what rollout-operator asks for. It has only the basic keys, since
+/// a baseline leaves a workload alone if it has a key that it does not know.
 fn stateful_set(name: &str, size: usize) -> Value {
     Workload::stateful_set(name, 0)
         .policy("delay", "1h")
