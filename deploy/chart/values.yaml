@@ -2,7 +2,7 @@
 
 coordinator:
   # A whole image reference. No images are published: build and push your own. The pull policy is IfNotPresent.
-  image: drainwell-coordinator:0.1.0
+  image: drainwell-coordinator:0.2.0
   # As in a pod: [{name: regcred}].
   imagePullSecrets: []
   # All answer webhooks and the API, and one acts. With one, managed pods cannot be created while it is down.
@@ -37,7 +37,7 @@ coordinator:
 
 sidecar:
   # For pods that are created from now on.
-  image: drainwell-sidecar:0.1.0
+  image: drainwell-sidecar:0.2.0
   # Added to every injected pod, so they must exist in its namespace.
   imagePullSecrets: []
   # Keep both requests: an HPA on utilisation fails for a pod with a container that has none.

@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -27,7 +27,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: drainwell/templates/crd.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -40,7 +40,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: drains.drainwell.dev
 spec:
   group: drainwell.dev
@@ -242,7 +242,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   # To notice when these kinds are installed.
   - apiGroups: [apiextensions.k8s.io]
@@ -316,7 +316,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [drainwell.dev]
@@ -331,7 +331,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [drainwell.dev]
@@ -347,7 +347,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: drainwell}
 subjects:
   - {kind: ServiceAccount, name: drainwell, namespace: "drainwell"}
@@ -363,7 +363,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [secrets]
@@ -389,7 +389,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drainwell}
 subjects:
   - {kind: ServiceAccount, name: drainwell, namespace: "drainwell"}
@@ -403,7 +403,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: drainwell
@@ -421,7 +421,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -434,10 +434,10 @@ spec:
       labels:
         app.kubernetes.io/name: drainwell
         app.kubernetes.io/part-of: drainwell
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
       annotations:
         # Here, and not in the flag itself, because kustomize can change an image only where it is a whole value.
-        sidecar-image: "drainwell-sidecar:0.1.0"
+        sidecar-image: "drainwell-sidecar:0.2.0"
     spec:
       serviceAccountName: drainwell
       enableServiceLinks: false
@@ -456,7 +456,7 @@ spec:
                     app.kubernetes.io/name: drainwell
       containers:
         - name: coordinator
-          image: "drainwell-coordinator:0.1.0"
+          image: "drainwell-coordinator:0.2.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
@@ -505,7 +505,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 webhooks:
   - name: inject.drainwell.dev
     admissionReviewVersions: [v1]
@@ -553,7 +553,7 @@ metadata:
   labels:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 webhooks:
   - name: gate.drainwell.dev
     admissionReviewVersions: [v1]

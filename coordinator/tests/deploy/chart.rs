@@ -39,6 +39,7 @@ fn the_chart_lints_and_has_the_programs_version() {
     let version = env!("CARGO_PKG_VERSION");
     let chart = documents(&read("deploy/chart/Chart.yaml")).remove(0);
     assert_eq!([&chart["version"], &chart["appVersion"]], [version; 2]);
+    assert_eq!(read("CHANGELOG.md").lines().find_map(|line| line.strip_prefix("## ")), Some(version));
     let values = documents(&read("deploy/chart/values.yaml")).remove(0);
     for program in ["coordinator", "sidecar"] {
         assert_eq!(values[program]["image"], format!("drainwell-{program}:{version}"));

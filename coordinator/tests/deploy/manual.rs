@@ -76,7 +76,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
         kept.collect::<String>().to_lowercase().replace(' ', "-")
     }
     let mut broken = Vec::new();
-    for page in files("docs", "md").into_iter().chain([root().join("README.md")]) {
+    for page in files("docs", "md").into_iter().chain(["README.md", "CHANGELOG.md"].map(|page| root().join(page))) {
         let text = read(&page);
         let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
         for link in links.filter(|link| !link.starts_with("https://")) {
