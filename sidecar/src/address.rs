@@ -45,6 +45,11 @@ impl fmt::Display for Address {
     }
 }
 
+/// Every address of the family that this one is of.
+pub fn any_like(ip: IpAddr) -> IpAddr {
+    if ip.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() }
+}
+
 impl Address {
     /// Whether a connection to one could arrive at the other.
     pub fn overlaps(self, other: Self) -> bool {
@@ -60,6 +65,16 @@ impl Address {
 
     /// Binds without listening. With no IP, one socket serves IPv4 and, where the kernel has it, IPv6.
     pub fn bind(self) -> io::Result<TcpSocket> {
+        self.bind_with(|_| Ok(()))
+    }
+
+    /// Binds so that `0.0.0.0` and `[::]` can each have a socket of their own.
+    pub fn bind_one_family(self) -> io::Result<TcpSocket> {
+        let is_v6 = self.ip.is_some_and(|ip| ip.is_ipv6());
+        self.bind_with(|socket| Ok(if is_v6 { sockopt::set_ipv6_v6only(socket, true) } else { Ok(()) }?))
+    }
+
+    fn bind_with(self, prepare: impl FnOnce(&TcpSocket) -> io::Result<()>) -> io::Result<TcpSocket> {
         let (socket, ip) = match self.ip {
             Some(ip @ IpAddr::V4(_)) => (TcpSocket::new_v4()?, ip),
             Some(ip @ IpAddr::V6(_)) => (TcpSocket::new_v6()?, ip),
@@ -70,6 +85,7 @@ impl Address {
                 _ => (TcpSocket::new_v4()?, Ipv4Addr::UNSPECIFIED.into()),
             },
         };
+        prepare(&socket)?;
         // Accepted connections inherit these. Keep-alive finds a client whose node has vanished.
         socket.set_reuseaddr(true)?;
         socket.set_nodelay(true)?;

@@ -37,7 +37,7 @@ type Reply = Response<Full<Bytes>>;
 
 pub struct Admin {
     pub control: Rc<Control>,
-    pub auth: Auth,
+    pub auth: Rc<Auth>,
     pub counters: Rc<Counters>,
 }
 

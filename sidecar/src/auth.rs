@@ -7,7 +7,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::PathBuf;
 
 use drainwell_protocol::machine::Call;
-use drainwell_protocol::token::{self, Action, Claims, ExtraClaims, Verifier};
+use drainwell_protocol::token::{self, Action, ExtraClaims, Pass, Verifier};
 use http::{HeaderValue, StatusCode};
 
 /// Why a caller is turned away.
@@ -17,6 +17,8 @@ pub enum Denied {
         "this call needs the coordinator's token; by hand, call from inside the pod or through kubectl port-forward"
     )]
     NoToken,
+    #[error("this pod shares its node's network, so every call needs the coordinator's token; use kubectl drainwell")]
+    SharedLoopback,
     #[error("only the coordinator can seal, with its token")]
     SealByHand,
     #[error("the Authorization header is not a bearer token")]
@@ -43,16 +45,24 @@ impl Denied {
     }
 }
 
+/// Who may read, prepare and cancel without a token.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trusted {
+    Nobody,
+    Loopback,
+    Everybody,
+}
+
 pub struct Auth {
     uid: String,
     key_file: Option<PathBuf>,
-    allow_unauthenticated: bool,
+    trusted: Trusted,
     key: RefCell<Option<Verifier>>,
 }
 
 impl Auth {
-    pub fn new(uid: String, key_file: Option<PathBuf>, allow_unauthenticated: bool) -> Self {
-        Self { uid, key_file, allow_unauthenticated, key: RefCell::new(None) }
+    pub fn new(uid: String, key_file: Option<PathBuf>, trusted: Trusted) -> Self {
+        Self { uid, key_file, trusted, key: RefCell::new(None) }
     }
 
     pub fn identify(
@@ -62,29 +72,36 @@ impl Auth {
         action: Action,
     ) -> Result<(Call, Option<ExtraClaims>), Denied> {
         let Some(authorization) = authorization else {
-            return match action {
-                Action::Seal => Err(Denied::SealByHand),
-                _ if is_local(peer) || self.allow_unauthenticated => Ok((Call::ByHand(action), None)),
-                _ => Err(Denied::NoToken),
+            return match (action, self.trusted) {
+                (Action::Seal, _) => Err(Denied::SealByHand),
+                (_, Trusted::Nobody) => Err(Denied::SharedLoopback),
+                (_, Trusted::Loopback) if !is_local(peer) => Err(Denied::NoToken),
+                (_, Trusted::Loopback | Trusted::Everybody) => Ok((Call::ByHand(action), None)),
             };
         };
         let parts = authorization.to_str().ok().and_then(|text| text.split_once(' '));
         let (_, token) = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or(Denied::NotBearer)?;
-        match self.verify(token.trim())? {
+        match self.verify(|key| key.verify_with(token.trim()))? {
             (claims, _) if claims.uid != self.uid => Err(Denied::OtherPod),
             (claims, _) if claims.action != action => Err(Denied::OtherAction),
             (claims, extra_claims) => Ok((Call::Signed(claims), extra_claims)),
         }
     }
 
-    fn verify(&self, token: &str) -> Result<(Claims, Option<ExtraClaims>), Denied> {
-        if let Some(Ok(message)) = self.key.borrow().as_ref().map(|key| key.verify_with(token)) {
+    /// The address of the closed pod that the coordinator has allowed to forward writes to this one.
+    pub fn holder_of(&self, pass: &str) -> Result<IpAddr, Denied> {
+        let Pass { to, from } = self.verify(|key| key.verify_pass(pass))?;
+        if to == self.uid { Ok(from) } else { Err(Denied::OtherPod) }
+    }
+
+    fn verify<T>(&self, read: impl Fn(&Verifier) -> Result<T, token::Error>) -> Result<T, Denied> {
+        if let Some(Ok(message)) = self.key.borrow().as_ref().map(&read) {
             return Ok(message);
         }
         // The coordinator may have replaced its key. The file is a few bytes in the page cache.
         let mut text = String::new();
         File::open(self.key_file.as_ref().ok_or(Denied::NoKey)?)?.take(1024).read_to_string(&mut text)?;
-        Ok(self.key.borrow_mut().insert(Verifier::from_public_key(&text)?).verify_with(token)?)
+        Ok(read(self.key.borrow_mut().insert(Verifier::from_public_key(&text)?))?)
     }
 }
 

@@ -15,6 +15,9 @@ use drainwell_protocol::{duration, keys};
 use crate::address::Address;
 use crate::hooks::HookFlags;
 
+/// As many as `ingest-ports` may list.
+const MAX_REDIRECTED: usize = 64;
+
 pub enum Command {
     Serve(Box<Flags>, HookSettings),
     Other(Other),
@@ -33,10 +36,7 @@ struct Cli {
 #[derive(Subcommand)]
 pub enum Other {
     /// Send connections from outside the pod to the sidecar's listeners, then exit. Needs NET_ADMIN
-    Redirect {
-        #[arg(required = true, value_name = "LISTEN=TARGET", value_parser = redirect)]
-        ports: Vec<Redirect>,
-    },
+    Redirect(Redirect),
     /// Tell the sidecar in this container that the container is about to be stopped, then exit
     PreStop {
         /// That sidecar's state directory
@@ -57,6 +57,9 @@ pub struct Flags {
     /// A port to gate. An address is IP:PORT, or :PORT for this pod; add /tcp if the stream is not plain HTTP
     #[arg(long = "proxy", value_name = "LISTEN=TARGET[/tcp]", value_parser = proxied, value_delimiter = ',')]
     pub proxies: Vec<Proxied>,
+    /// With redirect, the rules of that command are in place, and the application sees each client's own address
+    #[arg(long, value_name = "redirect|port", default_value = "port", hide_possible_values = true)]
+    pub intercept: Intercept,
     /// The requests that are writes, as in 'POST /push, /otlp/*' [default: all but GET, HEAD and OPTIONS]
     #[arg(long, value_name = "ROUTES", value_parser = Routes::parse)]
     pub ingest_routes: Option<Routes>,
@@ -102,6 +105,9 @@ pub struct Flags {
     /// Let any caller read, prepare and cancel without a token, as rollout-operator does
     #[arg(long)]
     pub allow_unauthenticated: bool,
+    /// The pod shares the node's network, so a caller on loopback needs a token like any other
+    #[arg(long)]
+    pub host_network: bool,
     /// The pod that tokens must name
     #[arg(long, value_name = "UID", env = "DRAINWELL_POD_UID", default_value = "", hide_default_value = true)]
     pub pod_uid: String,
@@ -112,21 +118,21 @@ pub struct Flags {
     #[arg(long, value_name = "LEVEL", env = "DRAINWELL_LOG_LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
 
-    /// The most client connections, over all ports
-    #[arg(long, value_name = "COUNT", default_value = "16384", value_parser = clap::value_parser!(u32).range(1..))]
-    pub max_connections: u32,
-    /// How long a request's head may take from its first byte
+    /// The most client connections, over all ports [default: as many as memory allows]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_connections: Option<u32>,
+    /// While the pod is closed, how long a request's head may take from its first byte
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = timeout)]
     pub header_timeout: Duration,
-    /// How long a client may stall while it sends a body or reads a response
+    /// While the pod is closed, how long a client may stall while it sends a body or reads a response
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = timeout)]
     pub client_timeout: Duration,
-    /// How long an HTTP connection may go without a request
+    /// While the pod is closed, how long an HTTP connection may go without a request
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = timeout)]
     pub idle_timeout: Duration,
-    /// The container's memory limit. Connections and their buffers are kept within three quarters of it
-    #[arg(long, value_name = "BYTES", env = "DRAINWELL_MEMORY_LIMIT", default_value = "128Mi", value_parser = memory)]
-    pub memory_limit: u64,
+    /// The container's memory limit. Connections and their buffers are kept within it [default: no limit]
+    #[arg(long, value_name = "BYTES", env = "DRAINWELL_MEMORY_LIMIT", value_parser = memory)]
+    pub memory_limit: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -143,10 +149,32 @@ struct ForwardTo {
     address: String,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Args)]
 pub struct Redirect {
-    pub listen: u16,
-    pub target: u16,
+    /// The sidecar's port, and the application's port whose connections it gets
+    #[arg(required = true, num_args = 1..=MAX_REDIRECTED, value_name = "LISTEN=TARGET", value_parser = port_pair)]
+    pub ports: Vec<PortPair>,
+    /// A port that leads straight to one of the application's, for probes and hooks
+    #[arg(long, value_name = "PORT=TARGET", value_parser = port_pair)]
+    pub bypass: Vec<PortPair>,
+    /// The user of a mesh's proxy that delivers from the pod's own address
+    #[arg(long, value_name = "UID")]
+    pub mesh_user: Option<u32>,
+    /// The pod's addresses, with a comma between them
+    #[arg(long, value_name = "IP", env = "DRAINWELL_POD_IP", value_parser = some_ips)]
+    pub pod_ip: Ips,
+}
+
+#[derive(Clone, Copy)]
+pub struct PortPair {
+    pub from: u16,
+    pub to: u16,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Intercept {
+    Redirect,
+    Port,
 }
 
 #[derive(Clone)]
@@ -215,6 +243,13 @@ impl Flags {
         if self.public_key_file.is_some() && self.pod_uid.is_empty() {
             return Err("--public-key-file needs --pod-uid or DRAINWELL_POD_UID, which tokens must name".to_owned());
         }
+        if self.intercept == Intercept::Redirect {
+            let has_ip = |proxied: &Proxied| proxied.listen.ip.or(proxied.target.ip).is_some();
+            if self.pod_ip.0.is_empty() || self.proxies.iter().any(has_ip) || self.proxies.len() > MAX_REDIRECTED {
+                let proxies = format!("up to {MAX_REDIRECTED} of --proxy :LISTEN=:TARGET");
+                return Err(format!("--intercept redirect takes --pod-ip or DRAINWELL_POD_IP, and {proxies}"));
+            }
+        }
         let listeners: Vec<_> = self.proxies.iter().map(|proxied| proxied.listen).chain([self.admin]).collect();
         for (i, listener) in listeners.iter().enumerate() {
             if listeners[..i].iter().any(|earlier| earlier.overlaps(*listener)) {
@@ -258,16 +293,19 @@ fn proxied(text: &str) -> Result<Proxied, String> {
     Ok(Proxied { listen: listen.parse()?, target, tcp })
 }
 
-fn redirect(text: &str) -> Result<Redirect, String> {
+fn port_pair(text: &str) -> Result<PortPair, String> {
     let port = |text: &str| text.trim().parse().ok().filter(|&port| port != 0);
     let ports = text.split_once('=').and_then(|(listen, target)| port(listen).zip(port(target)));
-    ports
-        .map(|(listen, target)| Redirect { listen, target })
-        .ok_or_else(|| "write two ports, as in 9821=4317".to_owned())
+    ports.map(|(from, to)| PortPair { from, to }).ok_or_else(|| "write two ports, as in 9821=4317".to_owned())
 }
 
 fn ips(text: &str) -> Result<Ips, std::net::AddrParseError> {
     text.split(',').map(str::trim).filter(|ip| !ip.is_empty()).map(str::parse).collect::<Result<_, _>>().map(Ips)
+}
+
+fn some_ips(text: &str) -> Result<Ips, String> {
+    let found = ips(text).map_err(|error| error.to_string())?;
+    if found.0.is_empty() { Err("the pod has no address".to_owned()) } else { Ok(found) }
 }
 
 pub fn timeout(text: &str) -> Result<Duration, String> {

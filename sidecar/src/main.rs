@@ -40,9 +40,9 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
     match command {
         Command::Serve(flags, hooks) => Ok(tasks.block_on(&runtime, serve::run(*flags, hooks))?),
         #[cfg(target_os = "linux")]
-        Command::Other(Other::Redirect { ports }) => Ok(redirect::install(&ports)?),
+        Command::Other(Other::Redirect(rules)) => Ok(redirect::install(&rules)?),
         #[cfg(not(target_os = "linux"))]
-        Command::Other(Other::Redirect { .. }) => Err("redirect needs Linux".into()),
+        Command::Other(Other::Redirect(_)) => Err("redirect needs Linux".into()),
         Command::Other(Other::PreStop { state_dir }) => store::announce_pre_stop(&state_dir)
             .map_err(|error| format!("no sidecar with a --delete-grace uses {}: {error}", state_dir.display()).into()),
         Command::Other(Other::Install { path }) => {

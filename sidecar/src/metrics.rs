@@ -68,6 +68,8 @@ pub struct PortCounters {
     pub overloaded: IntCounter,
     pub malformed: IntCounter,
     pub slow: IntCounter,
+    /// The same series for every port, and for the API.
+    pub auth_failures: IntCounter,
     pub upstream_errors: IntCounter,
     pub upstream_connections: IntCounter,
     pub cut: IntCounter,
@@ -126,7 +128,10 @@ impl Default for Counters {
         Self {
             ports,
             hooks,
-            auth_failures: counter("auth_failures_total", "API calls refused for want of a valid token."),
+            auth_failures: counter(
+                "auth_failures_total",
+                "API calls and forwarded connections refused for want of a valid token.",
+            ),
             save_failures: counter("save_failures_total", "Failed writes of the state file."),
             registry,
         }
@@ -148,6 +153,7 @@ impl Counters {
             overloaded: with(&families.refused, "overloaded"),
             malformed: with(&families.refused, "malformed"),
             slow: with(&families.refused, "slow"),
+            auth_failures: self.auth_failures.clone(),
             upstream_errors: only(&families.upstream_errors),
             upstream_connections: only(&families.upstream_connections),
             cut: only(&families.cut),

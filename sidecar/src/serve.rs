@@ -13,12 +13,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
 use tokio::time::Instant;
 
-use crate::address::{Address, BACKLOG};
+use crate::address::{Address, BACKLOG, any_like};
 use crate::admin::{self, Admin};
-use crate::application::Application;
-use crate::auth::Auth;
+use crate::application::{Application, tag};
+use crate::auth::{Auth, Trusted};
 use crate::control::Control;
-use crate::flags::{Flags, Proxied};
+use crate::flags::{Flags, Intercept, Proxied};
 use crate::hooks::Hooks;
 use crate::metrics::Counters;
 use crate::proxy::{self, Budget, Gate, Limits, Listener, Port, Proxy, WriteRecord};
@@ -102,7 +102,8 @@ fn start(flags: &Flags, settings: HookSettings) -> Result<(Rc<Proxy>, Rc<Control
         .with_pod_epoch(epoch);
     let counters = Counters::default();
     let gate = Gate::start(machine.gate(), flags.in_flight().cut_after(), record);
-    let (proxy, listening_on) = start_proxy(flags, gate, &counters)?;
+    let auth = Rc::new(Auth::new(flags.pod_uid.clone(), flags.public_key_file.clone(), trusted(flags)));
+    let (proxy, listening_on) = start_proxy(flags, gate, Rc::clone(&auth), &counters)?;
     hooks.own_ports.extend(listening_on);
 
     // The API comes last, so that a pod whose probes pass is listening on every port.
@@ -117,7 +118,6 @@ fn start(flags: &Flags, settings: HookSettings) -> Result<(Rc<Proxy>, Rc<Control
     if flags.public_key_file.is_none() {
         control.start_alone();
     }
-    let auth = Auth::new(flags.pod_uid.clone(), flags.public_key_file.clone(), flags.allow_unauthenticated);
     spawn_local(Rc::clone(&control).run());
     if let Some(socket) = pre_stop {
         spawn_local(Rc::clone(&control).hear_pre_stop(socket));
@@ -129,34 +129,51 @@ fn start(flags: &Flags, settings: HookSettings) -> Result<(Rc<Proxy>, Rc<Control
     Ok((proxy, control))
 }
 
+fn trusted(flags: &Flags) -> Trusted {
+    if flags.allow_unauthenticated {
+        Trusted::Everybody
+    } else if flags.host_network {
+        Trusted::Nobody
+    } else {
+        Trusted::Loopback
+    }
+}
+
 fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }
 
 /// Also returns the ports that it listens on.
-fn start_proxy(flags: &Flags, gate: Rc<Gate>, counters: &Counters) -> Result<(Rc<Proxy>, Vec<u16>), Error> {
+fn start_proxy(
+    flags: &Flags,
+    gate: Rc<Gate>,
+    auth: Rc<Auth>,
+    counters: &Counters,
+) -> Result<(Rc<Proxy>, Vec<u16>), Error> {
     let config = proxy::Config {
         pod_uid: flags.pod_uid.clone(),
+        pod_ips: flags.pod_ip.0.clone(),
         routes: flags.ingest_routes.clone().unwrap_or_default(),
         in_flight: flags.in_flight(),
         limits: Limits {
-            connections: flags.max_connections as usize,
+            connections: flags.max_connections.map_or(usize::MAX, |count| count as usize),
             header_timeout: flags.header_timeout,
             client_timeout: flags.client_timeout,
             idle_timeout: flags.idle_timeout,
         },
     };
-    let budget = Budget::new(flags.memory_limit, affordable_sockets(flags.max_connections));
-    let proxy = Rc::new(Proxy::new(gate, budget, config));
+    let budget = Budget::new(flags.memory_limit.unwrap_or(u64::MAX), affordable_sockets());
+    let proxy = Rc::new(Proxy::new(gate, budget, auth, config));
     let (mut ports, mut listening_on) = (Vec::new(), Vec::new());
-    for &proxied in &flags.proxies {
+    let binding = if flags.intercept == Intercept::Redirect { Address::bind_one_family } else { Address::bind };
+    for (proxied, application) in flags.proxies.iter().flat_map(|&proxied| paths(flags, proxied)) {
         let failed = |error| Error::Listen(proxied.listen, error);
-        let listener = Listener::bind(proxied.listen).map_err(failed)?;
+        let listener = Listener::bind(proxied.listen, binding).map_err(failed)?;
         let listen = listener.address();
         let port = Port::start(
             Rc::clone(&proxy),
             Proxied { listen, ..proxied },
-            Application::new(proxied.target, &flags.pod_ip.0),
+            application,
             flags.forward_to(proxied),
             counters.port(listen.port),
         );
@@ -169,17 +186,30 @@ fn start_proxy(flags: &Flags, gate: Rc<Gate>, counters: &Counters) -> Result<(Rc
     Ok((proxy, listening_on))
 }
 
-/// Raises the limit on open files, as far as allowed, to two for each connection. Returns what that leaves for sockets.
-fn affordable_sockets(connections: u32) -> usize {
-    let limit = getrlimit(Resource::Nofile);
-    let needed = 2 * u64::from(connections) + RESERVED_FILES;
-    if limit.current.is_some_and(|current| current < needed) {
-        let current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
-        // A failure shows in the limit that is read back.
-        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+/// Where one gated port is listened on, and how the application is reached from there.
+///
+/// Under `redirect` each address family has its own, so that one on which the application does not listen is refused.
+fn paths(flags: &Flags, proxied: Proxied) -> Vec<(Proxied, Application)> {
+    let Proxied { listen, target, tcp } = proxied;
+    match flags.intercept {
+        Intercept::Port => vec![(proxied, Application::new(target, &flags.pod_ip.0))],
+        Intercept::Redirect => {
+            let tag = tag(target.port, flags.proxies.iter().map(|other| other.target.port));
+            let path = |&ip| {
+                let (listen, target) =
+                    (Address { ip: Some(any_like(ip)), ..listen }, Address { ip: Some(ip), ..target });
+                (Proxied { listen, target, tcp }, Application::redirected((ip, target.port).into(), tag))
+            };
+            flags.pod_ip.0.iter().map(path).collect()
+        }
     }
-    let Some(files) = getrlimit(Resource::Nofile).current.filter(|&files| files < needed) else { return usize::MAX };
-    let sockets = files.saturating_sub(RESERVED_FILES).max(files / 2);
-    tracing::info!("the limit of {files} open files leaves room for {} busy connections", sockets / 2);
-    usize::try_from(sockets).unwrap_or(usize::MAX)
+}
+
+/// Raises the limit on open files as far as allowed, and returns what that leaves for sockets.
+fn affordable_sockets() -> usize {
+    let limit = getrlimit(Resource::Nofile);
+    // A failure shows in the limit that is read back.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    let Some(files) = getrlimit(Resource::Nofile).current else { return usize::MAX };
+    usize::try_from(files.saturating_sub(RESERVED_FILES).max(files / 2)).unwrap_or(usize::MAX)
 }

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::write_record::Writes;
 use super::{Port, RESET_WAIT};
+use crate::application::TURNING_PORT;
 
 /// The wait where `write-grace` is `never`: an application may leak a connection for good.
 const LONGEST_WAIT: Duration = Duration::from_secs(5 * 60);
@@ -65,7 +66,7 @@ fn half_closed(line: &str, ports: &[u16]) -> Option<u16> {
     match columns.next()? {
         CLOSE_WAIT if ports.contains(&local) => Some(remote),
         // The close is still queued behind bytes that the application has not taken.
-        FIN_WAIT_1 if ports.contains(&remote) => Some(local),
+        FIN_WAIT_1 if remote == TURNING_PORT || ports.contains(&remote) => Some(local),
         _ => None,
     }
 }

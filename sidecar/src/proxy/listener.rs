@@ -9,6 +9,7 @@ use tokio::task::spawn_local;
 use tokio::time::Instant;
 
 use super::budget::Pressure;
+use super::caller::Caller;
 use super::gate::Position;
 use super::http1::Http1;
 use super::relay::Relay;
@@ -25,13 +26,17 @@ const RETRY: Duration = Duration::from_millis(100);
 pub struct Listener {
     address: Address,
     socket: TcpSocket,
+    binding: Binding,
 }
 
+/// One of the ways in which an [`Address`] is bound.
+type Binding = fn(Address) -> io::Result<TcpSocket>;
+
 impl Listener {
-    pub fn bind(address: Address) -> io::Result<Self> {
-        let socket = address.bind()?;
+    pub fn bind(address: Address, binding: Binding) -> io::Result<Self> {
+        let socket = binding(address)?;
         limit_buffers(&socket)?;
-        Ok(Self { address: Address { port: socket.local_addr()?.port(), ..address }, socket })
+        Ok(Self { address: Address { port: socket.local_addr()?.port(), ..address }, socket, binding })
     }
 
     pub fn address(&self) -> Address {
@@ -40,7 +45,7 @@ impl Listener {
 
     /// Starts to listen, unless the gate forbids it, and returns the future that serves the port.
     pub fn start(self, port: Rc<Port>) -> io::Result<impl Future<Output = ()>> {
-        let Self { address, socket } = self;
+        let Self { address, socket, binding } = self;
         let (listening, mut bound) =
             if listens(&port) { (Some(socket.listen(BACKLOG)?), None) } else { (None, Some(socket)) };
         Ok(async move {
@@ -50,7 +55,7 @@ impl Listener {
             let mut complained = false;
             while !port.gate().stopping() {
                 // The port stays bound meanwhile, so that no outgoing connection takes it.
-                let socket = bound.take().map_or_else(|| Self::bind(address).map(|again| again.socket), Ok);
+                let socket = bound.take().map_or_else(|| Self::bind(address, binding).map(|again| again.socket), Ok);
                 if !listens(&port) {
                     bound = socket.ok();
                     port.gate().changed.notified().await;
@@ -102,7 +107,7 @@ async fn serve(listener: TcpListener, port: &Rc<Port>) {
                 biased;
                 () = &mut changed => break,
                 accepted = listener.accept() => match accepted {
-                    Ok((stream, _)) => admit(stream, port, backlog_counted),
+                    Ok((stream, from)) => admit(stream, Caller::at(from), port, backlog_counted),
                     // Out of descriptors or memory; the connection waits in the backlog.
                     Err(_) => tokio::time::sleep(RETRY).await,
                 },
@@ -111,9 +116,9 @@ async fn serve(listener: TcpListener, port: &Rc<Port>) {
     }
     // Connections in the backlog have been accepted as far as their clients know.
     if let Ok(listener) = listener.into_std() {
-        for (stream, _) in std::iter::from_fn(|| listener.accept().ok()).take(BACKLOG as usize) {
+        for (stream, from) in std::iter::from_fn(|| listener.accept().ok()).take(BACKLOG as usize) {
             if let Ok(stream) = stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
-                admit(stream, port, backlog_counted);
+                admit(stream, Caller::at(from), port, backlog_counted);
             }
         }
     }
@@ -122,7 +127,7 @@ async fn serve(listener: TcpListener, port: &Rc<Port>) {
     }
 }
 
-fn admit(stream: TcpStream, port: &Rc<Port>, counted: bool) {
+fn admit(stream: TcpStream, caller: Caller, port: &Rc<Port>, counted: bool) {
     let client = Socket::client(stream, port);
     let overloaded = port.proxy.connections() > port.limits().connections || port.pressure() >= Pressure::High;
     if overloaded {
@@ -131,12 +136,12 @@ fn admit(stream: TcpStream, port: &Rc<Port>, counted: bool) {
     match (port.proxied.tcp, overloaded) {
         (true, false) => {
             let permit = counted.then(|| port.gate().admit(Instant::now()));
-            spawn_local(tunnel::open(Rc::clone(port), client, permit));
+            spawn_local(tunnel::open(Rc::clone(port), client, caller, permit));
         }
-        (false, false) => Relay::new(Rc::clone(port), client, Box::new(Http1::new(None))).spawn(),
+        (false, false) => Relay::new(Rc::clone(port), client, caller, Box::new(Http1::new(None))).spawn(),
         (false, true) if Rc::strong_count(&port.proxy.turned_away) <= TOLD => {
             let turned_away = Some(Rc::clone(&port.proxy.turned_away));
-            Relay::new(Rc::clone(port), client, Box::new(Http1::new(turned_away))).spawn();
+            Relay::new(Rc::clone(port), client, caller, Box::new(Http1::new(turned_away))).spawn();
         }
         (_, true) => client.reset(),
     }

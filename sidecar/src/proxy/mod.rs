@@ -6,6 +6,7 @@
 //! to [`http2`]. Either way the far end is an [`upstream`]: the application, or a peer that takes late writes.
 
 mod budget;
+mod caller;
 mod gate;
 mod http1;
 mod http2;
@@ -22,6 +23,7 @@ mod upstream;
 mod write_record;
 
 use std::cell::{Cell, RefCell};
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -33,6 +35,8 @@ pub use interrupted::wait_for_interrupted_writes;
 pub use listener::Listener;
 pub use port::Port;
 pub use write_record::WriteRecord;
+
+use crate::auth::Auth;
 
 /// The largest request or response head, in bytes.
 const MAX_HEAD: usize = 64 * 1024;
@@ -47,6 +51,7 @@ const LINGER: Duration = Duration::from_secs(2);
 /// What the flags say about all ports.
 pub struct Config {
     pub pod_uid: String,
+    pub pod_ips: Vec<IpAddr>,
     pub routes: Routes,
     pub in_flight: InFlight,
     pub limits: Limits,
@@ -65,6 +70,7 @@ pub struct Limits {
 pub struct Proxy {
     pub gate: Rc<Gate>,
     pub budget: Budget,
+    auth: Rc<Auth>,
     config: Config,
     /// The open pods that the coordinator last named.
     peers: RefCell<Vec<Peer>>,
@@ -75,10 +81,11 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    pub fn new(gate: Rc<Gate>, budget: Budget, config: Config) -> Self {
+    pub fn new(gate: Rc<Gate>, budget: Budget, auth: Rc<Auth>, config: Config) -> Self {
         Self {
             gate,
             budget,
+            auth,
             config,
             peers: RefCell::default(),
             buffers: RefCell::default(),

@@ -35,7 +35,9 @@ impl Port {
         forward_to: Vec<String>,
         counters: PortCounters,
     ) -> Rc<Self> {
-        let (replies, upstreams) = Default::default();
+        // A client tries its next address only if it is refused, and an application may never listen on this one.
+        let own = if application.is_redirected() { Upstream::down() } else { Upstream::default() };
+        let (replies, upstreams) = (Cell::default(), [own, Upstream::default()]);
         let port = Rc::new(Self { proxy, proxied, application, forward_to, counters, replies, upstreams });
         for route in [Route::Application, Route::Peer] {
             spawn_local(Rc::clone(&port).probe(route));

@@ -88,6 +88,8 @@ pub enum Close {
     Abort,
     /// Hand the client over to HTTP/2, with the bytes that were not taken.
     ToHttp2,
+    /// Connect a raw stream to the application again, now that a peer has said whose it is.
+    ToReconnect,
 }
 
 impl Turn<'_> {

@@ -125,6 +125,16 @@ impl Socket {
         rustix::event::poll(&mut socket, Some(&Timespec::default())) != Ok(0)
     }
 
+    /// The port that a client connected to, before any redirect.
+    pub fn original_port(&self) -> Option<u16> {
+        #[cfg(target_os = "linux")]
+        return (sockopt::ip_original_dst(&self.stream).map(|address| address.port()))
+            .or_else(|_| sockopt::ipv6_original_dst(&self.stream).map(|address| address.port()))
+            .ok();
+        #[cfg(not(target_os = "linux"))]
+        None
+    }
+
     /// Waits for the other end's first bytes, or its end.
     pub async fn readable(&self) {
         let _ = self.stream.peek(&mut [0]).await;

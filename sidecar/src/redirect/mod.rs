@@ -1,100 +1,92 @@
-//! `intercept: redirect`: nftables rules that send connections from outside the pod to the sidecar's listeners.
+//! `intercept: redirect`: nftables rules that put the sidecar in the path, and show the application who is calling.
 //!
-//! The image has no `nft`, so the rules go to the kernel over netlink. For each of IPv4 and IPv6 they are:
+//! The image has no `nft`, so the rules go to the kernel over netlink. For each address POD of the pod they are:
 //!
 //! ```text
 //! table ip drainwell {
 //!     chain prerouting {
-//!         type nat hook prerouting priority -110
+//!         type nat hook prerouting priority -90
 //!         tcp dport TARGET redirect to :LISTEN
+//!         tcp dport BYPASS redirect to :TARGET
+//!     }
+//!     chain output {
+//!         type nat hook output priority -110
+//!         tcp dport 0 ip ttl TAG dnat to POD:TARGET
+//!         tcp dport TARGET ip daddr POD ip saddr != POD dnat to POD:LISTEN
+//!         tcp dport TARGET ip daddr POD meta skuid MESH-USER dnat to POD:LISTEN
+//!         tcp dport BYPASS ip daddr POD dnat to POD:TARGET
+//!     }
+//!     chain postrouting {
+//!         type nat hook postrouting priority 90
+//!         tcp dport TARGET ct original proto-dst 0 snat to ct original ip daddr
 //!     }
 //! }
 //! ```
 //!
-//! Connections made inside the pod, the sidecar's among them, are not translated at this hook.
+//! **The client's address.** To reach the application, the sidecar connects to its *client's* address at port 0. The
+//! kernel turns that connection round, so that it goes to the application and comes from the client. This takes no
+//! capability and no table of ours. Nothing can listen on port 0, so without the rules the sidecar reaches nobody.
+//! The port is spent, so the time to live says which of the application's ports is meant: see [`tag`].
+//!
+//! **Meshes** take inbound connections at priority -100, ahead of us, and apply their policy. What their proxy then
+//! delivers inside the pod is gated in the output chain. The pod's own connections, such as hooks, are left alone.
 
 mod netlink;
+mod rule;
 
 use std::io;
+use std::net::IpAddr;
 
-use netlink::{Attributes, Batch};
+use rule::{Chain, Rule, Table};
 
-use crate::flags::Redirect;
+use crate::application::{TURNING_PORT, tag};
+use crate::flags::{PortPair, Redirect};
 
-const TABLE: &str = "drainwell";
-const CHAIN: &str = "prerouting";
-/// Ahead of the usual destination NAT at -100.
-const PRIORITY: i32 = -110;
-
-// From linux/netfilter.h and linux/netfilter/nf_tables.h, as are the attribute numbers below.
-const IPV4: u8 = 2;
-const IPV6: u8 = 10;
-const NEW_TABLE: u16 = 0;
-const DELETE_TABLE: u16 = 2;
-const NEW_CHAIN: u16 = 3;
-const NEW_RULE: u16 = 6;
-const HOOK_PREROUTING: u32 = 0;
-const META_L4PROTO: u32 = 16;
-const TRANSPORT_HEADER: u32 = 2;
-const EQUAL: u32 = 0;
-const REGISTER: u32 = 1;
-const TCP: u8 = 6;
+const PREROUTING: Chain = Chain { name: "prerouting", hook: 0, priority: -90 };
+/// Ahead of a mesh, which would take the sidecar's connection to a client's address for one that leaves the pod.
+const OUTPUT: Chain = Chain { name: "output", hook: 3, priority: -110 };
+const POSTROUTING: Chain = Chain { name: "postrouting", hook: 4, priority: 90 };
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "cannot install the {family} redirect: {source}; it needs the NET_ADMIN capability and a kernel with nftables NAT"
+    "cannot redirect the ports of {pod}: {source}; that needs the NET_ADMIN capability and a kernel with nftables NAT, \
+     and drainwell.dev/intercept: port needs neither"
 )]
 pub struct Error {
-    family: &'static str,
+    pod: IpAddr,
     source: io::Error,
 }
 
-/// Replaces any earlier rules in one transaction, so running it again is harmless.
-pub fn install(ports: &[Redirect]) -> Result<(), Error> {
-    rules(IPV4, ports).commit().map_err(|source| Error { family: "IPv4", source })?;
-    match rules(IPV6, ports).commit() {
-        Err(source) if has_routable_ipv6() => return Err(Error { family: "IPv6", source }),
-        Err(error) => tracing::warn!("no IPv6 redirect, which a pod with no IPv6 address does not need: {error}"),
-        Ok(()) => {}
+/// Replaces any earlier rules in one transaction for each address, so running it again is harmless.
+pub fn install(redirect: &Redirect) -> Result<(), Error> {
+    for &pod in &redirect.pod_ip.0 {
+        rules(pod, redirect).commit().map_err(|source| Error { pod, source })?;
     }
-    for Redirect { listen, target } in ports {
-        tracing::info!("port {target} is redirected to {listen}");
+    for PortPair { from, to } in &redirect.ports {
+        tracing::info!("port {to} is redirected to {from}");
     }
     Ok(())
 }
 
-fn rules(family: u8, ports: &[Redirect]) -> Batch {
-    let table = Attributes::default().text(1, TABLE);
-    let hook = Attributes::default().number(1, HOOK_PREROUTING).number(2, PRIORITY.cast_unsigned());
-    let mut batch = Batch::new(family);
-    // Creating the table first lets the delete succeed whether or not it was there.
-    batch.add(NEW_TABLE, &table);
-    batch.add(DELETE_TABLE, &table);
-    batch.add(NEW_TABLE, &table);
-    batch.add(NEW_CHAIN, &table.clone().text(3, CHAIN).nested(4, &hook).text(7, "nat"));
-    for port in ports {
-        batch.add(NEW_RULE, &table.clone().text(2, CHAIN).nested(4, &expressions(*port)));
+fn rules(pod: IpAddr, redirect: &Redirect) -> Table {
+    let mut table = Table::replacing("drainwell", pod, &[PREROUTING, OUTPUT, POSTROUTING]);
+    let to_port = |port| Rule::tcp_to_port(pod, port);
+    for &PortPair { from: listen, to: target } in &redirect.ports {
+        table.add(&PREROUTING, to_port(target).redirect(listen));
+
+        let tag = tag(target, redirect.ports.iter().map(|pair| pair.to));
+        table.add(&OUTPUT, to_port(TURNING_PORT).with_time_to_live(tag).send_to_pod(target));
+        table.add(&POSTROUTING, to_port(target).first_sent_to_port(TURNING_PORT).come_from_first_destination());
+
+        // Istio's sidecar delivers from 127.0.0.6 or ::6, and its ztunnel from the client's address.
+        table.add(&OUTPUT, to_port(target).bound_for_pod().not_sent_from_pod().send_to_pod(listen));
+        if let Some(user) = redirect.mesh_user {
+            table.add(&OUTPUT, to_port(target).bound_for_pod().sent_by_user(user).send_to_pod(listen));
+        }
     }
-    batch
-}
-
-fn expressions(port: Redirect) -> Attributes {
-    let new = Attributes::default;
-    let equals = |bytes: &[u8]| new().number(1, REGISTER).number(2, EQUAL).nested(3, &new().bytes(1, bytes));
-    let expressions = [
-        ("meta", new().number(1, REGISTER).number(2, META_L4PROTO)),
-        ("cmp", equals(&[TCP])),
-        // The destination port: two bytes at offset two.
-        ("payload", new().number(1, REGISTER).number(2, TRANSPORT_HEADER).number(3, 2).number(4, 2)),
-        ("cmp", equals(&port.target.to_be_bytes())),
-        ("immediate", new().number(1, REGISTER).nested(2, &new().bytes(1, &port.listen.to_be_bytes()))),
-        ("redir", new().number(1, REGISTER)),
-    ];
-    expressions.iter().fold(new(), |list, (name, data)| list.nested(1, &new().text(1, name).nested(2, data)))
-}
-
-/// The fourth column of this file is an address's scope, and 00 is global.
-fn has_routable_ipv6() -> bool {
-    let addresses = std::fs::read_to_string("/proc/net/if_inet6").unwrap_or_default();
-    addresses.lines().any(|line| line.split_whitespace().nth(3) == Some("00"))
+    for &PortPair { from: bypass, to: target } in &redirect.bypass {
+        table.add(&PREROUTING, to_port(bypass).redirect(target));
+        table.add(&OUTPUT, to_port(bypass).bound_for_pod().send_to_pod(target));
+    }
+    table
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use rustix::net::netlink::{self, SocketAddrNetlink};
-use rustix::net::sockopt::{Timeout, set_socket_timeout};
+use rustix::net::sockopt::{Timeout, set_socket_send_buffer_size, set_socket_timeout};
 use rustix::net::{AddressFamily, RecvFlags, SendFlags, SocketType, recv, sendto, socket};
 
 // From linux/netlink.h and linux/netfilter/nfnetlink.h.
@@ -15,6 +15,7 @@ const NFTABLES: u16 = 10;
 const REQUEST: u16 = 0x1;
 const ACK: u16 = 0x4;
 const CREATE: u16 = 0x400;
+const APPEND: u16 = 0x800;
 const NESTED: u16 = 0x8000;
 const HEADER_LEN: usize = 16;
 
@@ -49,47 +50,44 @@ impl Attributes {
 /// Changes that the kernel applies together or not at all.
 pub struct Batch {
     family: u8,
-    bytes: Vec<u8>,
-    changes: u32,
+    changes: Vec<(u16, Attributes)>,
 }
 
 impl Batch {
     pub fn new(family: u8) -> Self {
-        let mut batch = Self { family, bytes: Vec::new(), changes: 0 };
-        batch.message(BATCH_BEGIN, REQUEST, NFTABLES, &[]);
-        batch
+        Self { family, changes: Vec::new() }
     }
 
-    pub fn add(&mut self, kind: u16, attributes: &Attributes) {
-        self.changes += 1;
-        self.message(NFTABLES << 8 | kind, REQUEST | ACK | CREATE, 0, &attributes.0);
+    pub fn add(&mut self, kind: u16, attributes: Attributes) {
+        self.changes.push((kind, attributes));
     }
 
-    pub fn commit(mut self) -> io::Result<()> {
-        self.message(BATCH_END, REQUEST, NFTABLES, &[]);
+    pub fn commit(self) -> io::Result<()> {
+        let mut messages = self.message(BATCH_BEGIN, REQUEST, NFTABLES, &[]);
+        for (number, (kind, attributes)) in (1..).zip(&self.changes) {
+            // A failure is always answered, and first. Answers to hundreds of successes would overflow the socket.
+            let ack = if number == self.changes.len() { ACK } else { 0 };
+            messages.extend(self.message(NFTABLES << 8 | kind, REQUEST | CREATE | APPEND | ack, 0, &attributes.0));
+        }
+        messages.extend(self.message(BATCH_END, REQUEST, NFTABLES, &[]));
         let socket = socket(AddressFamily::NETLINK, SocketType::RAW, Some(netlink::NETFILTER))?;
         set_socket_timeout(&socket, Timeout::Recv, Some(TIMEOUT))?;
-        sendto(&socket, &self.bytes, SendFlags::empty(), &SocketAddrNetlink::new(0, 0))?;
-        // Each change is answered in a datagram of its own: a header, then zero or a negative errno.
+        set_socket_send_buffer_size(&socket, messages.len())?;
+        sendto(&socket, &messages, SendFlags::empty(), &SocketAddrNetlink::new(0, 0))?;
+        // The answer is a header, then zero or a negative errno.
         let mut answer = [0; 4096];
-        while self.changes > 0 {
-            let (length, _) = recv(&socket, &mut answer, RecvFlags::empty())?;
-            let code = answer[..length].get(HEADER_LEN..).and_then(|rest| rest.first_chunk().copied());
-            match code.filter(|_| answer[4..6] == ERROR.to_ne_bytes()).map(i32::from_ne_bytes) {
-                Some(0) => self.changes -= 1,
-                Some(code) => return Err(io::Error::from_raw_os_error(code.saturating_neg())),
-                None => return Err(io::Error::other("the kernel's answer is not an acknowledgement")),
-            }
+        let (length, _) = recv(&socket, &mut answer, RecvFlags::empty())?;
+        let code = answer[..length].get(HEADER_LEN..).and_then(|rest| rest.first_chunk().copied());
+        match code.filter(|_| answer[4..6] == ERROR.to_ne_bytes()).map(i32::from_ne_bytes) {
+            Some(0) => Ok(()),
+            Some(code) => Err(io::Error::from_raw_os_error(code.saturating_neg())),
+            None => Err(io::Error::other("the kernel's answer is not an acknowledgement")),
         }
-        Ok(())
     }
 
-    fn message(&mut self, kind: u16, flags: u16, resource: u16, payload: &[u8]) {
-        let length = u32::try_from(HEADER_LEN + 4 + payload.len()).expect("messages are small");
-        self.bytes.extend(length.to_ne_bytes());
-        self.bytes.extend([kind.to_ne_bytes(), flags.to_ne_bytes()].as_flattened());
-        self.bytes.extend([self.changes.to_ne_bytes(), [0; 4]].as_flattened());
-        self.bytes.extend([[self.family, 0], resource.to_be_bytes()].as_flattened());
-        self.bytes.extend(payload);
+    fn message(&self, kind: u16, flags: u16, resource: u16, payload: &[u8]) -> Vec<u8> {
+        let length = u32::try_from(HEADER_LEN + 4 + payload.len()).expect("messages are small").to_ne_bytes();
+        let header = [&length[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8]].concat();
+        [&header[..], &[self.family, 0], &resource.to_be_bytes(), payload].concat()
     }
 }

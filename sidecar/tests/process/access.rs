@@ -83,3 +83,13 @@ fn idle_connections_do_not_keep_a_caller_out() {
     assert_eq!(sidecar.api("GET /healthz").code, 200);
     assert_eq!(idle[0].rest(), "");
 }
+
+#[test]
+fn on_the_nodes_network_loopback_proves_nothing() {
+    let sidecar = Sidecar::start(&["--host-network", "--ingest-ports=none", "--drained-when=GET :1/empty"]);
+    for method in ["POST", "DELETE", "GET"] {
+        let reply = sidecar.by_hand(method);
+        assert!(reply.code == 401 && reply.body.contains("shares its node's network"), "{reply:?}");
+    }
+    assert_eq!(sidecar.signed(Action::Status, 0).status().state, State::Open);
+}

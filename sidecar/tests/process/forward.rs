@@ -233,3 +233,34 @@ fn a_pod_that_has_not_opted_in_ignores_peers() {
     name_peer(&sidecar, 1, Some(("pod-2", "127.0.2.5")));
     assert_eq!((sidecar.write(), other.connections()), (503, 0));
 }
+
+#[test]
+fn a_peer_with_a_pass_is_told_the_clients_address_and_its_words_before_that_are_dropped() {
+    let own = TcpListener::bind("127.0.0.1:0").unwrap();
+    let target = own.local_addr().unwrap().port();
+    let sidecar = Sidecar::start(&[&format!("--proxy=127.0.0.1:0=:{target}/tcp"), "--late-writes=forward"]);
+    let peer = TcpListener::bind(("127.0.0.41", sidecar.port)).unwrap();
+    sidecar.signed(Action::Prepare, 1);
+    let mut extra_claims = ExtraClaims::default();
+    extra_claims.number = 1;
+    extra_claims.peers.push(Peer { uid: "pod-2".into(), ip: [127, 0, 0, 41].into(), pass: Some("signed".into()) });
+    let token = sidecar.signer.sign_with(&Sidecar::claims(Action::Status, 1), Some(&extra_claims));
+    Sidecar::present(Client::to(sidecar.admin), Action::Status, &token);
+    let answer = format!("\0drainwell/1 open {target} pod-2\n");
+    let question = "\0drainwell/1 who is it? for 127.0.0.42 signed\r\n";
+    std::thread::spawn(move || {
+        for stream in peer.incoming().take(10) {
+            let mut closed_pod = Client::over(stream.unwrap());
+            closed_pod.has_more();
+            let is_for_the_client = closed_pod.peek(question.len()) == question.as_bytes();
+            closed_pod.send(format!("stale {answer}{}", if is_for_the_client { "fresh" } else { "wrong" }));
+            closed_pod.rest();
+        }
+    });
+    let mut client = None;
+    wait("it listens", || {
+        client = Client::try_between("127.0.0.42", "127.0.0.1", sidecar.port);
+        client.is_some()
+    });
+    assert_eq!(client.unwrap().take(5), "fresh");
+}

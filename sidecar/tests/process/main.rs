@@ -2,6 +2,8 @@
 #![cfg(test)]
 
 mod access;
+#[cfg(target_os = "linux")]
+mod address;
 mod applications;
 mod checks;
 mod clients;

@@ -29,7 +29,7 @@ use drainwell_protocol::settings::Routes;
 use drainwell_protocol::token::{Signer, Verifier};
 
 use crate::proxy::http2::authority::AuthorityMender;
-use crate::proxy::upstream::greeting;
+use crate::proxy::upstream::greeting::Question;
 
 /// The sidecar and hyper must agree on where a request or a response ends.
 pub fn http1(input: &[u8]) {
@@ -63,9 +63,13 @@ pub fn messages(input: &[u8]) {
     assert!(KEY.verify(&String::from_utf8_lossy(input)).is_err(), "a token that nobody signed is accepted");
 
     let mut rest = input.to_vec();
-    match greeting::take_answer(&mut rest) {
+    match Question::Plain.take_answer(&mut rest) {
         Some(answer) => assert!(rest.len() + answer.uid.len() < input.len()),
         None => assert_eq!(rest, input, "bytes of the peer's application are lost"),
+    }
+
+    if let Some(question) = Question::read(input) {
+        assert_eq!(Question::read(&question.to_bytes()), Some(question));
     }
 
     let in_pieces = input.len() % 7 + 1;

@@ -25,6 +25,7 @@ use upstreams::Upstreams;
 use wire::Wire;
 
 use super::budget::Pressure;
+use super::caller::Caller;
 use super::gate::{Position, Watch};
 use super::pipe::Pipe;
 use super::respond::Refusal;
@@ -69,10 +70,10 @@ enum Leaving {
 }
 
 /// Serves a client whose unread bytes start with the preface.
-pub async fn serve(port: Rc<Port>, client: Pipe, from_peer: bool) {
+pub async fn serve(port: Rc<Port>, client: Pipe, caller: Caller) {
     let wire = Wire::to_client(client, &port);
     let stall_limit = port.limits().client_timeout;
-    let Some(mut client) = Box::pin(Client::accept(port, &wire, from_peer)).await else { return wire.reset() };
+    let Some(mut client) = Box::pin(Client::accept(port, &wire, caller)).await else { return wire.reset() };
     let mut timer = pin!(sleep_until(client.opened));
     let finished = wire.drive(stall_limit, |cx| client.poll(cx, timer.as_mut())).await;
     if finished.is_none() {
@@ -86,7 +87,8 @@ pub async fn serve(port: Rc<Port>, client: Pipe, from_peer: bool) {
 
 impl Client {
     /// The application's settings come first, since the client is to be offered the same.
-    async fn accept(port: Rc<Port>, wire: &Wire, from_peer: bool) -> Option<Box<Self>> {
+    async fn accept(port: Rc<Port>, wire: &Wire, caller: Caller) -> Option<Box<Self>> {
+        let from_peer = caller.is_peer();
         let has_room = || {
             let overloaded = port.pressure() >= Pressure::High;
             port.counters.overloaded.inc_by(overloaded.into());
@@ -94,7 +96,7 @@ impl Client {
         };
         has_room()?;
         let gate_moves = port.gate().moves();
-        let upstreams = Rc::new(Upstreams::new(Rc::clone(&port)));
+        let upstreams = Rc::new(Upstreams::new(Rc::clone(&port), caller.address));
         let application = upstreams.sender(Route::Application).await.ok();
         if application.is_none() && (from_peer || !port.forwards()) {
             port.counters.upstream_errors.inc();

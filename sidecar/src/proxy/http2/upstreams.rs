@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::error::Error;
+use std::net::IpAddr;
 use std::pin::{Pin, pin};
 use std::rc::{Rc, Weak};
 use std::task::{Context, Poll, Waker};
@@ -20,6 +21,7 @@ use crate::proxy::upstream::Route;
 
 pub struct Upstreams {
     pub port: Rc<Port>,
+    client_address: IpAddr,
     /// In the order of [`Route`].
     links: [RefCell<Option<Rc<Link>>>; 2],
     /// Held while a connection is opened, so that the streams which arrive meanwhile share it.
@@ -32,9 +34,9 @@ pub struct Upstreams {
 struct Link(RefCell<SendRequest<Chunk>>);
 
 impl Upstreams {
-    pub fn new(port: Rc<Port>) -> Self {
+    pub fn new(port: Rc<Port>, client_address: IpAddr) -> Self {
         let (links, opening, application_left, client) = Default::default();
-        Self { port, links, opening, application_left, client }
+        Self { port, client_address, links, opening, application_left, client }
     }
 
     /// Whether the application has sent GOAWAY or hung up. It may want its clients spread anew, so the client is told.
@@ -71,7 +73,7 @@ impl Upstreams {
     }
 
     async fn open(self: &Rc<Self>, route: Route) -> Result<SendRequest<Chunk>, Box<dyn Error>> {
-        let wire = Wire::new(self.port.connect(route).await?, &self.port);
+        let wire = Wire::new(self.port.connect(route, self.client_address).await?, &self.port);
         if self.port.pressure() >= Pressure::Critical {
             return Err("the memory budget is spent".into());
         }

@@ -50,7 +50,7 @@ impl Relay {
     pub(super) fn finish_closing(&mut self, cx: &mut Context<'_>, buffers: &mut Buffers) -> bool {
         let Some(close) = self.close else { return false };
         let reads = close == Close::Gently;
-        while !matches!(close, Close::Abort | Close::ToHttp2)
+        while !matches!(close, Close::Abort | Close::ToHttp2 | Close::ToReconnect)
             && (self.poll_connect(cx, buffers)
                 | self.upstream.flush(cx)
                 | self.client.flush(cx)
@@ -61,7 +61,7 @@ impl Relay {
         self.count_write();
         let sent = self.client.owed() + self.upstream.owed() == 0;
         match close {
-            Close::ToHttp2 => true,
+            Close::ToHttp2 | Close::ToReconnect => true,
             Close::Plainly => sent,
             Close::Gently => {
                 if self.upstream.owed() == 0 {

@@ -13,12 +13,14 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::budget::Pressure;
+use super::caller::{Caller, Role};
 use super::gate::{Permit, Watch};
 use super::pipe::{Buffers, Pipe, READ_SIZE};
 use super::protocol::{Close, Protocol};
 use super::socket::Socket;
-use super::upstream::{Route, greeting};
-use super::{MAX_HEAD, Port, http2};
+use super::upstream::Route;
+use super::upstream::greeting::Question;
+use super::{MAX_HEAD, Port, http2, tunnel};
 
 const FIRST_READ: usize = 16 << 10;
 
@@ -28,14 +30,6 @@ type Connecting = Pin<Box<dyn Future<Output = io::Result<Pipe>>>>;
 enum Side {
     Client,
     Upstream,
-}
-
-/// Who the client is, which its first bytes show.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Caller {
-    Unknown,
-    Ordinary,
-    Peer,
 }
 
 pub struct Relay {
@@ -62,12 +56,12 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn new(port: Rc<Port>, client: Socket, protocol: Box<dyn Protocol>) -> Self {
+    pub fn new(port: Rc<Port>, client: Socket, caller: Caller, protocol: Box<dyn Protocol>) -> Self {
         let now = Instant::now();
         Self {
             protocol,
             client: Pipe::new(client),
-            caller: Caller::Unknown,
+            caller,
             upstream: Pipe::default(),
             route: Route::Application,
             connecting: None,
@@ -96,9 +90,13 @@ impl Relay {
         spawn_local(async move {
             let mut timer = pin!(sleep_until(relay.now + relay.port.limits().idle_timeout));
             poll_fn(|cx| relay.poll(cx, timer.as_mut())).await;
-            if relay.close == Some(Close::ToHttp2) {
-                let Self { port, client, caller, .. } = *relay;
-                spawn_local(http2::serve(port, client, caller == Caller::Peer));
+            let Self { port, client, caller, close, .. } = *relay;
+            match (close, client) {
+                (Some(Close::ToHttp2), client) => drop(spawn_local(http2::serve(port, client, caller))),
+                (Some(Close::ToReconnect), Pipe { socket: Some(client), .. }) => {
+                    spawn_local(tunnel::open(port, client, caller, None));
+                }
+                _ => {}
             }
         });
     }
@@ -110,6 +108,9 @@ impl Relay {
         self.now = Instant::now();
         if self.watch.is_none() {
             self.watch = Some(gate.watch(cx.waker()));
+            if self.caller.is_peer() {
+                self.client.send(cx, &port.answer_to_peers());
+            }
             // A peer's application may have spoken before the peer answered the greeting.
             self.offer(cx, buffers, Side::Upstream, 0);
         }
@@ -181,12 +182,12 @@ impl Relay {
         if side == Side::Upstream && std::mem::take(&mut self.borrowed) && count == 0 {
             self.port.upstream(self.route).pool.distrust();
         }
-        if side == Side::Client && self.caller == Caller::Unknown {
-            if buffers.read[..count] == *greeting::QUESTION {
-                self.answer_peer(cx);
+        if side == Side::Client && self.caller.role == Role::Unknown {
+            self.caller.role = Role::Client;
+            if let Some(question) = Question::read(&buffers.read[..count]) {
+                self.answer_peer(cx, question);
                 return true;
             }
-            self.caller = Caller::Ordinary;
         }
         match (count, side) {
             (0, _) if self.pipe(side).broken() => {}
@@ -201,13 +202,18 @@ impl Relay {
     }
 
     /// The sidecar of a closed pod asks whether this one will take its writes.
-    fn answer_peer(&mut self, cx: &mut Context<'_>) {
-        self.caller = Caller::Peer;
-        if self.route == Route::Application && self.port.welcomes_peers() {
-            self.client.send(cx, &greeting::answer(&self.port.proxy.config.pod_uid, self.port.proxied.target.port));
-        } else {
-            self.start_closing(Close::Plainly);
+    fn answer_peer(&mut self, cx: &mut Context<'_>, question: Question<'_>) {
+        let welcomed = self.port.welcome(self.caller, question).filter(|_| self.route == Route::Application);
+        let Some(caller) = welcomed else { return self.start_closing(Close::Plainly) };
+        self.caller = caller;
+        if question != Question::Plain {
+            // Any connection so far is in the name of the closed pod.
+            self.drop_upstream();
+            if self.port.proxied.tcp {
+                return self.start_closing(Close::ToReconnect);
+            }
         }
+        self.client.send(cx, &self.port.answer_to_peers());
     }
 
     /// Offers the protocol what it left earlier, followed by `count` bytes that were just read.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
-use super::{Caller, Relay};
+use super::Relay;
 use crate::proxy::pipe::{Buffers, Pipe};
 use crate::proxy::protocol::{Hangup, Orders, Protocol, Turn};
 
@@ -25,7 +25,7 @@ impl Relay {
         call: impl FnOnce(&mut dyn Protocol, &mut Turn<'_>),
     ) -> bool {
         let Buffers { to_client, to_upstream, .. } = buffers;
-        let (port, now, from_peer) = (&*self.port, self.now, self.caller == Caller::Peer);
+        let (port, now, from_peer) = (&*self.port, self.now, self.caller.is_peer());
         let mut turn = Turn { port, now, from_peer, to_client, to_upstream, orders: Orders::default() };
         call(&mut *self.protocol, &mut turn);
         let orders = turn.orders;
@@ -75,7 +75,7 @@ impl Relay {
         if self.upstream.owed() == 0
             && let Some(socket) = std::mem::take(&mut self.upstream).into_idle_socket()
         {
-            self.port.release(self.route, socket);
+            self.port.release(self.route, self.caller.address, socket);
         }
     }
 
@@ -83,11 +83,12 @@ impl Relay {
         if self.upstream.socket.is_some() || self.connecting.is_some() {
             return;
         }
-        self.upstream.socket = self.port.upstream(self.route).pool.take(self.now);
+        let (route, client) = (self.route, self.caller.address);
+        self.upstream.socket = self.port.upstream(route).pool.take(self.port.tied_to(route, client), self.now);
         self.borrowed = self.upstream.socket.is_some();
         if !self.borrowed {
-            let (port, route) = (Rc::clone(&self.port), self.route);
-            self.connecting = Some(Box::pin(async move { port.connect(route).await }));
+            let port = Rc::clone(&self.port);
+            self.connecting = Some(Box::pin(async move { port.connect(route, client).await }));
         }
     }
 

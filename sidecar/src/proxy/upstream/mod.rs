@@ -7,6 +7,7 @@ mod source_ports;
 
 use std::cell::Cell;
 use std::io;
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -15,7 +16,6 @@ use source_ports::SourcePorts;
 use tokio::sync::Notify;
 
 use super::Port;
-use super::budget::Pressure;
 use super::gate::Position;
 use super::pipe::Pipe;
 use super::socket::Socket;
@@ -23,6 +23,8 @@ use crate::metrics::Kind;
 
 /// How often an upstream that is down is tried again. The application is in the same pod, so asking costs little.
 const PROBE_APPLICATION_EVERY: Duration = Duration::from_millis(25);
+/// Many applications listen on only one of a pod's two addresses, so the second may be down for good.
+const PROBE_SECOND_ADDRESS_EVERY: Duration = Duration::from_secs(1);
 const PROBE_PEERS_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +64,11 @@ enum Health {
 }
 
 impl Upstream {
+    /// One that has yet to be reached.
+    pub fn down() -> Self {
+        Self { health: Cell::new(Health::Down), ..Self::default() }
+    }
+
     pub fn is_down(&self) -> bool {
         self.health.get() == Health::Down
     }
@@ -76,65 +83,75 @@ impl Upstream {
 }
 
 impl Port {
-    /// Opens a new connection. Its pipe may hold bytes that a peer's application has sent already.
-    pub(super) async fn connect(self: &Rc<Self>, route: Route) -> io::Result<Pipe> {
-        let result = match route {
-            Route::Application => self.connect_to_application().await,
-            Route::Peer => self.connect_to_peer().await,
-        };
-        match &result {
-            Ok(_) => self.set_health(route, None),
-            Err(error) if route == Route::Peer || error.kind() == io::ErrorKind::ConnectionRefused => {
-                self.set_health(route, Some(error));
-            }
-            // An application that is too busy to accept has not gone.
-            Err(_) => {}
-        }
-        result
+    /// Opens a new connection for a client. Its pipe may hold bytes that a peer's application has sent already.
+    pub(super) async fn connect(self: &Rc<Self>, route: Route, client: IpAddr) -> io::Result<Pipe> {
+        self.open(route, Some(client)).await
     }
 
-    /// Whether to tell the sidecar of a closed pod that it may send its writes here.
-    pub(super) fn welcomes_peers(&self) -> bool {
-        self.gate().position() == Position::Open
-            && !self.upstream(Route::Application).is_down()
-            && self.pressure() < Pressure::High
+    /// The client that a connection on this route is tied to, because the far end is told its address.
+    pub(super) fn tied_to(&self, route: Route, client: IpAddr) -> Option<IpAddr> {
+        (route == Route::Peer || self.application.is_redirected()).then_some(client)
     }
 
     /// Keeps trying an upstream that is in doubt or down. Never returns.
     pub(super) async fn probe(self: Rc<Self>, route: Route) {
         let upstream = self.upstream(route);
+        let is_first_address = self.proxy.config.pod_ips.first().is_none_or(|&ip| self.application.is_the_same_for(ip));
+        let pause = match route {
+            Route::Application if is_first_address => PROBE_APPLICATION_EVERY,
+            Route::Application => PROBE_SECOND_ADDRESS_EVERY,
+            Route::Peer => PROBE_PEERS_EVERY,
+        };
         loop {
             if route == Route::Peer && self.gate().position() != Position::Shut {
                 upstream.health.set(Health::Up);
             }
             if upstream.health.get() == Health::Up {
                 upstream.doubted.notified().await;
-            } else if self.connect(route).await.is_err() {
-                tokio::time::sleep(if route == Route::Peer { PROBE_PEERS_EVERY } else { PROBE_APPLICATION_EVERY })
-                    .await;
+            } else if self.open(route, None).await.is_err() {
+                // When the application is back at one address, it is worth a try at the other.
+                let _ = tokio::time::timeout(pause, self.gate().changed.notified()).await;
             }
         }
     }
 
-    async fn connect_to_application(self: &Rc<Self>) -> io::Result<Pipe> {
+    async fn open(self: &Rc<Self>, route: Route, client: Option<IpAddr>) -> io::Result<Pipe> {
+        let result = match route {
+            Route::Application => self.connect_to_application(client).await,
+            Route::Peer => self.connect_to_peer(client).await,
+        };
+        match (&result, route) {
+            // A forwarded client may be of the other family, which says nothing of this listener's.
+            (_, Route::Application) if client.is_some_and(|client| !self.application.is_the_same_for(client)) => {}
+            (Ok(_), _) => self.set_health(route, None),
+            // An application that is too busy to accept has not gone.
+            (Err(error), Route::Application) if error.kind() != io::ErrorKind::ConnectionRefused => {}
+            (Err(error), _) => self.set_health(route, Some(error)),
+        }
+        result
+    }
+
+    async fn connect_to_application(self: &Rc<Self>, client: Option<IpAddr>) -> io::Result<Pipe> {
         let ports = &self.upstream(Route::Application).source_ports;
-        let stream = self.application.connect_with(async |address| ports.connect(address).await).await?;
+        let stream = self.application.connect_with(client, async |to| ports.connect(to).await).await?;
         self.counters.upstream_connections.inc();
         Ok(Pipe::new(Socket::upstream(stream, self, Route::Application)))
     }
 
     fn set_health(&self, route: Route, failure: Option<&io::Error>) {
-        let (upstream, listen) = (self.upstream(route), self.proxied.listen.port);
+        let (upstream, listen) = (self.upstream(route), self.proxied.listen);
         let was_down =
             upstream.health.replace(if failure.is_some() { Health::Down } else { Health::Up }) == Health::Down;
         match (route, was_down, failure) {
             (_, false, None) | (_, true, Some(_)) => return,
             (Route::Application, false, Some(_)) => {
-                tracing::warn!("the application refuses connections, so port {listen} does too");
+                tracing::warn!("the application refuses connections, so {listen} does too");
             }
-            (Route::Application, true, None) => tracing::info!("the application behind port {listen} is back"),
-            (Route::Peer, false, Some(why)) => tracing::warn!("late writes on port {listen} are refused: {why}"),
-            (Route::Peer, true, None) => tracing::info!("late writes on port {listen} are forwarded again"),
+            (Route::Application, true, None) => {
+                tracing::info!("the application takes connections, so {listen} does too");
+            }
+            (Route::Peer, false, Some(why)) => tracing::warn!("late writes on port {} are refused: {why}", listen.port),
+            (Route::Peer, true, None) => tracing::info!("late writes on port {} are forwarded again", listen.port),
         }
         upstream.doubted.notify_one();
         self.gate().changed.notify_waiters();

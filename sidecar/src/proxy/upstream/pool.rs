@@ -1,10 +1,12 @@
-//! Hands the upstream connection of an HTTP/1.1 client that has left to the next one.
+//! Hands the upstream connection of an HTTP/1.1 client that has left to the next one, or to the next from the same
+//! address where the far end has been told it.
 //!
 //! A write cannot be sent twice, so a connection that the application closes just as it is reused costs a 502. And an
 //! application with few workers serves nobody else while a worker waits on an idle connection. So connections are
 //! reused only once a trial has shown that neither happens, and only while they are too young for any idle timeout.
 
 use std::cell::{Cell, RefCell};
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -24,7 +26,8 @@ const NEXT_TRIAL_AFTER: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Pool {
-    idle: RefCell<Vec<Socket>>,
+    /// Each with the client that it is tied to.
+    idle: RefCell<Vec<(Option<IpAddr>, Socket)>>,
     trust: Cell<Trust>,
     sweeping: Cell<bool>,
 }
@@ -43,9 +46,10 @@ enum Trust {
 }
 
 impl Pool {
-    pub fn take(&self, now: Instant) -> Option<Socket> {
+    pub fn take(&self, tied_to: Option<IpAddr>, now: Instant) -> Option<Socket> {
         let mut idle = self.idle.borrow_mut();
-        let mut socket = std::iter::from_fn(|| idle.pop()).find(|socket| is_usable(socket, now))?;
+        let next = || idle.iter().rposition(|(client, _)| *client == tied_to).map(|at| idle.remove(at).1);
+        let mut socket = std::iter::from_fn(next).find(|socket| is_usable(socket, now))?;
         socket.reuses += 1;
         Some(socket)
     }
@@ -59,11 +63,11 @@ impl Pool {
 
 impl Port {
     /// Takes a connection whose last exchange is complete, and keeps or closes it.
-    pub(in crate::proxy) fn release(self: &Rc<Self>, route: Route, socket: Socket) {
+    pub(in crate::proxy) fn release(self: &Rc<Self>, route: Route, client: IpAddr, socket: Socket) {
         let pool = &self.upstream(route).pool;
         match pool.trust.get() {
             Trust::Earned if socket.reuses < MAX_REUSES && pool.idle.borrow().len() < MAX_IDLE => {
-                pool.idle.borrow_mut().push(socket);
+                pool.idle.borrow_mut().push((self.tied_to(route, client), socket));
                 if !pool.sweeping.replace(true) {
                     spawn_local(Rc::clone(self).sweep(route));
                 }
@@ -90,7 +94,7 @@ impl Port {
         let pool = &self.upstream(route).pool;
         while !pool.idle.borrow().is_empty() {
             sleep(MAX_AGE / 4).await;
-            pool.idle.borrow_mut().retain(|socket| socket.opened.elapsed() < MAX_AGE);
+            pool.idle.borrow_mut().retain(|(_, socket)| socket.opened.elapsed() < MAX_AGE);
         }
         pool.sweeping.set(false);
     }

@@ -7,12 +7,15 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use rustix::net::sockopt;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::Instant;
 
+use crate::address::any_like;
+use crate::application::Destination;
 use crate::proxy::socket::limit_buffers;
 
 /// Time for the other end to close as well.
@@ -31,29 +34,33 @@ impl SourcePorts {
         }
     }
 
-    pub async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
+    pub async fn connect(&self, to: Destination) -> io::Result<TcpStream> {
         let rested = self.0.borrow_mut().pop_front_if(|(_, since)| since.elapsed() >= REST);
         if let Some((port, _)) = rested {
-            match connect_from(Some(port), address).await {
+            match connect_from(Some(port), to).await {
                 // Somebody else has the port now, or its last connection is not over.
                 Err(error) if matches!(error.kind(), io::ErrorKind::AddrInUse | io::ErrorKind::AddrNotAvailable) => {}
                 result => return result,
             }
         }
-        connect_from(None, address).await
+        connect_from(None, to).await
     }
 }
 
-async fn connect_from(port: Option<u16>, address: SocketAddr) -> io::Result<TcpStream> {
-    let (socket, any) = match address {
-        SocketAddr::V4(_) => (TcpSocket::new_v4()?, IpAddr::from(Ipv4Addr::UNSPECIFIED)),
-        SocketAddr::V6(_) => (TcpSocket::new_v6()?, IpAddr::from(Ipv6Addr::UNSPECIFIED)),
-    };
+async fn connect_from(port: Option<u16>, Destination { address, time_to_live }: Destination) -> io::Result<TcpStream> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.set_nodelay(true)?;
+    // The kernel would forget how it translates a connection that stays silent for days.
+    socket.set_keepalive(true)?;
     limit_buffers(&socket)?;
+    match (time_to_live, address) {
+        (Some(hops), SocketAddr::V4(_)) => sockopt::set_ip_ttl(&socket, hops.into())?,
+        (Some(hops), SocketAddr::V6(_)) => sockopt::set_ipv6_unicast_hops(&socket, Some(hops))?,
+        (None, _) => {}
+    }
     if let Some(port) = port {
-        socket.bind(SocketAddr::new(any, port))?;
+        socket.bind(SocketAddr::new(any_like(address.ip()), port))?;
     }
     socket.connect(address).await
 }

@@ -30,7 +30,8 @@ struct State {
     done: Vec<String>,
     headers: HeaderMap,
     bytes: usize,
-    connections: usize,
+    /// Where each connection came from.
+    callers: Vec<String>,
     answers: HashMap<String, (u16, String)>,
     held: HashSet<String>,
 }
@@ -49,7 +50,8 @@ impl App {
         let app = Self { port: listener.local_addr().unwrap().port(), state: Arc::default() };
         let server = app.clone();
         RUNTIME.spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
+            while let Ok((stream, from)) = listener.accept().await {
+                server.state().callers.push(from.ip().to_canonical().to_string());
                 tokio::spawn(server.clone().connection(stream));
             }
         });
@@ -71,7 +73,12 @@ impl App {
     }
 
     pub fn connections(&self) -> usize {
-        self.state().connections
+        self.state().callers.len()
+    }
+
+    /// The address that the latest connection came from.
+    pub fn caller(&self) -> String {
+        self.state().callers.last().cloned().unwrap_or_default()
     }
 
     /// The headers of the latest request.
@@ -97,7 +104,6 @@ impl App {
     }
 
     async fn connection(self, stream: TcpStream) {
-        self.state().connections += 1;
         stream.set_nodelay(true).unwrap();
         let mut start = [0; 3];
         while matches!(stream.peek(&mut start).await, Ok(1 | 2)) {

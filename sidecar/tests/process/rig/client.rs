@@ -24,13 +24,18 @@ impl Client {
     }
 
     /// Connects from another loopback address, or over IPv6.
+    #[track_caller]
     pub fn between(source: &str, destination: &str, port: u16) -> Self {
+        Self::try_between(source, destination, port).expect("the connection is refused")
+    }
+
+    pub fn try_between(source: &str, destination: &str, port: u16) -> Option<Self> {
         let stream = RUNTIME.block_on(async {
             let socket = if source.contains(':') { TcpSocket::new_v6() } else { TcpSocket::new_v4() }.unwrap();
             socket.bind(SocketAddr::new(source.parse().unwrap(), 0)).unwrap();
-            socket.connect(SocketAddr::new(destination.parse().unwrap(), port)).await.unwrap().into_std().unwrap()
+            Some(socket.connect(SocketAddr::new(destination.parse().unwrap(), port)).await.ok()?.into_std().unwrap())
         });
-        Self::over(stream)
+        stream.map(Self::over)
     }
 
     /// The application's end of a connection, for a test that plays the application too.
@@ -54,6 +59,11 @@ impl Client {
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         stream.set_write_timeout(Some(PATIENCE)).unwrap();
         Self(BufReader::new(stream))
+    }
+
+    /// The address of the other end.
+    pub fn peer(&self) -> String {
+        self.0.get_ref().peer_addr().unwrap().ip().to_canonical().to_string()
     }
 
     #[track_caller]

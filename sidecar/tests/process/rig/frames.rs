@@ -6,6 +6,7 @@ use super::Client;
 pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0";
 /// `:method: POST`, `:scheme: http`, `:path: /`, from the static table.
 pub const POST: [u8; 3] = [0x83, 0x86, 0x84];
+pub const GET: [u8; 3] = [0x82, 0x86, 0x84];
 
 pub fn frame(kind: u8, flags: u8, stream: u32, payload: &[u8]) -> Vec<u8> {
     [&u32::try_from(payload.len()).unwrap().to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), payload].concat()

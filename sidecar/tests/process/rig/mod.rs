@@ -4,6 +4,7 @@ mod app;
 mod chop;
 mod client;
 pub mod frames;
+pub mod pod;
 mod sidecar;
 mod stream;
 

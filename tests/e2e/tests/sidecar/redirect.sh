@@ -20,9 +20,10 @@ ip -batch - <<<$'link set lo up\nlink set pod up\naddress add 192.0.2.1/24 dev p
 outside ip -batch - <<<$'link set client up\naddress add 192.0.2.2/24 dev client\naddress add 2001:db8::2/64 dev client nodad'
 
 # The second run has to replace what the first one left.
+export DRAINWELL_POD_IP=192.0.2.1,2001:db8::1
 "$sidecar" redirect 1111=8080 2222=9090
 "$sidecar" redirect 9822=7070 9821=8080
-"$sidecar" --proxy :9821=:8080 --pod-ip 192.0.2.1,2001:db8::1 --shed-period 0s --state-dir "$state" &
+"$sidecar" --proxy :9821=:8080 --shed-period 0s --state-dir "$state" &
 curl=(curl --silent --noproxy '*' --max-time 20 --output /dev/null --write-out '%{http_code} ')
 await 30 "${curl[@]}" --fail --request POST http://127.0.0.1:9820/prepare-downscale
 for url in http://192.0.2.1:8080 'http://[2001:db8::1]:8080'; do
