@@ -8,10 +8,11 @@ pub mod machine;
 pub mod presets;
 pub mod rehearsal;
 pub mod settings;
+pub mod spec;
 pub mod status;
 pub mod token;
 
-/// The port of the sidecar's API.
+/// The port of the sidecar's API, except in a pod with `hostNetwork`.
 pub const ADMIN_PORT: u16 = 9820;
 /// GET shows the drain, POST prepares and DELETE cancels.
 pub const PREPARE_PATH: &str = "/prepare-downscale";

@@ -67,7 +67,7 @@ fn it_takes_the_flags_that_the_injector_makes() {
     ];
     let annotations = BTreeMap::from(annotations.map(|(key, value)| (key.to_owned(), value.to_owned())));
     let ports = [ContainerPort { name: Some("http".to_owned()), port: app.port }];
-    let args = Settings::from_annotations(&annotations, &ports).unwrap().args();
+    let args = Settings::from_annotations(&annotations, &ports).unwrap().spec().args();
     // Fixed ports would collide with other tests.
     let args: Vec<_> =
         args.iter().map(|a| a.replace("=:9820", "=127.0.0.1:0").replace("=:9821", "=127.0.0.1:0")).collect();

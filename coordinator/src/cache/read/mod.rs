@@ -7,6 +7,7 @@ mod pod_application;
 mod pod_deletion;
 mod pod_hooks;
 mod pod_object;
+mod pod_sidecar;
 pub mod related;
 pub mod selector;
 

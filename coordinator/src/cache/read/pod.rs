@@ -7,14 +7,15 @@ use drainwell_core::keys::is_ours;
 use drainwell_core::{
     Cause, DrainAnnotations, Endpoint, EvictionDetails, Ingest, Lifecycle, Pod, PodRehearsal, Release, Time,
 };
+use drainwell_protocol::keys;
 use drainwell_protocol::rehearsal::Record;
-use drainwell_protocol::{CONTAINER, keys};
+use drainwell_protocol::settings::LateWrites;
 use kube::ResourceExt;
 
 pub use super::pod_object::PodObject;
 use super::related::ARGO_HASH;
 use super::selector::Labels;
-use super::{controller, created, object_version, pod_application, pod_deletion, pod_hooks};
+use super::{controller, created, object_version, pod_application, pod_deletion, pod_hooks, pod_sidecar};
 use crate::clock;
 use crate::k8s::ObjectKind;
 
@@ -59,11 +60,12 @@ pub fn facts(object: &PodObject) -> PodFacts {
     let (spec, status) = (&object.spec, &object.status);
     let annotation = |key: &str| object.annotations().get(key);
     let set = controller(&object.metadata).filter(|owner| owner.class == Some(ObjectKind::ReplicaSet));
-    let application = pod_application::read(object);
+    let sidecar = pod_sidecar::spec(object);
+    let application = pod_application::read(object, &sidecar);
     let own_cost =
         annotation(DELETION_COST).filter(|cost| !is_leaving_cost(cost)).or(annotation(keys::SAVED_DELETION_COST));
     let eviction_note = annotation(keys::EVICTION_REQUESTED);
-    let has_sidecar = spec.init_containers.iter().any(|container| container.name == CONTAINER);
+    let has_sidecar = pod_sidecar::container(object).is_some();
     let claims = spec.volumes.iter().filter_map(|volume| volume.persistent_volume_claim.as_ref());
     let ready = status.conditions.iter().find(|condition| condition.r#type == "Ready" && condition.status == "True");
     let ready_since = ready.and_then(|condition| condition.last_transition_time.as_ref());
@@ -94,16 +96,16 @@ pub fn facts(object: &PodObject) -> PodFacts {
         restarts: application.restarts,
         volatile_sidecar_restarts: pod_deletion::volatile_sidecar_restarts(object),
         endpoint: if has_sidecar { Endpoint::Sidecar } else { Endpoint::Missing },
-        seal_is_reversible: has_sidecar && annotation(keys::ON_SEAL).is_none_or(|hook| hook.trim().is_empty()),
-        forwards_late_writes: pod_application::sidecar_flags(object).any(|flag| flag == "--late-writes=forward"),
+        seal_is_reversible: has_sidecar && sidecar.hooks.on_seal.is_empty(),
+        forwards_late_writes: sidecar.in_flight.late_writes == LateWrites::Forward,
         claims: claims.map(|claim| claim.claim_name.clone()).collect(),
         cost: own_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
         stale_key: false,
         eviction_seen: eviction_note.and_then(|note| clock::parse(note)),
         eviction: annotation(keys::EVICTION_DETAILS).map(|text| EvictionDetails::parse(text)).unwrap_or_default(),
         was_uncordoned: false,
-        hooks: pod_hooks::read(object),
-        deletion: pod_deletion::read(object, application.ended_at),
+        hooks: pod_hooks::read(object, &sidecar),
+        deletion: pod_deletion::read(object, &sidecar, application.ended_at),
         rehearsal: rehearsal(object),
         annotations: annotations(object),
         close_in_flight: false,

@@ -3,9 +3,11 @@
 use drainwell_core::{Application, ContainerState, ObservedContainer};
 use drainwell_protocol::CONTAINER;
 use drainwell_protocol::settings::ContainerPort;
+use drainwell_protocol::spec::SidecarSpec;
 use kube::ResourceExt;
 
 use super::pod_object::{self, ContainerStatus, PodObject};
+use super::pod_sidecar;
 
 pub(super) struct ApplicationFacts {
     pub started: bool,
@@ -15,12 +17,13 @@ pub(super) struct ApplicationFacts {
     pub ended_at: Option<u64>,
 }
 
-pub(super) fn read(pod: &PodObject) -> ApplicationFacts {
+pub(super) fn read(pod: &PodObject, sidecar: &SidecarSpec) -> ApplicationFacts {
     let is_native_sidecar = |init: &&pod_object::Container| init.restart_policy.as_deref() == Some("Always");
     let native_sidecars =
         pod.spec.init_containers.iter().filter(is_native_sidecar).filter(|init| !is_injected(&init.name));
     let containers: Vec<_> = pod.spec.containers.iter().chain(native_sidecars).map(|it| container(pod, it)).collect();
-    let application = Application::find(&containers, &gated_ports(pod), pod.annotations());
+    let gated: Vec<_> = sidecar.proxies.iter().map(|proxied| proxied.target.port).collect();
+    let application = Application::find(&containers, &gated, pod.annotations());
 
     let own_statuses = application.names().filter_map(|name| status_of(pod, name));
     let has_run = own_statuses.chain(&pod.status.container_statuses).any(ContainerStatus::has_run);
@@ -48,22 +51,14 @@ pub(super) fn has_writable_volume(pod: &PodObject) -> bool {
         pod.spec.containers.iter().chain(pod.spec.init_containers.iter().filter(|it| !is_injected(&it.name)));
     let mut mounts = containers.flat_map(|container| container.volume_mounts.iter().chain(&container.volume_devices));
     let is_read_only = |name: &str| pod.spec.volumes.iter().any(|it| it.name == name && it.read_only_source.is_some());
-    let is_drainwells = |name: &str| sidecar(pod).is_some_and(|it| it.volume_mounts.iter().any(|own| own.name == name));
+    let is_drainwells =
+        |name: &str| pod_sidecar::container(pod).is_some_and(|it| it.volume_mounts.iter().any(|own| own.name == name));
     mounts.any(|mount| !mount.read_only && !is_drainwells(&mount.name) && !is_read_only(&mount.name))
 }
 
 /// The injector's init containers are all named after the sidecar.
 fn is_injected(name: &str) -> bool {
     name.starts_with(CONTAINER)
-}
-
-fn sidecar(pod: &PodObject) -> Option<&pod_object::Container> {
-    pod.spec.init_containers.iter().find(|init| init.name == CONTAINER)
-}
-
-/// Unlike the pod's annotations, these cannot change.
-pub(super) fn sidecar_flags(pod: &PodObject) -> impl Iterator<Item = &str> {
-    sidecar(pod).into_iter().flat_map(|sidecar| &sidecar.args).map(String::as_str)
 }
 
 pub(super) fn status_of<'a>(pod: &'a PodObject, name: &str) -> Option<&'a ContainerStatus> {
@@ -82,12 +77,6 @@ fn container<'a>(pod: &PodObject, container: &'a pod_object::Container) -> Obser
     };
     let restarts = status.map_or(0, |status| status.restart_count);
     ObservedContainer { name: &container.name, ports: ports.collect(), restarts, state }
-}
-
-/// From the sidecar's flags `--proxy=:LISTEN=:TARGET[/tcp]`, since the injector has moved the names that the key uses.
-fn gated_ports(pod: &PodObject) -> Vec<u16> {
-    let proxies = sidecar_flags(pod).filter_map(|flag| flag.strip_prefix("--proxy="));
-    proxies.filter_map(|proxy| proxy.rsplit(':').next()?.trim_end_matches("/tcp").parse().ok()).collect()
 }
 
 #[cfg(test)]

@@ -2,16 +2,17 @@
 
 use drainwell_core::PodDeletion;
 use drainwell_protocol::CONTAINER;
+use drainwell_protocol::spec::SidecarSpec;
 
-use super::pod_application::{sidecar_flags, status_of};
+use super::pod_application::status_of;
 use super::pod_object::PodObject;
 
 /// `application_ended_at` is in Unix seconds.
-pub(super) fn read(object: &PodObject, application_ended_at: Option<u64>) -> PodDeletion {
+pub(super) fn read(object: &PodObject, sidecar: &SidecarSpec, application_ended_at: Option<u64>) -> PodDeletion {
     let has_ended = matches!(object.status.phase.as_str(), "Failed" | "Succeeded");
     let terminated = status_of(object, CONTAINER).and_then(|status| status.state.terminated.as_ref());
     PodDeletion {
-        has_grace: has_flag(object, "--delete-grace="),
+        has_grace: !sidecar.delete_grace.is_zero(),
         deleted_at: deleted_at(object),
         has_ended,
         // After a crash the message is the end of the log.
@@ -27,12 +28,7 @@ fn deleted_at(object: &PodObject) -> Option<u64> {
     deadline.saturating_sub(grace).try_into().ok()
 }
 
-/// Release 0.1.0 has no `--epoch-file`, and keeps its state in a volume.
+/// A sidecar keeps its state in memory that its pod may have lost.
 pub(super) fn volatile_sidecar_restarts(object: &PodObject) -> u32 {
-    let status = status_of(object, CONTAINER).filter(|_| has_flag(object, "--epoch-file="));
-    status.map_or(0, |status| status.restart_count)
-}
-
-fn has_flag(object: &PodObject, flag: &str) -> bool {
-    sidecar_flags(object).any(|arg| arg.starts_with(flag))
+    status_of(object, CONTAINER).map_or(0, |status| status.restart_count)
 }

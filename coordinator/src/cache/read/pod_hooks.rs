@@ -1,27 +1,28 @@
-//! Reads what a pod's hooks and check mean for the coordinator, from the sidecar's flags.
+//! Reads what a pod's hooks and check mean for the coordinator.
 
 use drainwell_core::PodHooks;
 use drainwell_protocol::hooks::Exit;
 use drainwell_protocol::keys;
+use drainwell_protocol::spec::SidecarSpec;
 use kube::ResourceExt;
 
-use super::pod_application::{sidecar_flags, status_of};
+use super::pod_application::status_of;
 use super::pod_object::PodObject;
 use crate::clock;
 
-pub(super) fn read(object: &PodObject) -> PodHooks {
-    let has = |flag: &str| sidecar_flags(object).any(|given| given.starts_with(flag));
-    let has_check = has("--drained-when=");
-    let waits_for_exit = has("--restart-lock=");
+pub(super) fn read(object: &PodObject, sidecar: &SidecarSpec) -> PodHooks {
+    let hooks = &sidecar.hooks;
+    let has_check = !hooks.drained_when.is_empty();
+    let waits_for_exit = hooks.drained_when.waits_for_exit();
     let ready = object.status.conditions.iter().find(|it| has_check && it.r#type == "Ready" && it.status == "True");
     PodHooks {
-        has_on_start: has("--on-start="),
-        has_on_prepare: has("--on-prepare="),
-        has_on_cancel: has("--on-cancel="),
+        has_on_start: !hooks.on_start.is_empty(),
+        has_on_prepare: !hooks.on_prepare.is_empty(),
+        has_on_cancel: !hooks.on_cancel.is_empty() || hooks.replace_on_cancel,
         has_check,
         waits_for_exit,
-        has_runner: has("--runner="),
-        replace_on_cancel: has("--on-cancel=replace"),
+        has_runner: sidecar.runner.is_some(),
+        replace_on_cancel: hooks.replace_on_cancel,
         exit: if waits_for_exit { exit(object) } else { None },
         ready_since: ready.and_then(|ready| Some(clock::from_timestamp(ready.last_transition_time.as_ref()?.0))),
     }

@@ -1,6 +1,7 @@
 //! The containers and volumes that the injector adds.
 
 use drainwell_protocol::settings::Settings;
+use drainwell_protocol::spec::SidecarSpec;
 use drainwell_protocol::{ADMIN_PORT, CONTAINER, keys};
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use serde_json::{Value, json};
@@ -10,10 +11,8 @@ use crate::cache::read::items;
 use crate::cache::read::related::ARGO_HASH;
 
 pub const REDIRECT: &str = "drainwell-redirect";
-/// Release 0.1.0 kept the state in this `emptyDir`, which a copy of such a pod still has.
-const STATE: &str = "drainwell-state";
-const IDENTITY: &str = "drainwell-identity";
-pub const VOLUMES: [&str; 2] = [STATE, IDENTITY];
+pub const IDENTITY: &str = "drainwell-identity";
+const IDENTITY_PATH: &str = "/etc/drainwell";
 /// Holds the image that was asked for, since a later webhook may point `image` at a mirror.
 const IMAGE_MARK: &str = "INJECTED_IMAGE";
 const USER: u64 = 65532;
@@ -29,12 +28,9 @@ pub struct SidecarTemplate {
     pub pull_secrets: Vec<String>,
 }
 
+/// The containers come without `args`.
 impl SidecarTemplate {
     pub(super) fn sidecar(&self, pod: &Value, application: &Value, settings: &Settings, sizing: &Sizing) -> Value {
-        let mut args = settings.args();
-        args.extend(
-            ["--epoch-file=/etc/drainwell/epoch", "--public-key-file=/etc/drainwell/public-key"].map(str::to_owned),
-        );
         let mut ports = vec![json!({"name": CONTAINER, "containerPort": ADMIN_PORT})];
         ports.extend(settings.ports.iter().map(|port| match &port.name {
             Some(name) => json!({"name": name, "containerPort": port.listen}),
@@ -55,7 +51,7 @@ impl SidecarTemplate {
             // OpenShift gives each container a user from the namespace's range, and admits no other.
             security["runAsUser"] = user_of(application).unwrap_or(USER).into();
         }
-        let mut container = self.container(CONTAINER, &args, &security);
+        let mut container = self.container(CONTAINER, &security);
         sizing.fit(&mut container, settings.resources);
         let mut env = vec![
             json!({"name": IMAGE_MARK, "value": self.image}),
@@ -83,7 +79,7 @@ impl SidecarTemplate {
                     "periodSeconds": 30, "failureThreshold": 4, "timeoutSeconds": 10,
                 },
                 "volumeMounts": [
-                    {"name": IDENTITY, "mountPath": "/etc/drainwell", "readOnly": true},
+                    {"name": IDENTITY, "mountPath": IDENTITY_PATH, "readOnly": true},
                     // Kubernetes mounts the pod's API token in every container that leaves this path free.
                     {"name": IDENTITY, "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount", "readOnly": true},
                 ],
@@ -102,35 +98,31 @@ impl SidecarTemplate {
             "capabilities": {"drop": ["ALL"], "add": ["NET_ADMIN"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         });
-        let mut container = self.container(REDIRECT, &settings.redirect_args(), &security);
+        let mut container = self.container(REDIRECT, &security);
         sizing.fit(&mut container, settings.resources);
         container
     }
 
-    fn container(&self, name: &str, args: &[String], security: &Value) -> Value {
+    fn container(&self, name: &str, security: &Value) -> Value {
         json!({
             "name": name,
             "image": self.image,
             "imagePullPolicy": "IfNotPresent",
-            // The kubelet would expand `$(NAME)` in a user's route or hook.
-            "args": args.iter().map(|arg| arg.replace('$', "$$")).collect::<Vec<_>>(),
             "resources": self.resources,
             "securityContext": security,
             "terminationMessagePolicy": "FallbackToLogsOnError",
         })
     }
+}
 
-    /// Whether `found` came from this template and the same settings as `wanted`, whatever other webhooks did to it.
-    pub(super) fn made(&self, found: &Value, wanted: &Value) -> bool {
-        let ports = |sidecar: &Value| {
-            let ports = items(&sidecar["ports"]);
-            ports.map(|port| (port["name"].clone(), port["containerPort"].clone())).collect::<Vec<_>>()
-        };
-        let mut env = items(&found["env"]);
-        env.any(|entry| entry["name"] == IMAGE_MARK && entry["value"] == *self.image)
-            && found["args"] == wanted["args"]
-            && ports(found) == ports(wanted)
-    }
+pub(super) fn image_asked_for(sidecar: &Value) -> Option<&Value> {
+    items(&sidecar["env"]).find(|entry| entry["name"] == IMAGE_MARK).map(|entry| &entry["value"])
+}
+
+/// Tells the sidecar where the files of [`volumes`] are.
+pub(super) fn add_identity(spec: &mut SidecarSpec) {
+    spec.epoch_file = Some(format!("{IDENTITY_PATH}/epoch").into());
+    spec.public_key_file = Some(format!("{IDENTITY_PATH}/public-key").into());
 }
 
 pub(super) fn volumes() -> [Value; 1] {

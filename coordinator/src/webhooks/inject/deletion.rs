@@ -2,25 +2,30 @@
 
 use std::time::Duration;
 
+use drainwell_protocol::CONTAINER;
 use drainwell_protocol::deletion::WAIT_PATH;
-use drainwell_protocol::{ADMIN_PORT, CONTAINER, duration};
+use drainwell_protocol::spec::SidecarSpec;
 use serde_json::{Map, Value, json};
-
-use super::pod::list;
-use crate::cache::read::items;
 
 /// Where both ways of building the image put the program.
 const PROGRAM: &str = "/usr/local/bin/drainwell-sidecar";
-const GRACE_FLAG: &str = "--delete-grace=";
-const DELAY_FLAG: &str = "--delay=";
-const LOG_FLAG: &str = "--termination-log=/dev/termination-log";
+const TERMINATION_LOG: &str = "/dev/termination-log";
 const GRACE_PERIOD: &str = "terminationGracePeriodSeconds";
 const DEFAULT_GRACE_PERIOD: u64 = 30;
 /// The probes whose failure stops a container.
 const PROBES: [&str; 2] = ["livenessProbe", "startupProbe"];
 
+/// Tells the sidecar how long it has. A `grace` of zero is off.
+pub fn configure(sidecar: &mut SidecarSpec, grace: Duration, delay: Duration) {
+    if !grace.is_zero() {
+        (sidecar.delete_grace, sidecar.delay) = (grace, delay);
+        sidecar.termination_log = Some(TERMINATION_LOG.into());
+    }
+}
+
 /// Gives a pod that has its sidecar the drain on deletion. `application` names the application's container.
-pub fn add(spec: &mut Value, application: &Value, grace: Duration, delay: Duration) {
+pub fn add(spec: &mut Value, application: &Value, sidecar: &SidecarSpec) {
+    let grace = sidecar.delete_grace;
     if grace.is_zero() {
         return;
     }
@@ -31,24 +36,24 @@ pub fn add(spec: &mut Value, application: &Value, grace: Duration, delay: Durati
             probe.entry(GRACE_PERIOD).or_insert(probe_seconds(own_seconds));
         }
         if container["name"] == CONTAINER {
-            let (grace, delay) = (duration::format(grace), duration::format(delay));
-            let flags = [format!("{GRACE_FLAG}{grace}"), format!("{DELAY_FLAG}{delay}"), LOG_FLAG.to_owned()];
-            list(container, "args").extend(flags.map(Value::from));
             set_pre_stop(container, &json!({"exec": {"command": [PROGRAM, "pre-stop"]}}));
         } else if (key == "containers" || container["name"] == *application)
             && container["lifecycle"]["preStop"].is_null()
         {
             // The drain may need any container, such as a proxy or an exporter. Native sidecars stop later anyway.
-            set_pre_stop(container, &json!({"httpGet": {"path": WAIT_PATH, "port": ADMIN_PORT, "scheme": "HTTP"}}));
+            set_pre_stop(
+                container,
+                &json!({"httpGet": {"path": WAIT_PATH, "port": sidecar.admin.port, "scheme": "HTTP"}}),
+            );
         }
     }
 }
 
-/// Takes out what an earlier injection added, so that the time is not added twice.
-pub fn take_earlier(spec: &mut Value) {
-    let sidecar = items(&spec["initContainers"]).find(|container| container["name"] == CONTAINER);
-    let grace_in = |arg: &Value| duration::parse(arg.as_str()?.strip_prefix(GRACE_FLAG)?).ok();
-    let Some(grace) = sidecar.and_then(|sidecar| items(&sidecar["args"]).find_map(grace_in)) else { return };
+/// Undoes [`add`], so that the time is not added twice.
+pub fn remove(spec: &mut Value, grace: Duration) {
+    if grace.is_zero() {
+        return;
+    }
     let seconds = spec[GRACE_PERIOD].as_u64().unwrap_or(DEFAULT_GRACE_PERIOD);
     let own_seconds = seconds.checked_sub(whole_seconds(grace)).unwrap_or(seconds);
     spec[GRACE_PERIOD] = own_seconds.into();
@@ -56,12 +61,7 @@ pub fn take_earlier(spec: &mut Value) {
         for probe in probes(container).filter(|probe| probe.get(GRACE_PERIOD) == Some(&probe_seconds(own_seconds))) {
             probe.remove(GRACE_PERIOD);
         }
-        let is_sidecar = container["name"] == CONTAINER;
-        if is_sidecar {
-            let is_ours = |arg: &str| [GRACE_FLAG, DELAY_FLAG, LOG_FLAG].iter().any(|flag| arg.starts_with(flag));
-            list(container, "args").retain(|arg| !arg.as_str().is_some_and(is_ours));
-        }
-        if is_sidecar || container["lifecycle"]["preStop"]["httpGet"]["path"] == WAIT_PATH {
+        if container["name"] == CONTAINER || container["lifecycle"]["preStop"]["httpGet"]["path"] == WAIT_PATH {
             set_pre_stop(container, &Value::Null);
         }
     }

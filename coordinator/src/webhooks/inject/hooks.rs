@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use drainwell_protocol::hooks::HookSettings;
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::{Problem, Resources, Settings};
+use drainwell_protocol::spec::SidecarSpec;
 use serde_json::{Value, json};
 
 use super::pod::{list, strings};
@@ -14,8 +15,8 @@ use crate::cache::read::{containers, items, text};
 
 /// Copies the sidecar's program into the shared volume.
 pub const INSTALLER: &str = "drainwell-install";
-const RUNNER: &str = "drainwell-runner";
-const SHARED: &str = "drainwell-shared";
+pub const RUNNER: &str = "drainwell-runner";
+pub const SHARED: &str = "drainwell-shared";
 const SHARED_PATH: &str = "/.drainwell";
 const PROGRAM: &str = "/.drainwell/runner";
 const SOCKET: &str = "/.drainwell/socket";
@@ -31,21 +32,6 @@ pub struct HookRequirements<'a> {
     hooks: &'a HookSettings,
     /// The application's container.
     pub application: Value,
-}
-
-/// Takes out what an earlier injection added for hooks, and returns its installer.
-pub fn take_earlier(spec: &mut Value) -> Option<Value> {
-    let init = list(spec, "initContainers");
-    init.retain(|container| container["name"] != RUNNER);
-    let installer = init.iter().position(|container| container["name"] == INSTALLER).map(|index| init.remove(index));
-    for key in ["containers", "initContainers"] {
-        let others = list(spec, key).iter_mut().filter(|container| container["name"] != drainwell_protocol::CONTAINER);
-        for mounts in others.filter_map(|container| container.get_mut("volumeMounts")?.as_array_mut()) {
-            mounts.retain(|mount| mount["name"] != SHARED);
-        }
-    }
-    list(spec, "volumes").retain(|volume| volume["name"] != SHARED);
-    installer
 }
 
 impl<'a> HookRequirements<'a> {
@@ -65,18 +51,19 @@ impl<'a> HookRequirements<'a> {
         Ok(Self { hooks: &settings.hooks, application: application.cloned().unwrap_or_default() })
     }
 
+    /// Tells the sidecar where the runner and the restart lock are.
+    pub fn configure(&self, spec: &mut SidecarSpec) {
+        spec.runner = self.hooks.needs_runner().then(|| SOCKET.into());
+        spec.restart_lock =
+            self.hooks.drained_when.waits_for_exit().then(|| format!("{SHARED_PATH}/{RESTART_LOCK}").into());
+    }
+
     /// Gives the sidecar the variables that it fills in, and the shared volume.
     pub fn equip(&self, sidecar: &mut Value) {
         let (variables, further) = self.variables();
         list(sidecar, "env").splice(0..0, variables);
         if let Some(further) = further {
             sidecar["envFrom"] = further;
-        }
-        if self.hooks.needs_runner() {
-            list(sidecar, "args").push(format!("--runner={SOCKET}").into());
-        }
-        if self.hooks.drained_when.waits_for_exit() {
-            list(sidecar, "args").push(format!("--restart-lock={SHARED_PATH}/{RESTART_LOCK}").into());
         }
         if self.shares_a_volume() {
             list(sidecar, "volumeMounts").push(shared_mount());

@@ -2,6 +2,7 @@
 
 mod containers;
 mod deletion;
+mod earlier;
 mod hooks;
 mod pod;
 mod pod_context;

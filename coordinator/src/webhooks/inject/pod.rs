@@ -1,7 +1,6 @@
 //! Adds the sidecar to a pod, as a pure function.
 //!
-//! It edits JSON, so that fields newer than this program survive. It first takes out what an earlier injection left,
-//! so that a second invocation, or a pod made from a copy of a running one, ends with exactly one fitting sidecar.
+//! It edits JSON, so that fields newer than this program survive.
 
 use std::collections::BTreeMap;
 
@@ -9,8 +8,9 @@ use drainwell_protocol::settings::{Gated, Problem, Resources, Settings, gated_ud
 use drainwell_protocol::{CONTAINER, keys, presets};
 use serde_json::{Value, json};
 
-use super::containers::{self, REDIRECT, SidecarTemplate, VOLUMES};
-use super::hooks::{self, HookRequirements};
+use super::containers::{self, SidecarTemplate};
+use super::earlier::Earlier;
+use super::hooks::HookRequirements;
 use super::pod_context::PodContext;
 use super::resources::{QosClass, Sizing};
 use super::{deletion, ports};
@@ -38,8 +38,6 @@ pub fn inject(
         return Err(vec![problem(keys::ENABLED, &message)]);
     }
     write_out_preset(&mut pod["metadata"]);
-    deletion::take_earlier(&mut pod["spec"]);
-    let earlier_installer = hooks::take_earlier(&mut pod["spec"]);
     let earlier = Earlier::take(&mut pod["spec"]);
     let mut annotations = strings(&pod["metadata"]["annotations"]);
     let declared = ports::declared(&mut pod["spec"]);
@@ -76,26 +74,33 @@ pub fn inject(
     let sizing = Sizing { class: QosClass::of(&pod["spec"]), limit_ranges: &pod_context.limit_ranges };
     let mut sidecar = template.sidecar(&pod, &requirements.application, &settings, &sizing);
     requirements.equip(&mut sidecar);
+    let mut sidecar_spec = settings.spec();
+    containers::add_identity(&mut sidecar_spec);
+    requirements.configure(&mut sidecar_spec);
+    let delete_grace = settings.delete_grace.unwrap_or(pod_context.default_delete_grace);
+    deletion::configure(&mut sidecar_spec, delete_grace, pod_context.delay);
     let spec = &mut pod["spec"];
     for port in &settings.ports {
         if let Some(name) = &port.name {
             ports::take_name(spec, name, port.target);
         }
     }
-    let (position, redirect, installer, sidecar) = match earlier {
+    let (position, redirect, installer, mut sidecar) = match earlier.filter(|it| it.fits(&sidecar, &sidecar_spec)) {
         // What later webhooks did to it stays.
-        Some(mut earlier) if template.made(&earlier.sidecar, &sidecar) => {
+        Some(mut earlier) => {
             if settings.resources != Resources::default() {
                 earlier.sidecar["resources"] = sidecar["resources"].take();
             }
-            (earlier.position, earlier.redirect, earlier_installer, earlier.sidecar)
+            (earlier.position, earlier.redirect, earlier.installer, earlier.sidecar)
         }
-        _ => {
-            list(spec, "volumes").retain(|volume| VOLUMES.iter().all(|name| volume["name"] != *name));
-            (0, None, None, sidecar)
-        }
+        None => (0, None, None, sidecar),
     };
-    let redirect = settings.redirect.then(|| redirect.unwrap_or_else(|| template.redirect(&settings, &sizing)));
+    sidecar["args"] = sidecar_spec.container_args().into();
+    let redirect = settings.redirect.then(|| {
+        let mut redirect = redirect.unwrap_or_else(|| template.redirect(&settings, &sizing));
+        redirect["args"] = settings.redirect_spec().args().into();
+        redirect
+    });
     let installer = installer.or_else(|| requirements.installer(&sidecar));
     // First among those that stay running, so that it starts before all that take writes and stops after them.
     let init = list(spec, "initContainers");
@@ -104,8 +109,7 @@ pub fn inject(
     add_missing(spec, "volumes", containers::volumes());
     add_missing(spec, "imagePullSecrets", template.pull_secrets.iter().map(|name| json!({"name": name})));
     requirements.add_to(&mut pod, &sizing);
-    let delete_grace = settings.delete_grace.unwrap_or(pod_context.default_delete_grace);
-    deletion::add(&mut pod["spec"], &requirements.application["name"], delete_grace, pod_context.delay);
+    deletion::add(&mut pod["spec"], &requirements.application["name"], &sidecar_spec);
     let class = QosClass::of(&pod["spec"]);
     if class != sizing.class && settings.resources != Resources::default() {
         let message = format!("changes the pod's QoS class from {:?} to {class:?}", sizing.class);
@@ -126,27 +130,6 @@ fn write_out_preset(metadata: &mut Value) {
 /// The warnings, or the reasons for a denial, that a pod made from this template would get.
 pub fn rehearse(template: Value) -> Result<Vec<Problem>, Vec<Problem>> {
     inject(template, &SidecarTemplate::default(), "", &PodContext::default()).map(|injected| injected.warnings)
-}
-
-/// The containers of an earlier injection.
-struct Earlier {
-    position: usize,
-    sidecar: Value,
-    redirect: Option<Value>,
-}
-
-impl Earlier {
-    fn take(spec: &mut Value) -> Option<Self> {
-        let init = list(spec, "initContainers");
-        let mut take = |name: &str| {
-            let position = init.iter().position(|container| container["name"] == name)?;
-            Some((position, init.remove(position)))
-        };
-        let redirect = take(REDIRECT).map(|(_, container)| container);
-        let (position, sidecar) = take(CONTAINER)?;
-        ports::return_names(spec, &sidecar);
-        Some(Self { position, sidecar, redirect })
-    }
 }
 
 /// Labels or annotations.

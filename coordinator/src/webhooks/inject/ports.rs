@@ -2,6 +2,7 @@
 
 use drainwell_protocol::ADMIN_PORT;
 use drainwell_protocol::settings::{ContainerPort, Gated};
+use drainwell_protocol::spec::Proxied;
 use serde_json::Value;
 
 use crate::cache::read::{is_tcp, items};
@@ -57,15 +58,11 @@ pub fn spare_probes(spec: &mut Value, target: u16) -> bool {
 }
 
 /// Gives back the names that an earlier injection moved to `sidecar`.
-pub fn return_names(spec: &mut Value, sidecar: &Value) {
+pub fn return_names(spec: &mut Value, sidecar: &Value, proxies: &[Proxied]) {
     for moved in items(&sidecar["ports"]).filter(|port| port["name"].is_string()) {
-        let flag = format!("--proxy=:{}=:", moved["containerPort"]);
-        let mut args = items(&sidecar["args"]).filter_map(Value::as_str);
-        let Some(target) = args.find_map(|arg| arg.strip_prefix(&flag)?.trim_end_matches("/tcp").parse().ok()) else {
-            continue;
-        };
+        let Some(gated) = proxies.iter().find(|gated| number(moved) == Some(gated.listen.port)) else { continue };
         let mut ports = running(spec).flat_map(tcp_ports);
-        if let Some(port) = ports.find(|port| number(port) == Some(target) && port["name"].is_null()) {
+        if let Some(port) = ports.find(|port| number(port) == Some(gated.target.port) && port["name"].is_null()) {
             port["name"] = moved["name"].clone();
         }
     }

@@ -170,12 +170,8 @@ fn the_sidecar_runs_as_the_application_where_only_containers_have_a_user() {
 }
 
 #[test]
-fn no_pod_gets_an_empty_dir_and_a_copy_of_an_old_one_loses_it() {
-    let mut old = injected(gated());
-    assert!(!old.to_string().contains("emptyDir"));
-    old["spec"]["initContainers"][0]["args"] = json!(["--proxy=:9821=:8080", "--state-dir=/var/lib/drainwell"]);
-    old["spec"]["volumes"].as_array_mut().unwrap().push(json!({"name": "drainwell-state", "emptyDir": {}}));
-    assert_eq!(injected(old), injected(gated()));
+fn a_pod_without_commands_gets_no_empty_dir() {
+    assert!(!injected(gated()).to_string().contains("emptyDir"));
 }
 
 #[test]

@@ -54,7 +54,7 @@ impl InFlight {
     }
 
     /// The keys that differ from their defaults, with their values.
-    pub(super) fn written(&self) -> Vec<(&'static str, String)> {
+    pub(crate) fn written(&self) -> Vec<(&'static str, String)> {
         let mut written = Vec::new();
         if let Some(grace) = self.write_grace {
             written.push((keys::WRITE_GRACE, grace.to_string()));

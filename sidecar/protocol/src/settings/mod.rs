@@ -1,9 +1,10 @@
-//! The sidecar's settings: read from a pod's annotations, and handed on as flags.
+//! The sidecar's settings: read from a pod's annotations, and handed on as a [`SidecarSpec`].
 
 mod application;
 mod drained;
 mod hooks;
 mod in_flight;
+mod intercept;
 pub(crate) mod list;
 mod metric;
 mod ports;
@@ -19,6 +20,7 @@ pub use application::ContainerSpec;
 pub use drained::DrainedWhen;
 pub use hooks::{Endpoint, Hook, Hooks};
 pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};
+pub use intercept::Intercept;
 pub use metric::Condition;
 pub use ports::{ContainerPort, Gated, gated_udp_port, split_protocol};
 pub use resources::{Amounts, Resource, Resources, quantity};
@@ -27,6 +29,7 @@ pub(crate) use series::{Selector, Sum, is_sample};
 
 use crate::hooks::HookSettings;
 use crate::presets::{self, Preset};
+use crate::spec::{Address, PortPair, Proxied, RedirectSpec, SidecarSpec};
 use crate::{ADMIN_PORT, duration, keys};
 
 pub const DEFAULT_SHED_PERIOD: Duration = Duration::from_secs(2);
@@ -114,30 +117,28 @@ impl Settings {
         if reader.problems.is_empty() { Ok(settings) } else { Err(reader.problems) }
     }
 
-    /// The sidecar's flags for these settings, unescaped.
-    pub fn args(&self) -> Vec<String> {
-        let mut args = vec![format!("--admin=:{ADMIN_PORT}")];
-        for Gated { listen, target, tcp, .. } in &self.ports {
-            args.push(format!("--proxy=:{listen}=:{target}{}", if *tcp { "/tcp" } else { "" }));
+    /// As much of the spec as the annotations decide. The injector adds the files, and the drain on deletion.
+    pub fn spec(&self) -> SidecarSpec {
+        let proxied = |&Gated { listen, target, tcp, .. }: &Gated| Proxied {
+            listen: Address::of_pod(listen),
+            target: Address::of_pod(target),
+            tcp,
+        };
+        SidecarSpec {
+            proxies: self.ports.iter().map(proxied).collect(),
+            routes: self.routes.clone(),
+            shed_period: self.shed_period,
+            in_flight: self.in_flight,
+            ungated: self.ungated,
+            hooks: self.hooks.clone(),
+            ..SidecarSpec::default()
         }
-        if !self.routes.is_default() {
-            args.push(format!("--ingest-routes={}", self.routes));
-        }
-        if self.shed_period != DEFAULT_SHED_PERIOD {
-            args.push(format!("--shed-period={}", duration::format(self.shed_period)));
-        }
-        for (key, value) in self.in_flight.written() {
-            args.push(format!("--{}={value}", &key[keys::PREFIX.len()..]));
-        }
-        args.extend(self.ungated.then(|| "--ingest-ports=none".to_owned()));
-        args.extend(self.hooks.args());
-        args
     }
 
-    /// The arguments of the init container that installs `intercept: redirect`.
-    pub fn redirect_args(&self) -> Vec<String> {
-        let pairs = self.ports.iter().map(|port| format!("{}={}", port.listen, port.target));
-        std::iter::once("redirect".to_owned()).chain(pairs).collect()
+    /// What the init container of `intercept: redirect` needs for the ingest ports.
+    pub fn redirect_spec(&self) -> RedirectSpec {
+        let ports = self.ports.iter().map(|port| PortPair { from: port.listen, to: port.target });
+        RedirectSpec { ports: ports.collect(), ..RedirectSpec::default() }
     }
 
     fn cross_check(&self, declared: &[ContainerPort], reader: &mut Reader<'_>) {

@@ -11,4 +11,5 @@ mod noise;
 mod presets;
 mod routes;
 mod settings;
+mod spec;
 mod tokens;

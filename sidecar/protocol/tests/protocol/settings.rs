@@ -35,12 +35,12 @@ fn names_move_to_free_listeners_and_pairs_stay_as_written() {
         ]
     );
     assert_eq!(
-        settings.args(),
+        settings.spec().args(),
         ["--admin=:9820", "--proxy=:9821=:8080", "--proxy=:9823=:5044/tcp", "--proxy=:14317=:4317"]
     );
 
     let redirected = read(&[(INGEST_PORTS, "4317, 4318"), (INTERCEPT, " Redirect")]).unwrap();
-    assert_eq!(redirected.redirect_args(), ["redirect", "9821=4317", "9823=4318"]);
+    assert_eq!(redirected.redirect_spec().args(), ["redirect", "9821=4317", "9823=4318"]);
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn whatever_an_annotation_may_say_survives_the_trip_through_a_flag() {
         let (key, sample) = pick(&mut rng, &samples);
         let value = mutate(&mut rng, sample);
         let Ok(settings) = read(&[(INGEST_PORTS, "http"), (key, &value)]) else { continue };
-        let args = settings.args();
+        let args = settings.spec().args();
         assert!(!args.concat().contains('\0'), "{value:?}");
         let flag = |name: &str| args.iter().find_map(|arg| arg.strip_prefix(name));
         assert_eq!(Routes::parse(flag("--ingest-routes=").unwrap_or("")), Ok(settings.routes), "{value:?}");

@@ -1,8 +1,11 @@
 //! What the kubelet does with a deleted pod: both `preStop` hooks, SIGTERM, and a last status.
 
+use std::time::Duration;
+
+use drainwell_protocol::CONTAINER;
 use drainwell_protocol::deletion::DeleteGrace;
 use drainwell_protocol::machine::Waiter;
-use drainwell_protocol::{CONTAINER, duration};
+use drainwell_protocol::spec::SidecarSpec;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -27,11 +30,10 @@ pub struct Termination {
 pub fn delete_grace(pod: &Object) -> DeleteGrace {
     let mut containers = pod.spec("initContainers").as_array().into_iter().flatten();
     let flags = containers.find(|container| container["name"] == CONTAINER).and_then(|it| it["args"].as_array());
-    let millis = |name: &str| {
-        let text = flags.into_iter().flatten().find_map(|flag| flag.as_str()?.strip_prefix(name))?;
-        u64::try_from(duration::parse(text).expect("the injector writes durations").as_millis()).ok()
-    };
-    DeleteGrace { limit_ms: millis("--delete-grace=").unwrap_or(0), delay_ms: millis("--delay=").unwrap_or(0) }
+    let spec = SidecarSpec::from_container_args(flags.into_iter().flatten().filter_map(|flag| flag.as_str()));
+    let spec = spec.expect("the injector writes flags that can be read");
+    let millis = |duration: Duration| u64::try_from(duration.as_millis()).expect("a duration is at most a year");
+    DeleteGrace { limit_ms: millis(spec.delete_grace), delay_ms: millis(spec.delay) }
 }
 
 impl World {
