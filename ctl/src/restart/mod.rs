@@ -209,7 +209,7 @@ impl Restart<'_> {
 fn release_for_eviction(pod: &Pod) -> Option<Release> {
     // A pod that leaves for a scale-down or an update is its controller's to delete.
     let is_ours = pod.annotation(keys::LEAVING) == Some(Cause::Eviction.as_str());
-    // An exempt release was given before the coordinator saw the request, or by one too old to know it.
+    // An exempt release was given before the coordinator saw the request.
     pod.annotation(keys::RELEASED).and_then(Release::parse).filter(|release| is_ours && *release != Release::Exempt)
 }
 

@@ -15,7 +15,7 @@ pub(super) fn for_calls(context: Context, called: &BTreeSet<&str>) -> BTreeMap<S
     if closed.peek().is_none() {
         return BTreeMap::new();
     }
-    // Only a sidecar that forwards is known to be new enough to answer a peer's greeting.
+    // Only a pod that forwards too has said that any pod may take any write.
     let is_open = |pod: &&Pod| pod.forwards_late_writes && pod.is_serving() && !pod.counts_as_closed();
     let (staying, departing): (Vec<_>, Vec<_>) =
         context.workload.active().filter(is_open).partition(|pod| context.desired.departures.find(pod).is_none());
