@@ -40,6 +40,11 @@ impl PodClient {
         Self { transport, signer, clock, calls: Semaphore::new(CALLS) }
     }
 
+    /// The present key.
+    pub fn signer(&self) -> Arc<Signer> {
+        self.signer.borrow().clone()
+    }
+
     pub fn public_key(&self) -> String {
         self.signer.borrow().public_key()
     }

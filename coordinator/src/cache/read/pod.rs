@@ -9,6 +9,7 @@ use drainwell_core::{
 };
 use drainwell_protocol::keys;
 use drainwell_protocol::rehearsal::Record;
+use drainwell_protocol::settings::Intercept;
 use drainwell_protocol::settings::LateWrites;
 use kube::ResourceExt;
 
@@ -33,6 +34,8 @@ const WORKLOAD_LABELS: [&str; 3] = ["statefulset.kubernetes.io/pod-name", "pod-t
 pub struct PodFacts {
     pub pod: Pod,
     pub ip: Option<IpAddr>,
+    /// Its sidecar shows the application each client's own address.
+    pub keeps_client_address: bool,
     pub node: Box<str>,
     pub labels: Labels,
     /// It has the label that opts in.
@@ -114,6 +117,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
     PodFacts {
         pod,
         ip: status.pod_ip.parse().ok(),
+        keeps_client_address: sidecar.intercept == Intercept::Redirect,
         node: spec.node_name.as_str().into(),
         labels: Labels::new(object.labels()),
         is_enabled: object.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str())),

@@ -2,6 +2,7 @@
 
 mod exits;
 mod extra_claims;
+mod passes;
 mod publish;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -41,6 +42,7 @@ pub(super) struct Leader {
     notices: JoinSet<()>,
     /// The UIDs of the terminating pods that were at work when they were deleted.
     due_on_deletion: BTreeSet<String>,
+    passes: passes::Passes,
 }
 
 /// A task that has ended.
@@ -63,8 +65,8 @@ struct Zone {
 
 impl Leader {
     pub fn new(executor: Arc<Executor>, reporter: Arc<Reporter>) -> Self {
-        let (discovery, states, tracker, timers, tasks, notices, due_on_deletion) = Default::default();
-        Self { executor, reporter, discovery, states, tracker, timers, tasks, notices, due_on_deletion }
+        let (discovery, states, tracker, timers, tasks, notices, due_on_deletion, passes) = Default::default();
+        Self { executor, reporter, discovery, states, tracker, timers, tasks, notices, due_on_deletion, passes }
     }
 
     pub async fn run(&mut self, mut signer: watch::Receiver<Arc<Signer>>) {

@@ -75,7 +75,7 @@ pub struct UnprovenCheck {
 impl HookRequest {
     /// Whether a token has room for this check. Only one that is nearly as long as a setting may be can fail to fit.
     pub fn can_carry(correction: &str) -> bool {
-        serde_json::Value::from(correction).to_string().len() <= 10 * 1024
+        serde_json::Value::from(correction).to_string().len() <= 10_000
     }
 
     pub fn is_empty(&self) -> bool {

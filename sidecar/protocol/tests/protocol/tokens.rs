@@ -1,5 +1,7 @@
+use drainwell_protocol::hooks::HookRequest;
 use drainwell_protocol::status::{State, Status};
-use drainwell_protocol::token::{Action, Claims, Error, Pass, Peer, Signer, Verifier};
+use drainwell_protocol::token::{Action, Claims, Error, MAX_LEN, Pass, Peer, Signer, Verifier};
+use serde_json::json;
 
 use crate::noise::mutate;
 
@@ -73,4 +75,19 @@ fn a_status_tolerates_missing_and_unknown_fields() {
     for state in State::ALL {
         assert_eq!(serde_json::to_value(state).unwrap(), state.as_str());
     }
+}
+
+#[test]
+fn the_longest_correction_fits_in_a_token_beside_three_peers_with_passes() {
+    let (signer, verifier) = keys();
+    let (uid, ip) = ("u".repeat(36), [0xffff_u16; 8].into());
+    let (epoch, delay_ms, restarts) = (u64::MAX, u64::MAX, u32::MAX);
+    let claims = Claims { uid: uid.clone(), epoch, action: Action::Prepare, delay_ms, restarts, held: false };
+    let longest = (8192..MAX_LEN).step_by(2).map(|len| "c".repeat(len)).rfind(|text| HookRequest::can_carry(text));
+    let peer = Peer { pass: Some(signer.sign_pass(&Pass { to: uid.clone(), from: ip })), uid, ip };
+    let hooks = json!({
+        "start": true, "ask_idle": true, "exit": "failed", "correction": longest.unwrap(), "terminating": "needs-no-drain",
+    });
+    let extra = serde_json::from_value(json!({"number": u64::MAX, "peers": vec![peer; 3], "hooks": hooks})).unwrap();
+    assert_eq!(verifier.verify_with(&signer.sign_with(&claims, Some(&extra))), Ok((claims, Some(extra))));
 }
