@@ -10,6 +10,7 @@ use drainwell_protocol::token::Signer;
 use prometheus::Registry;
 use tokio::sync::watch;
 
+pub use crate::cache::ReadOptions;
 use crate::cache::{Cache, WorkloadKey, reflector};
 pub use crate::clock::Clock;
 use crate::k8s::{ApiServer, WriteLimiter};
@@ -25,8 +26,7 @@ use crate::webhooks::{self, inject};
 pub struct Settings {
     /// Empty for all.
     pub namespaces: Vec<String>,
-    /// Also act on rollout-operator's labels and annotations.
-    pub grafana_annotations: bool,
+    pub options: ReadOptions,
     /// This replica's name in Events, which is that of its pod.
     pub identity: String,
     pub sidecar: SidecarTemplate,
@@ -55,10 +55,10 @@ pub struct Replica {
 impl Replica {
     /// Starts nothing.
     pub fn new(settings: Settings, environment: Environment) -> prometheus::Result<Self> {
-        let Settings { namespaces, grafana_annotations, identity, sidecar } = settings;
+        let Settings { namespaces, options, identity, sidecar } = settings;
         let Environment { client, clock, pods, signer, registry } = environment;
         let api = ApiServer(client);
-        let cache = Cache::new(grafana_annotations, clock);
+        let cache = Cache::new(options, clock);
         let pods = Arc::new(PodClient::new(pods, signer.clone(), clock));
         let limiter = Arc::new(WriteLimiter::new(clock));
         let reporter =

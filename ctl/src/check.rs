@@ -6,7 +6,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 
 use clap::Args;
-use drainwell_coordinator::cli::check::Report;
+use drainwell_coordinator::cli::check::{ReadOptions, Report};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, Error, Resource};
@@ -24,9 +24,8 @@ pub struct Flags {
     /// Check every live namespace
     #[arg(short = 'A', long, conflicts_with_all = ["files", "filename"])]
     all_namespaces: bool,
-    /// Also read rollout-operator's labels and annotations
-    #[arg(long)]
-    grafana_annotations: bool,
+    #[command(flatten)]
+    options: ReadOptions,
 }
 
 /// Whether the check means anything without a kind.
@@ -55,9 +54,9 @@ pub async fn run(connection: &Connection, flags: &Flags, output: Output) -> anyh
             terminal::note("This checks the live cluster. To check what is piped in, pass - as the file.");
         }
         let cluster = Cluster::connect(connection).await?;
-        Report::of_objects(live_objects(&cluster, flags.all_namespaces).await?, flags.grafana_annotations)
+        Report::of_objects(live_objects(&cluster, flags.all_namespaces).await?, flags.options)
     } else {
-        Report::of_files(&files, flags.grafana_annotations)
+        Report::of_files(&files, flags.options)
     };
     // A reader that has gone, as `head` does, must not change the verdict.
     match output {
@@ -88,7 +87,27 @@ async fn live_objects(cluster: &Cluster, all_namespaces: bool) -> anyhow::Result
     if let Some(namespace) = scope.filter(|_| objects.is_empty()) {
         terminal::note(&format!("The namespace {namespace} has no workload; is it the right one?"));
     }
+    objects.extend(namespaces(cluster, all_namespaces).await?);
     Ok(objects)
+}
+
+/// The namespaces, whose labels say whether `intercept: redirect` can work there.
+async fn namespaces(cluster: &Cluster, all_namespaces: bool) -> anyhow::Result<Vec<Value>> {
+    let found = if all_namespaces {
+        cluster.list(Resource::NAMESPACES, None, "").await
+    } else {
+        cluster.find_namespace().await.map(Vec::from_iter)
+    };
+    match found {
+        Ok(found) => {
+            Ok(found.into_iter().map(|namespace| as_manifest(namespace, "Namespace", Resource::NAMESPACES)).collect())
+        }
+        Err(error @ Error::MissingRight { .. }) => {
+            terminal::note(&format!("warning: no Pod Security level is checked: {error}"));
+            Ok(Vec::new())
+        }
+        Err(error) => Err(error.into()),
+    }
 }
 
 /// The API server leaves the kind out of a list's items.

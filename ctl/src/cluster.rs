@@ -173,6 +173,16 @@ impl Cluster {
         }
     }
 
+    /// The object of [`Cluster::namespace`]; `None` if it does not exist.
+    pub async fn find_namespace(&self) -> Result<Option<Value>, Error> {
+        let (path, right) =
+            (format!("{}/{}", Resource::NAMESPACES.path(None), self.namespace), Right::to("get", Resource::NAMESPACES));
+        match self.request(Method::GET, &path, None, right, Some(&self.namespace)).await {
+            Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
     /// A merge patch. It is conditional on any `metadata.uid` or `metadata.resourceVersion` that it holds.
     pub async fn patch(&self, resource: Resource, name: &str, change: &Value) -> Result<Value, Error> {
         let path = format!("{name}?fieldManager=kubectl-drainwell");

@@ -38,6 +38,10 @@ coordinator:
 sidecar:
   # For pods that are created from now on.
   image: drainwell-sidecar:0.2.0
+  # For pods that do not set drainwell.dev/intercept. `redirect` keeps each client's address, with an init container that
+  # needs NET_ADMIN. `port` needs no privilege, but applications then see every client as the pod's own address, and so
+  # do their allow lists and trusted networks.
+  intercept: redirect
   # Added to every injected pod, so they must exist in its namespace.
   imagePullSecrets: []
   # Keep both requests: an HPA on utilisation fails for a pod with a container that has none.

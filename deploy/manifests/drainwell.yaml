@@ -251,6 +251,10 @@ rules:
       - rollouts.argoproj.io
       - experiments.argoproj.io
     verbs: [get, list, watch]
+  # A namespace's labels and annotations give its Pod Security level, and its settings for a mesh.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
   # To keep caBundle up to date.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -471,6 +475,7 @@ spec:
             capabilities: {drop: [ALL]}
           args:
             - --sidecar-image=$(SIDECAR_IMAGE)
+            - --sidecar-intercept=redirect
             - '--sidecar-resources={"limits":{"cpu":"1","memory":"128Mi"},"requests":{"cpu":"10m","memory":"16Mi"}}'
             - --https-port=9443
             - --metrics-port=9830

@@ -18,6 +18,7 @@ mod zone_budget;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use drainwell_protocol::settings::Intercept;
 use tokio::sync::Notify;
 
 pub use self::key::WorkloadKey;
@@ -33,8 +34,8 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn new(grafana: bool, clock: Clock) -> Self {
-        Self { store: Arc::new(Mutex::new(Store::new(grafana, clock))), changed: Arc::default() }
+    pub fn new(options: ReadOptions, clock: Clock) -> Self {
+        Self { store: Arc::new(Mutex::new(Store::new(options, clock))), changed: Arc::default() }
     }
 
     /// Never held across an await.
@@ -52,4 +53,15 @@ impl Cache {
     pub async fn changed(&self) {
         self.changed.notified().await;
     }
+}
+
+/// The install's settings that decide what a manifest means.
+#[derive(Clone, Copy, Debug, Default, clap::Args)]
+pub struct ReadOptions {
+    /// Also read rollout-operator's labels and annotations
+    #[arg(long = "grafana-annotations")]
+    pub grafana: bool,
+    /// What a pod gets that does not set drainwell.dev/intercept; the chart's sidecar.intercept
+    #[arg(long = "sidecar-intercept", value_name = "redirect|port", default_value = "redirect")]
+    pub intercept: Intercept,
 }

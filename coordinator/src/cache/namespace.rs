@@ -10,6 +10,7 @@ use drainwell_core::{Kind, WorkloadConfig};
 use kube::core::Selector;
 
 use super::other_owner;
+use crate::cache::ReadOptions;
 use crate::cache::read::manifest::WorkloadFacts;
 use crate::cache::read::pod::PodFacts;
 use crate::cache::read::related::DrainFacts;
@@ -238,16 +239,18 @@ impl NamespaceCache {
         &self.template_of(facts).filter(|_| facts.selector.selects_all()).unwrap_or(facts).selector
     }
 
-    pub(super) fn read_config(&self, description: &Description, grafana: bool) -> WorkloadConfig {
-        let mut config = WorkloadConfig::read(description, grafana);
-        config.add_zone_aware_budgets(description, self.zone_aware_budgets());
+    pub(super) fn read_config(&self, description: &Description, options: ReadOptions) -> WorkloadConfig {
+        let mut description = description.clone();
+        description.network.default_intercept = options.intercept;
+        let mut config = WorkloadConfig::read(&description, options.grafana);
+        config.add_zone_aware_budgets(&description, self.zone_aware_budgets());
         config
     }
 
     /// Reads a workload's configuration again, after it or its partner changed.
-    pub(super) fn configure(&mut self, id: &Id, grafana: bool) {
+    pub(super) fn configure(&mut self, id: &Id, options: ReadOptions) {
         let facts = self.workload(id.1, &id.0).filter(|facts| !facts.deleting);
-        let config = facts.map(|facts| self.read_config(&self.describe(&id.0, facts), grafana));
+        let config = facts.map(|facts| self.read_config(&self.describe(&id.0, facts), options));
         let config = config.filter(|config| config.managed);
         let new_group = config.as_ref().and_then(|config| config.policy.group.clone());
         let new_drain = config.as_ref().and_then(followed_drain);

@@ -67,7 +67,7 @@ pub fn start_all(api: &ApiServer, cache: &Cache, namespaces: &[String]) -> impl 
     if namespaces.is_empty() {
         reflectors.push(Reflector::start(api, cache, ObjectKind::Node, None, "", None));
     }
-    let zone_budgets = cache.lock().grafana.then_some(ObjectKind::ZoneBudget);
+    let zone_budgets = cache.lock().options.grafana.then_some(ObjectKind::ZoneBudget);
     let mut optional = Vec::new();
     for class in [ObjectKind::Workload(Kind::Rollout), ObjectKind::Experiment].into_iter().chain(zone_budgets) {
         let waiting = unsynced(cache, format!("the definition of {}", class.resource().plural));

@@ -58,7 +58,7 @@ impl Store {
     /// The snapshot of a workload that was read live or is being admitted, among the cached rest.
     pub fn snapshot_of(&self, key: &WorkloadKey, object: &Object) -> Option<Snapshot> {
         let description = self.namespace(&key.namespace).describe(&key.name, object.workload()?);
-        let config = self.namespace(&key.namespace).read_config(&description, self.grafana);
+        let config = self.namespace(&key.namespace).read_config(&description, self.options);
         let mut snapshot = self.assemble(key, object, Arc::new(config))?;
         snapshot.warnings.extend(snapshot.workload.config.cautions(&description));
         Some(snapshot)

@@ -8,12 +8,13 @@ use super::WorkloadKey;
 use super::changes::{Changes, concerned, exit};
 use super::namespace::{Entry, Id, NamespaceCache, Origin};
 use super::scale_source::SourceReading;
+use crate::cache::ReadOptions;
 use crate::cache::read::{Facts, Object};
 use crate::clock::Clock;
 use crate::k8s::ObjectKind;
 
 pub struct Store {
-    pub grafana: bool,
+    pub options: ReadOptions,
     pub(super) clock: Clock,
     /// How many reflectors have been given a number.
     pub(super) reflectors: u64,
@@ -30,9 +31,9 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(grafana: bool, clock: Clock) -> Self {
+    pub fn new(options: ReadOptions, clock: Clock) -> Self {
         Self {
-            grafana,
+            options,
             clock,
             reflectors: 0,
             lists: 0,
@@ -209,7 +210,7 @@ impl Store {
         objects.replace(class, name, entry);
         if is_configuration {
             for id in &touched {
-                objects.configure(id, self.grafana);
+                objects.configure(id, self.options);
             }
         }
         self.changes.dirty.extend(touched.into_iter().map(|(name, kind)| WorkloadKey {

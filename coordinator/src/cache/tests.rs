@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::namespace::Origin;
 use super::{Cache, Store, WorkloadKey, live, other_owner, read};
+use crate::cache::ReadOptions;
 use crate::clock::Clock;
 use crate::k8s::{ApiServer, Error, ObjectKind};
 
@@ -35,7 +36,7 @@ fn owned_by(kind: &str, name: &str) -> Value {
 }
 
 fn deployment_with_a_pod() -> Store {
-    let mut store = Store::new(false, Clock::starting_at(Time(0)));
+    let mut store = Store::new(ReadOptions::default(), Clock::starting_at(Time(0)));
     store.restart_changes(true);
     put(&mut store, ObjectKind::Pod, "pod", 1, &owned_by("ReplicaSet", "set"));
     put(&mut store, ObjectKind::ReplicaSet, "set", 1, &owned_by("Deployment", "app"));
@@ -116,7 +117,7 @@ fn deployment_at_generation_2(is_observed: bool) -> Value {
 
 /// Reads the Deployment live. `on_list` runs once the API server has taken the list of its ReplicaSets.
 async fn read_live(on_list: fn(&Cache)) -> (Result<(), Error>, Vec<&'static str>) {
-    let cache = Cache::new(false, Clock::starting_at(Time(0)));
+    let cache = Cache::new(ReadOptions::default(), Clock::starting_at(Time(0)));
     *cache.lock() = deployment_with_a_pod();
     let served = Arc::new(Mutex::new(Vec::new()));
     let (log, watched) = (served.clone(), cache.clone());
@@ -191,7 +192,7 @@ fn another_owners_drain_has_a_name_that_is_no_workloads_and_is_safe_in_a_url() {
         (Some(("v1", "Deployment", "app")), "pod-p"),
         (Some(("example.com/v1", "Runner", "../a?b")), "pod-p"),
     ] {
-        let mut store = Store::new(false, Clock::starting_at(Time(0)));
+        let mut store = Store::new(ReadOptions::default(), Clock::starting_at(Time(0)));
         put(&mut store, ObjectKind::Pod, "p", 1, &labelled(owner, "app"));
         let name = other_owner::drain_name(store.namespace("n").get(ObjectKind::Pod, "p").unwrap());
         assert!(name.starts_with(start) && name.len() <= 253, "{name}");
@@ -201,7 +202,7 @@ fn another_owners_drain_has_a_name_that_is_no_workloads_and_is_safe_in_a_url() {
 
 #[test]
 fn a_workloads_pod_is_on_its_own_only_once_an_eviction_has_found_no_workload() {
-    let mut store = Store::new(false, Clock::starting_at(Time(0)));
+    let mut store = Store::new(ReadOptions::default(), Clock::starting_at(Time(0)));
     let mut pod = labelled(Some(("apps/v1", "ReplicaSet", "set")), "pod-template-hash");
     put(&mut store, ObjectKind::Pod, "pod", 1, &pod);
     assert_eq!(pods_of(&store, "replicaset-set"), None);
@@ -217,7 +218,7 @@ fn a_workloads_pod_is_on_its_own_only_once_an_eviction_has_found_no_workload() {
 
 #[test]
 fn each_of_a_jobs_many_pods_ends_once_and_leaves_nothing_behind() {
-    let mut store = Store::new(false, Clock::starting_at(Time(0)));
+    let mut store = Store::new(ReadOptions::default(), Clock::starting_at(Time(0)));
     store.restart_changes(true);
     for index in 0..100 {
         let mut pod = labelled(Some(("batch/v1", "Job", "work")), "app");
@@ -233,7 +234,7 @@ fn each_of_a_jobs_many_pods_ends_once_and_leaves_nothing_behind() {
 
 #[test]
 fn a_drain_without_pods_is_cleared_away_only_if_it_was_made_for_another_owner() {
-    let mut store = Store::new(false, Clock::starting_at(Time(0)));
+    let mut store = Store::new(ReadOptions::default(), Clock::starting_at(Time(0)));
     put(&mut store, ObjectKind::Drain, "job-mine", 1, &json!({}));
     put(
         &mut store,
@@ -258,7 +259,7 @@ fn a_pod_that_ends_before_its_replica_set_is_cached_is_still_counted() {
 
 #[test]
 fn a_zone_knows_its_disruption_budget_while_a_pod_of_another_zone_is_being_evicted() {
-    let mut store = Store::new(false, Clock::starting_at(Time(0)));
+    let mut store = Store::new(ReadOptions::default(), Clock::starting_at(Time(0)));
     let zone = json!({
         "metadata": {"annotations": {keys::GROUP: "g", keys::DELAY: "1s"}},
         "spec": {"template": {"metadata": {"labels": {keys::ENABLED: "true"}}}},

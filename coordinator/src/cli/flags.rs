@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tracing_subscriber::filter::Targets;
 
+use crate::cache::ReadOptions;
 use crate::server::api::caller::is_label;
 
 const RESOURCES: &str = r#"{"requests":{"cpu":"10m","memory":"16Mi"},"limits":{"cpu":"1","memory":"128Mi"}}"#;
@@ -32,9 +33,8 @@ pub enum Command {
     Check {
         /// YAML or JSON files, or folders of them; none, or `-`, reads standard input
         files: Vec<PathBuf>,
-        /// Also read rollout-operator's labels and annotations
-        #[arg(long)]
-        grafana_annotations: bool,
+        #[command(flatten)]
+        options: ReadOptions,
     },
     /// Print the CustomResourceDefinition of Drain
     Crd,
@@ -79,9 +79,8 @@ pub struct Flags {
     pub sidecar_pull_secret: Vec<String>,
     #[command(flatten)]
     pub scope: Scope,
-    /// Also act on rollout-operator's labels and annotations
-    #[arg(long)]
-    pub grafana_annotations: bool,
+    #[command(flatten)]
+    pub options: ReadOptions,
     /// The port of the webhooks and the API
     #[arg(long, value_name = "PORT", default_value_t = 9443)]
     pub https_port: u16,

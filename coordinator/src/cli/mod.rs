@@ -36,7 +36,7 @@ pub fn main() -> ExitCode {
             }
             Ok(())
         }
-        Some(Command::Check { files, grafana_annotations }) => check::run(&files, grafana_annotations),
+        Some(Command::Check { files, options }) => check::run(&files, options),
         Some(Command::Crd) => crd(),
         Some(Command::InstallCheck { namespace, timeout }) => block_on(async {
             let client = kube::Client::try_default().await.context("cannot find a cluster")?;

@@ -58,7 +58,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let namespaces = flags.scope.namespaces();
     let settings = Settings {
         namespaces: namespaces.clone(),
-        grafana_annotations: flags.grafana_annotations,
+        options: flags.options,
         identity: identity.clone(),
         sidecar: SidecarTemplate {
             image: flags.sidecar_image,

@@ -9,6 +9,7 @@ mod gate;
 pub mod inject;
 mod other_owner;
 mod owner;
+mod redirect;
 mod service;
 #[cfg(test)]
 mod tests;
@@ -23,6 +24,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{MethodRouter, post};
 use axum::{Json, Router};
+use drainwell_core::keys::Meta;
 use drainwell_core::verdict::RecentEvictions;
 use kube::Resource;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview};
@@ -112,6 +114,13 @@ fn answer<K: Resource + DeserializeOwned + Send + Sync + 'static>(
 /// Names from a request go into URLs.
 fn is_name(text: &str) -> bool {
     !text.starts_with('.') && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.'))
+}
+
+/// A namespace's labels and annotations. It is read anew each time, so that a change of either counts at once.
+async fn namespace_meta(context: &Context, name: &str, deadline: Instant) -> Result<Meta, Error> {
+    let namespace = until(deadline, context.api.find(&format!("/api/v1/namespaces/{name}"))).await?;
+    let metadata = namespace.map(|namespace: ApiObject| namespace.metadata).unwrap_or_default();
+    Ok(Meta { labels: metadata.labels.unwrap_or_default(), annotations: metadata.annotations.unwrap_or_default() })
 }
 
 /// Gives up on the API server at the deadline, so that the webhook can still answer before its own timeout.

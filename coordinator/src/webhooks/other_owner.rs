@@ -1,11 +1,11 @@
 //! Warns when a DaemonSet, a Job, a CronJob, a ReplicaSet or a pod is applied whose pods will use their own keys.
 
-use drainwell_core::{Kind, Problem, WorkloadConfig};
+use drainwell_core::{Problem, WorkloadConfig};
 use serde_json::Value;
 
 use super::Context;
 use super::inject::strings;
-use crate::cache::read::manifest::{self, Manifest};
+use crate::cache::read::manifest;
 use crate::k8s::{ApiObject, Error};
 
 pub(super) fn template_warnings(context: &Context, namespace: &str, object: &ApiObject) -> Result<Vec<String>, Error> {
@@ -13,12 +13,8 @@ pub(super) fn template_warnings(context: &Context, namespace: &str, object: &Api
     if object.metadata.owner_references.is_some() {
         return Ok(Vec::new());
     }
-    let mut object = object.clone();
-    if let Some(job) = object.spec.pointer_mut("/jobTemplate/spec") {
-        object.spec = job.take();
-    }
-    let description = Manifest::of(&object)?.facts(Kind::Other).description;
     let store = context.cache.lock();
+    let description = manifest::describe_template(object, store.options.intercept)?;
     let services = store.namespace(namespace).services_for(&description.template.labels);
     let config = manifest::review(&description, false, services);
     let problems = config.problems.iter().map(ToString::to_string);

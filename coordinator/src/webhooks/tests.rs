@@ -80,7 +80,11 @@ async fn a_pod_that_is_neither_cached_nor_readable_is_kept_if_it_is_named_after_
         signer,
         registry: prometheus::Registry::new(),
     };
-    let replica = Replica::new(Settings { grafana_annotations: true, ..Settings::default() }, environment).unwrap();
+    let replica = Replica::new(
+        Settings { options: crate::cache::ReadOptions { grafana: true, ..Default::default() }, ..Settings::default() },
+        environment,
+    )
+    .unwrap();
     let ((_leading, is_leading), running) = (watch::channel(false), replica.clone());
     tokio::spawn(async move { running.run(is_leading).await });
     tokio::time::sleep(Duration::from_secs(1)).await;

@@ -1,4 +1,5 @@
-//! The workload check: warns of bad keys at apply time, and enforces `direct-scale`.
+//! The workload check: warns of bad keys at apply time, refuses a `redirect` that cannot work, and enforces
+//! `direct-scale`.
 
 use std::time::Duration;
 
@@ -29,10 +30,13 @@ const ASK_LIMIT: Duration = Duration::from_secs(2);
 const WARNINGS_LIMIT: usize = 12;
 
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
-    let mut verdict = decide(context, request).await.unwrap_or_else(|error| Verdict {
+    let (decided, redirect) = futures::join!(decide(context, request), super::redirect::review(context, request));
+    let mut verdict = decided.unwrap_or_else(|error| Verdict {
         warnings: vec![format!("Drainwell could not check this write: {error}")],
         ..Verdict::default()
     });
+    verdict.refusal = verdict.refusal.or(redirect.refusal);
+    verdict.warnings.splice(0..0, redirect.warnings);
     verdict.warnings.truncate(WARNINGS_LIMIT);
     // The API server drops a warning that has a control character in it.
     verdict.warnings.iter_mut().for_each(|warning| *warning = warning.replace(char::is_control, " "));
@@ -110,7 +114,7 @@ async fn forbids_downscale(
     class: ObjectKind,
     is_scale: bool,
 ) -> Result<bool, Error> {
-    if !context.cache.lock().grafana {
+    if !context.cache.lock().options.grafana {
         return Ok(false);
     }
     let namespace = request.namespace.as_deref().unwrap_or_default();

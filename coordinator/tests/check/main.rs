@@ -75,7 +75,6 @@ fn an_error_names_the_place_the_key_and_the_fix() {
         ("12h", "soon", "error: drainwell.dev/delay: "),
         ("\"true\"", "true", "drainwell.dev/enabled: must be a string; write \"true\""),
         ("ingest-ports: http", "ingest-ports: web", "use one of: http"),
-        ("targetPort: http", "targetPort: 8080", "Service ingester-write reaches port 8080 around the sidecar"),
         (
             "    drainwell.dev/replicas",
             "  drainwell.dev/replicas",
@@ -123,12 +122,36 @@ fn the_pods_of_any_other_owner_are_judged_by_their_own_keys() {
     }
 }
 
+fn under_port() -> String {
+    SAMPLE.replace("ingest-ports: http", "ingest-ports: http\n        drainwell.dev/intercept: port")
+}
+
 #[test]
-fn a_service_in_another_namespace_is_no_bypass() {
-    let moved = SAMPLE
-        .replace("targetPort: http", "targetPort: 8080")
-        .replace("write\n  namespace: logs", "write\n  namespace: b");
+fn a_service_that_targets_the_number_goes_around_only_under_port_and_in_the_same_namespace() {
+    let by_number = |text: &str| text.replace("targetPort: http", "targetPort: 8080");
+    assert_says(&by_number(SAMPLE), true, "0 errors");
+    assert_says(&by_number(&under_port()), false, "Service ingester-write reaches port 8080 around the sidecar");
+    let moved = by_number(&under_port()).replace("write\n  namespace: logs", "write\n  namespace: b");
     assert_says(&moved, true, "0 errors");
+}
+
+#[test]
+fn what_port_costs_is_said_once_whoever_chose_it() {
+    let said = |args: &[&str], input: &str| run(args, input.as_bytes()).1.matches("allow lists").count();
+    assert_eq!([said(&[], SAMPLE), said(&[], &under_port()), said(&["--sidecar-intercept=port"], SAMPLE)], [0, 1, 1]);
+}
+
+#[test]
+fn a_redirect_that_cannot_work_is_an_error() {
+    let namespace = |name: &str| {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "baseline"});
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
+    };
+    assert_says(&format!("{SAMPLE}---\n{}", namespace("logs")), false, "Pod Security level, baseline");
+    assert_says(&format!("{SAMPLE}---\n{}", namespace("other")), true, "0 errors");
+    assert_says(&format!("{}---\n{}", under_port(), namespace("logs")), true, "0 errors");
+    let on_host = SAMPLE.replace("      containers:", "      hostNetwork: true\n      containers:");
+    assert_says(&on_host, false, "remove hostNetwork");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use drainwell_core::{Cause, Policy};
-use drainwell_protocol::settings::{ContainerPort, Settings};
+use drainwell_protocol::settings::{ContainerPort, PodNetwork, Settings};
 use drainwell_protocol::{duration, keys};
 use serde_json::Value;
 
@@ -46,7 +46,7 @@ fn the_tables_of_keys_have_not_drifted() {
 #[test]
 fn the_defaults_in_the_tables_of_keys_are_those_of_the_code() {
     let least = BTreeMap::from([(keys::ON_PREPARE.to_owned(), "POST :8080/stop".to_owned())]);
-    let settings = Settings::from_annotations(&least, &[]).unwrap();
+    let settings = Settings::from_annotations(&least, &[], PodNetwork::default()).unwrap();
     let policy = Policy { drain_on: Cause::ALL.to_vec(), ..Policy::default() };
     let reference = read("docs/reference.md");
     // The first piece of code in the second cell of the key's row.
@@ -156,6 +156,6 @@ fn every_description_of_an_application_is_accepted() {
         let annotations: BTreeMap<String, String> = serde_saphyr::from_str(example).unwrap();
         let known = [keys::POLICY, keys::SIDECAR].concat();
         assert!(annotations.keys().all(|key| known.contains(&key.as_str())), "{example}");
-        assert_eq!(Settings::from_annotations(&annotations, &ports).err(), None, "{example}");
+        assert_eq!(Settings::from_annotations(&annotations, &ports, PodNetwork::default()).err(), None, "{example}");
     }
 }

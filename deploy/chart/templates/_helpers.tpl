@@ -68,3 +68,8 @@ spec:
 {{- define "drainwell.enabled" -}}
 ["true", "True", "TRUE"]
 {{- end }}
+
+{{/* `helm upgrade --reuse-values` from a chart without this value leaves it out, which is not the empty text. */}}
+{{- define "drainwell.intercept" -}}
+{{ dig "intercept" "redirect" .Values.sidecar | default "port" }}
+{{- end }}

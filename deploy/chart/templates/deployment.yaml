@@ -58,6 +58,7 @@ spec:
           {{- include "drainwell.container" . | nindent 10 }}
           args:
             - --sidecar-image=$(SIDECAR_IMAGE)
+            - --sidecar-intercept={{ include "drainwell.intercept" . }}
             - {{ print "--sidecar-resources=" (toJson .Values.sidecar.resources) | squote }}
             {{- range .Values.sidecar.imagePullSecrets }}
             - {{ print "--sidecar-pull-secret=" .name | quote }}

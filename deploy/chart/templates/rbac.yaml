@@ -49,6 +49,13 @@ rules:
       - zoneawarepoddisruptionbudgets.rollout-operator.grafana.com
       {{- end }}
     verbs: [get, list, watch]
+  # A namespace's labels and annotations give its Pod Security level, and its settings for a mesh.
+  - apiGroups: [""]
+    resources: [namespaces]
+    {{- with .Values.watchNamespaces }}
+    resourceNames: {{ toJson . }}
+    {{- end }}
+    verbs: [get]
   {{- if not .Values.tls.secretName }}
   # To keep caBundle up to date.
   - apiGroups: [admissionregistration.k8s.io]

@@ -75,10 +75,14 @@ pub const POLICY: &[&str] = &[
 
 /// The name of a preset, which supplies each key that you do not write.
 pub const PRESET: &str = "drainwell.dev/preset";
-/// The ports that take writes, each as a name, as `LISTEN=TARGET`, or with `intercept` as a number. Add `/tcp` for
-/// anything but plain HTTP. `none` says that nothing stops the intake, and needs `drained-when`.
+/// The ports that take writes, each as a name, a number or `LISTEN=TARGET`. Add `/tcp` for anything but plain HTTP.
+/// `none` says that nothing stops the intake, and needs `drained-when`.
 pub const INGEST_PORTS: &str = "drainwell.dev/ingest-ports";
-/// `redirect` sends connections to those ports through the sidecar. It needs `NET_ADMIN`.
+/// `redirect` sends those ports through the sidecar and keeps each client's address, with an init container that needs
+/// `NET_ADMIN`. `port`, or the empty text, needs no privilege, but the application sees the pod's own address. The chart
+/// value `sidecar.intercept` changes the default.
+///
+/// Default: `redirect`
 pub const INTERCEPT: &str = "drainwell.dev/intercept";
 /// The requests that are writes, as in `POST /api/v1/push, POST /otlp/*`.
 ///

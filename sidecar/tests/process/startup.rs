@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::TcpListener;
 
 use drainwell_protocol::keys;
-use drainwell_protocol::settings::{ContainerPort, Settings};
+use drainwell_protocol::settings::{ContainerPort, PodNetwork, Settings};
 
 use crate::rig::{App, Client, Sidecar, UID, command};
 
@@ -58,6 +58,7 @@ fn it_takes_the_flags_that_the_injector_makes() {
         (keys::INGEST_ROUTES, "post /push,\n/otlp/*"),
         (keys::SHED_PERIOD, "0.1s"),
         (keys::WRITE_GRACE, " Never"),
+        (keys::INTERCEPT, "port"),
         (keys::CONNECTIONS, "finish"),
         (keys::LATE_WRITES, "Forward"),
         (keys::DRAINED_WHEN, "metric :http/metrics queue{a='b,c'}<1"),
@@ -67,7 +68,7 @@ fn it_takes_the_flags_that_the_injector_makes() {
     ];
     let annotations = BTreeMap::from(annotations.map(|(key, value)| (key.to_owned(), value.to_owned())));
     let ports = [ContainerPort { name: Some("http".to_owned()), port: app.port }];
-    let args = Settings::from_annotations(&annotations, &ports).unwrap().spec().args();
+    let args = Settings::from_annotations(&annotations, &ports, PodNetwork::default()).unwrap().spec().args();
     // Fixed ports would collide with other tests.
     let args: Vec<_> =
         args.iter().map(|a| a.replace("=:9820", "=127.0.0.1:0").replace("=:9821", "=127.0.0.1:0")).collect();

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use drainwell_protocol::settings::PodNetwork;
+
 use super::endpoints::Url;
 use super::*;
 use crate::config::{Size, Source, Strategy};
@@ -24,6 +26,7 @@ fn describe(labels: Pairs, annotations: &[Pairs]) -> Description {
         selector_keys: Vec::new(),
         ports: Vec::new(),
         containers: Vec::new(),
+        network: PodNetwork::default(),
         has_claims: true,
         strategy: Strategy::OnDelete,
         progress_deadline: None,

@@ -56,6 +56,7 @@ impl WorkloadConfig {
                 keys::MAX_DRAINING
             ));
         }
+        cautions.extend(self.settings.as_ref().and_then(Settings::port_caution));
         cautions.extend(self.own_pre_stop_caution(description));
         cautions.dedup();
         cautions

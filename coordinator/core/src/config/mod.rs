@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use drainwell_protocol::keys;
 use drainwell_protocol::presets::{self, Preset};
-use drainwell_protocol::settings::{ContainerPort, ContainerSpec, Settings, gated_udp_port};
+use drainwell_protocol::settings::{ContainerPort, ContainerSpec, PodNetwork, Settings, gated_udp_port};
 
 pub use policy::{DirectScale, Policy, Size, Source};
 
@@ -36,6 +36,7 @@ pub struct Description {
     pub ports: Vec<ContainerPort>,
     /// The containers that stay running, with the default one first.
     pub containers: Vec<ContainerSpec>,
+    pub network: PodNetwork,
     /// A StatefulSet with volume claim templates.
     pub has_claims: bool,
     pub strategy: Strategy,
@@ -43,6 +44,19 @@ pub struct Description {
 }
 
 impl Description {
+    /// The sidecar settings of its pods, if they will get a sidecar.
+    pub fn sidecar_settings(&self) -> Option<Settings> {
+        self.is_enabled().then(|| self.read_settings().ok())?
+    }
+
+    fn is_enabled(&self) -> bool {
+        self.template.labels.get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str()))
+    }
+
+    fn read_settings(&self) -> Result<Settings, Vec<Problem>> {
+        Settings::from_annotations(&self.template.annotations, &self.ports, self.network)
+    }
+
     /// As if the template had its preset's keys written out. Past this nothing knows where a key came from.
     fn with_preset(&self) -> Cow<'_, Self> {
         match presets::expand(&self.template.annotations) {
@@ -112,7 +126,7 @@ impl WorkloadConfig {
                 problems.push(Problem { key: key.to_owned(), message: message.to_owned() });
             }
         };
-        if !template.labels.get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str())) {
+        if !description.is_enabled() {
             flag(keys::ENABLED, "must be \"true\" under spec.template.metadata.labels, or the pods get no sidecar");
         }
         if description.selector_keys.iter().any(|key| key == keys::INGEST) {
@@ -128,7 +142,7 @@ impl WorkloadConfig {
         if let Some(problem) = gated_udp_port(&template.annotations, &description.ports, &description.containers) {
             flag(&problem.key, &problem.message);
         }
-        let settings = Settings::from_annotations(&template.annotations, &description.ports);
+        let settings = description.read_settings();
         for problem in settings.as_ref().map_or_else(Clone::clone, |settings| hooks::problems(description, settings)) {
             flag(&problem.key, &problem.message);
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use drainwell_protocol::keys;
+use drainwell_protocol::settings::PodNetwork;
 
 use super::{Description, Policy, Strategy, WorkloadConfig, advice};
 use crate::keys::{Meta, check_pod};
@@ -30,6 +31,7 @@ impl WorkloadConfig {
             selector_keys: Vec::new(),
             ports: Vec::new(),
             containers: Vec::new(),
+            network: PodNetwork::default(),
             has_claims: false,
             strategy: Strategy::default(),
             progress_deadline: None,

@@ -73,7 +73,7 @@ pub fn warnings_about<'a>(
 }
 
 fn goes_around(service: &Service, description: &Description, settings: &Settings) -> Option<String> {
-    if settings.redirect {
+    if settings.redirects() {
         return None;
     }
     let gated = service.targets.iter().find_map(|target| bypassed(description, settings, target))?;

@@ -104,8 +104,9 @@ fn a_delay_that_outlasts_the_progress_deadline_is_warned_of() {
 }
 
 #[test]
-fn a_service_that_targets_the_number_goes_around_the_gate() {
-    let description = description(Kind::Deployment, &[]);
+fn under_port_a_service_that_targets_the_number_goes_around_the_gate() {
+    let mut description = description(Kind::Deployment, &[]);
+    description.network.default_intercept = drainwell_protocol::settings::Intercept::Port;
     let settings = WorkloadConfig::read(&description, false).settings.unwrap();
     let check = |app: &str, headless, target| {
         let selector = [("app".to_owned(), app.to_owned()), (keys::INGEST.to_owned(), "open".to_owned())].into();

@@ -7,7 +7,7 @@ use std::time::Duration;
 use drainwell_protocol::hooks::HookRequest;
 use drainwell_protocol::keys;
 use drainwell_protocol::rehearsal::Record;
-use drainwell_protocol::settings::ContainerPort;
+use drainwell_protocol::settings::{ContainerPort, PodNetwork};
 
 use super::sidecar::Sidecar;
 use crate::config::{Description, Strategy};
@@ -37,6 +37,7 @@ pub fn description(kind: Kind, policy: &[(&str, &str)]) -> Description {
         selector_keys: vec!["app".to_owned()],
         ports: vec![ContainerPort { name: Some("http".to_owned()), port: 8080 }],
         containers: Vec::new(),
+        network: PodNetwork::default(),
         has_claims: false,
         strategy: Strategy::Rolling,
         progress_deadline: None,

@@ -144,8 +144,8 @@ impl<'a> RolloutController<'a> {
 
 /// A Rollout, with the pod template of the Deployment that its `workloadRef` names as its own.
 pub fn with_template(rollout: &Description, deployment: &Description) -> Description {
-    let Description { template, ports, containers, .. } = deployment.clone();
-    Description { template, ports, containers, ..rollout.clone() }
+    let Description { template, ports, containers, network, .. } = deployment.clone();
+    Description { template, ports, containers, network, ..rollout.clone() }
 }
 
 /// That Deployment, whose own pods Argo scales away. They drain by the Rollout's policy where the Deployment has none,

@@ -8,7 +8,7 @@ use drainwell_core::config::services::{self, Service};
 use drainwell_core::config::{Description, Strategy};
 use drainwell_core::keys::{self, Meta};
 use drainwell_core::{Kind, OtherOwner, PodLayout, Rollout, StatefulSet, Time, WorkloadConfig};
-use drainwell_protocol::settings::ContainerPort;
+use drainwell_protocol::settings::{ContainerPort, Intercept, PodNetwork};
 use kube::api::ObjectMeta;
 use kube::core::Selector;
 use serde_json::Value;
@@ -102,6 +102,7 @@ impl<'a> Manifest<'a> {
             } else {
                 super::containers::running(&self.spec["template"])
             },
+            network: PodNetwork { host_network: pod["hostNetwork"] == true, ..PodNetwork::default() },
             has_claims: !self.claim_templates().is_empty(),
             strategy: self.strategy(),
             progress_deadline: self.spec["progressDeadlineSeconds"].as_u64().map(Duration::from_secs),
@@ -150,6 +151,17 @@ impl<'a> Manifest<'a> {
             paused: self.spec["paused"] == true || self.status["pauseConditions"].get(0).is_some(),
         }
     }
+}
+
+/// Describes any object that has a pod template, a CronJob included, as if only that template's keys counted.
+pub fn describe_template(object: &ApiObject, default_intercept: Intercept) -> Result<Description, serde_json::Error> {
+    let mut object = object.clone();
+    if let Some(job) = object.spec.pointer_mut("/jobTemplate/spec") {
+        object.spec = job.take();
+    }
+    let mut description = Manifest::of(&object)?.facts(Kind::Other).description;
+    description.network.default_intercept = default_intercept;
+    Ok(description)
 }
 
 /// What the engine would say about a workload that stands among these Services.

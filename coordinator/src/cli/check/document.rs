@@ -95,7 +95,7 @@ impl Document {
         self.namespace().zip(other.namespace()).is_none_or(|(ours, theirs)| ours == theirs)
     }
 
-    fn namespace(&self) -> Option<&str> {
+    pub fn namespace(&self) -> Option<&str> {
         self.value["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
     }
 

@@ -144,7 +144,7 @@ fn steps(config: &WorkloadConfig, cause: Cause) -> Vec<String> {
 fn gate(settings: &Settings) -> String {
     let port = |gated: &Gated| match &gated.name {
         Some(name) => format!("{name} ({})", gated.target),
-        None if settings.redirect => gated.target.to_string(),
+        None if settings.redirects() => gated.target.to_string(),
         None => format!("{} (forwarded to {})", gated.listen, gated.target),
     };
     let writes = if settings.routes.is_default() {

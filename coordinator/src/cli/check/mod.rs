@@ -19,15 +19,17 @@ use review::Finding;
 use serde::Serialize;
 use serde_json::Value;
 
+pub use crate::cache::ReadOptions;
+
 const FOLDER_DEPTH: usize = 16;
 
 /// Prints the findings, and fails if any is an error.
-pub(super) fn run(paths: &[PathBuf], grafana: bool) -> anyhow::Result<()> {
+pub(super) fn run(paths: &[PathBuf], options: ReadOptions) -> anyhow::Result<()> {
     if paths.is_empty() && io::stdin().is_terminal() {
         bail!("give files or folders to check, or pipe manifests in");
     }
     let stdin = [PathBuf::from("-")];
-    let report = Report::of_files(if paths.is_empty() { &stdin } else { paths }, grafana);
+    let report = Report::of_files(if paths.is_empty() { &stdin } else { paths }, options);
     // A reader that has gone, as `head` does, must not change the verdict.
     write!(io::stdout().lock(), "{report}").ok();
     report.verdict()
@@ -48,22 +50,22 @@ pub struct Report {
 }
 
 impl Report {
-    /// Of files, folders of them, and `-` for standard input. With `grafana`, rollout-operator's keys are read too.
-    pub fn of_files(paths: &[PathBuf], grafana: bool) -> Self {
+    /// Of files, folders of them, and `-` for standard input.
+    pub fn of_files(paths: &[PathBuf], options: ReadOptions) -> Self {
         let mut inputs = Inputs::default();
         for path in paths {
             inputs.read(path, 0);
         }
-        Self { needs_objects: true, ..inputs.report(grafana) }
+        Self { needs_objects: true, ..inputs.report(options) }
     }
 
     /// Of objects that were read from a cluster, each with its `kind` and `apiVersion`.
-    pub fn of_objects(objects: Vec<Value>, grafana: bool) -> Self {
+    pub fn of_objects(objects: Vec<Value>, options: ReadOptions) -> Self {
         let mut inputs = Inputs::default();
         for object in objects {
             inputs.add("live".to_owned(), Ok(object));
         }
-        inputs.report(grafana)
+        inputs.report(options)
     }
 
     /// Fails if any finding is an error.
@@ -150,9 +152,9 @@ impl Inputs {
         }
     }
 
-    fn report(self, grafana: bool) -> Report {
+    fn report(self, options: ReadOptions) -> Report {
         let Self { documents, mut findings } = self;
-        findings.extend(review::findings(&documents, grafana));
+        findings.extend(review::findings(&documents, options));
         Report {
             objects: documents.len(),
             managed_workloads: findings.iter().filter(|finding| finding.managed).count(),

@@ -1,5 +1,6 @@
 //! Judges each workload of the input, with the coordinator's own code and the objects that stand beside it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use drainwell_core::config::Description;
@@ -14,6 +15,7 @@ use serde_json::Value;
 use super::document::Document;
 use super::explain::explain;
 use super::preset::expansion;
+use crate::cache::ReadOptions;
 use crate::cache::read::manifest::{self, Manifest, WorkloadFacts};
 use crate::cache::read::related;
 use crate::drain;
@@ -51,17 +53,17 @@ struct Input<'a> {
     documents: &'a [Document],
     workloads: Vec<(&'a Document, WorkloadFacts)>,
     services: Vec<(&'a Document, Service)>,
-    grafana: bool,
+    options: ReadOptions,
 }
 
-pub fn findings(documents: &[Document], grafana: bool) -> Vec<Finding> {
+pub fn findings(documents: &[Document], options: ReadOptions) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut input = Input { documents, workloads: Vec::new(), services: Vec::new(), grafana };
+    let mut input = Input { documents, workloads: Vec::new(), services: Vec::new(), options };
     for document in documents {
         if let Some(kind) = document.workload_kind() {
             match document.object().and_then(|object| Ok(Manifest::of(&object)?.facts(kind))) {
                 Ok(facts) => input.workloads.push((document, facts)),
-                Err(error) if document.has_keys(grafana) => {
+                Err(error) if document.has_keys(options.grafana) => {
                     findings.push(Finding::unreadable(
                         document.title(),
                         format!("is not a valid {}: {error}", document.value["kind"].as_str().unwrap_or_default()),
@@ -95,14 +97,15 @@ fn unsupported(document: &Document) -> Option<Finding> {
 impl Input<'_> {
     fn workload(&self, document: &Document, facts: &WorkloadFacts) -> Option<Finding> {
         let mut finding = Finding { title: document.title(), errors: document.strays(), ..Finding::default() };
-        let Some((description, template)) = self.describe(document, facts) else {
+        let Some((mut description, template)) = self.describe(document, facts) else {
             finding
                 .warnings
                 .push("is not checked: the Deployment that its workloadRef names is not in the input".to_owned());
-            return document.has_keys(self.grafana).then_some(finding);
+            return document.has_keys(self.options.grafana).then_some(finding);
         };
+        description.network.default_intercept = self.options.intercept;
         let services = self.services.iter().filter(|(service, _)| service.is_beside(document));
-        let config = manifest::review(&description, self.grafana, services.map(|(_, service)| service));
+        let config = manifest::review(&description, self.options.grafana, services.map(|(_, service)| service));
         if !config.managed {
             return (!finding.errors.is_empty()).then_some(finding);
         }
@@ -114,7 +117,8 @@ impl Input<'_> {
         finding.warnings.extend(config.policy.lone_pod_warning(description.kind, facts.replicas));
         finding.warnings.extend(config.cautions(&description));
         if config.settings.is_some() {
-            match inject::rehearse(template.value["spec"]["template"].clone()) {
+            let pod = template.value["spec"]["template"].clone();
+            match inject::rehearse(pod, self.options.intercept, self.namespace_labels(document)) {
                 Ok(warnings) => finding.warnings.extend(warnings.iter().map(ToString::to_string)),
                 Err(problems) => {
                     let further = problems.iter().filter(|problem| !config.problems.contains(problem));
@@ -129,6 +133,13 @@ impl Input<'_> {
             finding.explanation.extend(explain(description.kind, &drain, &config));
         }
         Some(finding)
+    }
+
+    /// Those of the workload's namespace, if that is in the input.
+    fn namespace_labels(&self, workload: &Document) -> BTreeMap<String, String> {
+        let is_its = |other: &&Document| other.is("", "Namespace") && workload.namespace() == Some(other.name());
+        let namespace = self.documents.iter().find(is_its);
+        namespace.map(|namespace| inject::strings(&namespace.value["metadata"]["labels"])).unwrap_or_default()
     }
 
     /// The description as the engine would have it, and the document that holds the pod template.

@@ -32,7 +32,8 @@ pub struct SidecarTemplate {
 impl SidecarTemplate {
     pub(super) fn sidecar(&self, pod: &Value, application: &Value, settings: &Settings, sizing: &Sizing) -> Value {
         let mut ports = vec![json!({"name": CONTAINER, "containerPort": ADMIN_PORT})];
-        ports.extend(settings.ports.iter().map(|port| match &port.name {
+        // Under `redirect` no client names a listener, and Prometheus would take a declared one for a further target.
+        ports.extend(settings.ports.iter().filter(|_| !settings.redirects()).map(|port| match &port.name {
             Some(name) => json!({"name": name, "containerPort": port.listen}),
             None => json!({"containerPort": port.listen}),
         }));
@@ -56,7 +57,7 @@ impl SidecarTemplate {
         let mut env = vec![
             json!({"name": IMAGE_MARK, "value": self.image}),
             json!({"name": "DRAINWELL_POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}),
-            json!({"name": "DRAINWELL_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}),
+            pod_ips(),
             json!({"name": "DRAINWELL_STATE_DIR", "value": STATE_DIR}),
         ];
         // With no limit Kubernetes would give the node's memory, where the sidecar's own default is the better budget.
@@ -99,6 +100,7 @@ impl SidecarTemplate {
             "seccompProfile": {"type": "RuntimeDefault"},
         });
         let mut container = self.container(REDIRECT, &security);
+        container["env"] = json!([pod_ips()]);
         sizing.fit(&mut container, settings.resources);
         container
     }
@@ -113,6 +115,10 @@ impl SidecarTemplate {
             "terminationMessagePolicy": "FallbackToLogsOnError",
         })
     }
+}
+
+fn pod_ips() -> Value {
+    json!({"name": "DRAINWELL_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIPs"}}})
 }
 
 pub(super) fn image_asked_for(sidecar: &Value) -> Option<&Value> {

@@ -4,7 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use drainwell_protocol::settings::{Gated, Problem, Resources, Settings, gated_udp_port};
+use drainwell_core::keys::Meta;
+use drainwell_protocol::settings::{Gated, Intercept, PodNetwork, Problem, Resources, Settings, gated_udp_port};
 use drainwell_protocol::{CONTAINER, keys, presets};
 use serde_json::{Value, json};
 
@@ -44,16 +45,19 @@ pub fn inject(
     if let Some(problem) = gated_udp_port(&annotations, &declared, &crate::cache::read::containers::running(&pod)) {
         return Err(vec![problem]);
     }
-    let settings = Settings::from_annotations(&annotations, &declared)?;
+    let network = PodNetwork {
+        default_intercept: pod_context.default_intercept,
+        host_network: pod["spec"]["hostNetwork"] == true,
+    };
+    let settings = Settings::from_annotations(&annotations, &declared, network)?;
     let requirements = HookRequirements::of(&pod, &settings)?;
-    if settings.redirect && pod["spec"]["hostNetwork"] == true {
-        let message = "with hostNetwork it would redirect the node's own ports; gate a named port instead";
-        return Err(vec![problem(keys::INTERCEPT, message)]);
+    if let Some(problem) = settings.redirect_refusal(&pod_context.namespace.labels) {
+        return Err(vec![problem]);
     }
-    let around = if settings.redirect { Vec::new() } else { ports::on_host(&mut pod["spec"], &settings.ports) };
+    let around = if settings.redirects() { Vec::new() } else { ports::on_host(&mut pod["spec"], &settings.ports) };
     let around = around.iter().map(|port| format!("writes to the hostPort of port {port} go around the sidecar"));
     let mut warnings: Vec<_> = around.map(|message| problem(keys::INGEST_PORTS, &message)).collect();
-    for Gated { target, .. } in settings.ports.iter().filter(|port| port.tcp && settings.redirect) {
+    for Gated { target, .. } in settings.ports.iter().filter(|port| port.tcp && settings.redirects()) {
         if ports::spare_probes(&mut pod["spec"], *target) {
             let message = format!("a probe or hook uses port {target}, and will fail during a drain; use another port");
             warnings.push(problem(keys::INGEST_PORTS, &message));
@@ -96,7 +100,7 @@ pub fn inject(
         None => (0, None, None, sidecar),
     };
     sidecar["args"] = sidecar_spec.container_args().into();
-    let redirect = settings.redirect.then(|| {
+    let redirect = settings.redirects().then(|| {
         let mut redirect = redirect.unwrap_or_else(|| template.redirect(&settings, &sizing));
         redirect["args"] = settings.redirect_spec().args().into();
         redirect
@@ -128,8 +132,14 @@ fn write_out_preset(metadata: &mut Value) {
 }
 
 /// The warnings, or the reasons for a denial, that a pod made from this template would get.
-pub fn rehearse(template: Value) -> Result<Vec<Problem>, Vec<Problem>> {
-    inject(template, &SidecarTemplate::default(), "", &PodContext::default()).map(|injected| injected.warnings)
+pub fn rehearse(
+    template: Value,
+    default_intercept: Intercept,
+    namespace_labels: BTreeMap<String, String>,
+) -> Result<Vec<Problem>, Vec<Problem>> {
+    let namespace = Meta { labels: namespace_labels, ..Meta::default() };
+    let pod_context = PodContext { default_intercept, namespace, ..PodContext::default() };
+    inject(template, &SidecarTemplate::default(), "", &pod_context).map(|injected| injected.warnings)
 }
 
 /// Labels or annotations.

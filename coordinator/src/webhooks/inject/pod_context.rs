@@ -1,12 +1,15 @@
-//! Looks up what injection needs to know besides the pod: its workload's policy, and its namespace's LimitRanges.
+//! Looks up what injection needs to know besides the pod: its workload's policy, its namespace, and the LimitRanges
+//! there.
 //!
-//! Neither keeps a pod from being created. Without them, it gets what its own annotations and the chart say.
+//! None of them keeps a pod from being created. Without them, it gets what its own annotations and the chart say.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use drainwell_core::{Kind, Time, WorkloadConfig};
+use drainwell_core::keys::Meta;
+use drainwell_core::{Time, WorkloadConfig};
+use drainwell_protocol::settings::Intercept;
 use k8s_openapi::api::core::v1::LimitRange;
 use kube::Api;
 use kube::api::ListParams;
@@ -15,11 +18,11 @@ use tokio::time::Instant;
 
 use super::resources::QosClass;
 use crate::cache::WorkloadKey;
-use crate::cache::read::manifest::Manifest;
+use crate::cache::read::manifest::describe_template;
 use crate::cache::read::{self, Object, items};
 use crate::k8s::{PAGE, in_time};
 use crate::webhooks::owner::{Found, live_owner};
-use crate::webhooks::{Context, is_name, until};
+use crate::webhooks::{Context, is_name, namespace_meta, until};
 
 /// Well inside the webhook's timeout of 10 s.
 const TIME_LIMIT: Duration = Duration::from_secs(3);
@@ -28,6 +31,8 @@ const REMEMBERED: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Default)]
 pub struct PodContext {
+    pub default_intercept: Intercept,
+    pub namespace: Meta,
     pub default_delete_grace: Duration,
     pub delay: Duration,
     /// The `spec.limits` of every LimitRange.
@@ -50,22 +55,35 @@ impl Lookup {
     }
 
     pub async fn pod_context(&self, namespace: &str, pod: &Value) -> PodContext {
+        let default_intercept = self.context.cache.lock().options.intercept;
         if namespace.is_empty() || !is_name(namespace) {
-            return PodContext::default();
+            return PodContext { default_intercept, ..PodContext::default() };
         }
         let deadline = Instant::now() + TIME_LIMIT;
-        let (config, limit_ranges) =
-            futures::join!(self.workload_config(namespace, pod, deadline), self.limit_ranges(namespace, pod, deadline));
+        let (config, limit_ranges, namespace) = futures::join!(
+            self.workload_config(namespace, pod, deadline),
+            self.limit_ranges(namespace, pod, deadline),
+            self.namespace(namespace, deadline)
+        );
         let (config, cautions) = match config {
             Some(config) => (config, Vec::new()),
-            None => own_config(pod).unwrap_or_default(),
+            None => own_config(pod, default_intercept).unwrap_or_default(),
         };
         PodContext {
+            default_intercept,
+            namespace,
             default_delete_grace: config.policy.default_delete_grace(),
             delay: config.delay_on_deletion(),
             limit_ranges,
             cautions,
         }
+    }
+
+    async fn namespace(&self, namespace: &str, deadline: Instant) -> Meta {
+        namespace_meta(&self.context, namespace, deadline).await.unwrap_or_else(|error| {
+            tracing::warn!(namespace, %error, "cannot read a new pod's namespace; taking it to have no labels");
+            Meta::default()
+        })
     }
 
     async fn workload_config(&self, namespace: &str, pod: &Value, deadline: Instant) -> Option<Arc<WorkloadConfig>> {
@@ -124,9 +142,9 @@ impl Lookup {
 }
 
 /// The configuration and the cautions of a workload that has this pod as its template, and no keys of its own.
-fn own_config(pod: &Value) -> Option<(Arc<WorkloadConfig>, Vec<String>)> {
+fn own_config(pod: &Value, default_intercept: Intercept) -> Option<(Arc<WorkloadConfig>, Vec<String>)> {
     let workload = serde_json::from_value(json!({"metadata": {}, "spec": {"selector": {}, "template": pod}})).ok()?;
-    let mut description = Manifest::of(&workload).ok()?.facts(Kind::Other).description;
+    let mut description = describe_template(&workload, default_intercept).ok()?;
     description.has_claims = items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == "StatefulSet")
         && items(&pod["spec"]["volumes"]).any(|volume| volume["persistentVolumeClaim"].is_object());
     let config = WorkloadConfig::read(&description, false);

@@ -1,10 +1,12 @@
 //! What injection does to a pod.
 
 mod deletion;
+mod intercept;
 mod resources;
 
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::Problem;
+use drainwell_protocol::spec::{RedirectSpec, SidecarSpec};
 use serde_json::{Value, json};
 
 use super::SidecarTemplate;
@@ -49,6 +51,31 @@ fn gated() -> Value {
     pod(&json!({keys::INGEST_PORTS: "http"}))
 }
 
+/// The same under `intercept: port`.
+fn by_name() -> Value {
+    pod(&json!({keys::INGEST_PORTS: "http", keys::INTERCEPT: "port"}))
+}
+
+fn init_container<'a>(pod: &'a Value, name: &str) -> &'a Value {
+    pod["spec"]["initContainers"].as_array().unwrap().iter().find(|container| container["name"] == name).unwrap()
+}
+
+fn sidecar(pod: &Value) -> &Value {
+    init_container(pod, "drainwell")
+}
+
+fn args(container: &Value) -> impl Iterator<Item = &str> {
+    container["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap())
+}
+
+fn spec_of(pod: &Value) -> SidecarSpec {
+    SidecarSpec::from_container_args(args(sidecar(pod))).unwrap()
+}
+
+fn redirect_of(pod: &Value) -> RedirectSpec {
+    RedirectSpec::from_args(args(init_container(pod, "drainwell-redirect"))).unwrap()
+}
+
 fn injected(pod: Value) -> Value {
     inject(pod, &template(), "KEY").unwrap().pod
 }
@@ -62,8 +89,8 @@ fn denial(pod: Value) -> String {
 }
 
 #[test]
-fn the_name_moves_and_probes_and_hooks_still_reach_the_application() {
-    let pod = injected(gated());
+fn under_port_the_name_moves_and_probes_and_hooks_still_reach_the_application() {
+    let pod = injected(by_name());
     let app = &pod["spec"]["containers"][0];
     assert_eq!(app["ports"], json!([{"containerPort": 8080}, {"name": "admin", "containerPort": 8081}]));
     for place in [
@@ -76,14 +103,14 @@ fn the_name_moves_and_probes_and_hooks_still_reach_the_application() {
     }
     assert_eq!(app["startupProbe"]["httpGet"]["port"], "admin");
     assert_eq!(pod["spec"]["containers"][1], gated()["spec"]["containers"][1]);
-    assert_eq!(pod["spec"]["initContainers"][0]["ports"][1], json!({"name": "http", "containerPort": 9821}));
+    assert_eq!(sidecar(&pod)["ports"][1], json!({"name": "http", "containerPort": 9821}));
     assert_eq!(pod["spec"]["fieldFromTheFuture"], 1);
     assert_eq!(pod["metadata"]["labels"], json!({keys::ENABLED: "true", keys::INGEST: "open"}));
 }
 
 #[test]
 fn an_application_that_is_itself_a_native_sidecar_starts_after_ours() {
-    let mut pod = gated();
+    let mut pod = by_name();
     let mut app = pod["spec"]["containers"].as_array_mut().unwrap().remove(0);
     app["restartPolicy"] = "Always".into();
     pod["spec"]["initContainers"] = json!([app]);
@@ -95,7 +122,7 @@ fn an_application_that_is_itself_a_native_sidecar_starts_after_ours() {
 #[test]
 fn a_second_invocation_changes_nothing() {
     for ports in ["http", "8080/tcp", "14317=8080, admin"] {
-        for intercept in ["none", "redirect"] {
+        for intercept in ["port", "redirect"] {
             let once = injected(pod(&json!({keys::INGEST_PORTS: ports, keys::INTERCEPT: intercept})));
             assert_eq!(injected(once.clone()), once, "{ports} {intercept}");
         }
@@ -105,12 +132,12 @@ fn a_second_invocation_changes_nothing() {
 #[test]
 fn a_second_invocation_keeps_what_other_webhooks_did() {
     let mut pod = injected(gated());
-    pod["spec"]["initContainers"][0]["image"] = "mirror/sidecar:1".into();
+    pod["spec"]["initContainers"][1]["image"] = "mirror/sidecar:1".into();
     let others = [json!({"name": "setup"}), json!({"name": "mesh", "restartPolicy": "Always"})];
     pod["spec"]["initContainers"].as_array_mut().unwrap().splice(0..0, others);
     let pod = injected(pod);
-    assert_eq!(init_names(&pod), ["setup", "drainwell", "mesh"]);
-    assert_eq!(pod["spec"]["initContainers"][1]["image"], "mirror/sidecar:1");
+    assert_eq!(init_names(&pod), ["setup", "drainwell-redirect", "drainwell", "mesh"]);
+    assert_eq!(sidecar(&pod)["image"], "mirror/sidecar:1");
 }
 
 #[test]
@@ -141,13 +168,13 @@ fn a_copy_gets_the_deletion_cost_that_its_owner_gave_and_not_a_leaving_pods() {
 #[test]
 fn dollar_signs_reach_the_sidecar_as_written() {
     let pod = injected(pod(&json!({keys::ON_PREPARE: "POST :8080/flush?a=$(HOME)"})));
-    let args = pod["spec"]["initContainers"][0]["args"].as_array().unwrap();
+    let args = sidecar(&pod)["args"].as_array().unwrap();
     assert!(args.contains(&json!("--on-prepare=POST :8080/flush?a=$$(HOME)")), "{args:?}");
 }
 
 #[test]
 fn only_a_rollouts_pods_are_probed_every_second() {
-    let period = |pod| injected(pod)["spec"]["initContainers"][0]["readinessProbe"]["periodSeconds"].clone();
+    let period = |pod| sidecar(&injected(pod))["readinessProbe"]["periodSeconds"].clone();
     let mut argo = gated();
     argo["metadata"]["labels"]["rollouts-pod-template-hash"] = "abc".into();
     assert_eq!((period(argo), period(gated())), (json!(1), json!(5)));
@@ -158,7 +185,7 @@ fn the_sidecar_never_runs_as_root() {
     for (user, expected) in [(json!(null), json!(65532)), (json!(0), json!(65532)), (json!(1000), json!(null))] {
         let mut pod = gated();
         pod["spec"]["securityContext"] = json!({"runAsUser": user});
-        assert_eq!(injected(pod)["spec"]["initContainers"][0]["securityContext"]["runAsUser"], expected);
+        assert_eq!(sidecar(&injected(pod))["securityContext"]["runAsUser"], expected);
     }
 }
 
@@ -166,7 +193,7 @@ fn the_sidecar_never_runs_as_root() {
 fn the_sidecar_runs_as_the_application_where_only_containers_have_a_user() {
     let mut pod = worker(&json!({keys::INGEST_PORTS: "http"}));
     pod["spec"]["containers"][0]["securityContext"] = json!({"runAsUser": 1337});
-    assert_eq!(injected(pod)["spec"]["initContainers"][0]["securityContext"]["runAsUser"], 1000);
+    assert_eq!(sidecar(&injected(pod))["securityContext"]["runAsUser"], 1000);
 }
 
 #[test]
@@ -184,10 +211,13 @@ fn pull_secrets_are_added_once() {
 }
 
 #[test]
-fn a_host_port_around_the_gate_is_warned_of() {
-    let mut pod = gated();
-    pod["spec"]["containers"][0]["ports"][0]["hostPort"] = 80.into();
-    assert!(inject(pod, &template(), "KEY").unwrap().warnings[0].message.contains("hostPort"));
+fn a_host_port_around_the_gate_is_warned_of_and_under_redirect_there_is_none() {
+    let warnings = |mut pod: Value| {
+        pod["spec"]["containers"][0]["ports"][0]["hostPort"] = 80.into();
+        inject(pod, &template(), "KEY").unwrap().warnings
+    };
+    assert!(warnings(by_name())[0].message.contains("hostPort"));
+    assert_eq!(warnings(gated()), []);
 }
 
 #[test]
@@ -202,9 +232,6 @@ fn probes_of_a_redirected_stream_are_moved_or_warned_of() {
 fn a_pod_that_cannot_be_gated_is_denied_with_the_key_and_the_fix() {
     assert!(denial(pod(&json!({keys::INGEST_PORTS: "web"}))).ends_with("use one of: http, admin"));
     assert!(denial(pod(&json!(null))).starts_with(keys::INGEST_PORTS));
-    let mut on_host = pod(&json!({keys::INGEST_PORTS: "8080", keys::INTERCEPT: "redirect"}));
-    on_host["spec"]["hostNetwork"] = true.into();
-    assert!(denial(on_host).starts_with(keys::INTERCEPT));
     let mut clash = gated();
     clash["spec"]["containers"][0]["name"] = "drainwell".into();
     assert!(denial(clash).contains("rename it"));
@@ -262,7 +289,7 @@ fn the_sidecar_gets_only_the_variables_that_it_fills_in_and_no_further_container
     let hook = "- http: PUT :admin/$(POD_NAME)\n  headers: {Authorization: Basic $(LOGIN)}";
     let pod = injected(worker(&json!({keys::ON_PREPARE: hook})));
     assert_eq!(init_names(&pod), ["drainwell"]);
-    let env = pod["spec"]["initContainers"][0]["env"].as_array().unwrap();
+    let env = sidecar(&pod)["env"].as_array().unwrap();
     assert_eq!(
         env.iter().map(|it| &it["name"]).take(4).collect::<Vec<_>>(),
         ["PASSWORD", "LOGIN", "POD_NAME", "INJECTED_IMAGE"]
@@ -280,7 +307,7 @@ fn a_variable_or_container_that_the_pod_lacks_is_denied_unless_it_may_come_from_
     );
     let source = json!([{"secretRef": {"name": "s"}}]);
     pod["spec"]["containers"][1]["envFrom"] = source.clone();
-    assert_eq!(injected(pod)["spec"]["initContainers"][0]["envFrom"], source);
+    assert_eq!(sidecar(&injected(pod))["envFrom"], source);
     assert!(denial(worker(&json!({keys::INGEST_PORTS: "http", keys::CONTAINER: "ap"}))).ends_with("did you mean app?"));
 }
 
@@ -312,6 +339,6 @@ fn a_pod_is_given_its_preset_s_sidecar_keys_and_keeps_them_when_the_preset_chang
     assert!(annotations[keys::DELAY].is_null());
     // As an earlier release would have written it.
     annotations[keys::DRAINED_WHEN] = "GET :8081/earlier".into();
-    let args = injected(pod)["spec"]["initContainers"][0]["args"].to_string();
+    let args = sidecar(&injected(pod))["args"].to_string();
     assert!(args.contains("--drained-when=GET :8081/earlier"), "{args}");
 }

@@ -20,7 +20,7 @@ pub use application::ContainerSpec;
 pub use drained::DrainedWhen;
 pub use hooks::{Endpoint, Hook, Hooks};
 pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};
-pub use intercept::Intercept;
+pub use intercept::{Intercept, PodNetwork};
 pub use metric::Condition;
 pub use ports::{ContainerPort, Gated, gated_udp_port, split_protocol};
 pub use resources::{Amounts, Resource, Resources, quantity};
@@ -53,7 +53,8 @@ impl fmt::Display for Problem {
 pub struct Settings {
     /// Empty for a pod that is drained by hooks alone.
     pub ports: Vec<Gated>,
-    pub redirect: bool,
+    pub intercept: Intercept,
+    pub host_network: bool,
     pub routes: Routes,
     pub shed_period: Duration,
     pub in_flight: InFlight,
@@ -69,21 +70,28 @@ pub struct Settings {
 
 impl Settings {
     /// Reads the keys in [`keys::SIDECAR`] and reports every bad one. The preset supplies those that are not written,
-    /// and a blank value counts as absent.
+    /// and a blank value counts as absent, except that a blank `intercept` is `port`.
     pub fn from_annotations(
         annotations: &BTreeMap<String, String>,
         declared: &[ContainerPort],
+        network: PodNetwork,
     ) -> Result<Self, Vec<Problem>> {
         // Whatever else seems to be wrong would follow from this.
         Preset::of(annotations).map_err(|problem| vec![problem])?;
         let expanded = presets::expand(annotations);
-        Self::from_keys(&expanded, declared)
+        Self::from_keys(&expanded, declared, network)
             .map_err(|problems| problems.into_iter().map(|problem| presets::attribute(problem, &expanded)).collect())
     }
 
-    fn from_keys(annotations: &BTreeMap<String, String>, declared: &[ContainerPort]) -> Result<Self, Vec<Problem>> {
+    fn from_keys(
+        annotations: &BTreeMap<String, String>,
+        declared: &[ContainerPort],
+        network: PodNetwork,
+    ) -> Result<Self, Vec<Problem>> {
         let mut reader = Reader { annotations, problems: Vec::new() };
-        let redirect = reader.read(keys::INTERCEPT, intercept).unwrap_or_default();
+        let when_blank =
+            if annotations.contains_key(keys::INTERCEPT) { Intercept::Port } else { network.default_intercept };
+        let intercept = reader.read(keys::INTERCEPT, str::parse).unwrap_or(when_blank);
         let mut hooks = HookSettings::default();
         for key in HookSettings::KEYS {
             reader.read(key, |text| hooks.set(key, text, declared));
@@ -92,7 +100,7 @@ impl Settings {
         // A port of that name was gated before the word had a meaning of its own.
         let ungated =
             written(keys::INGEST_PORTS).eq_ignore_ascii_case("none") && ports::resolve("none", declared).is_err();
-        let ports = |text: &str| if ungated { Ok(Vec::new()) } else { ports::parse(text, declared, redirect) };
+        let ports = |text: &str| if ungated { Ok(Vec::new()) } else { ports::parse(text, declared, intercept) };
         let settings = Self {
             ports: reader.read(keys::INGEST_PORTS, ports).unwrap_or_default(),
             ungated,
@@ -100,7 +108,8 @@ impl Settings {
             hooks,
             delete_grace: reader.read(keys::DELETE_GRACE, delete_grace),
             resources: reader.read(keys::SIDECAR_RESOURCES, Resources::parse).unwrap_or_default(),
-            redirect,
+            intercept,
+            host_network: network.host_network,
             routes: reader.read(keys::INGEST_ROUTES, Routes::parse).unwrap_or_default(),
             shed_period: reader
                 .read(keys::SHED_PERIOD, |text| duration::parse(text).map_err(|error| error.to_string()))
@@ -126,6 +135,7 @@ impl Settings {
         };
         SidecarSpec {
             proxies: self.ports.iter().map(proxied).collect(),
+            intercept: if self.redirects() { Intercept::Redirect } else { Intercept::Port },
             routes: self.routes.clone(),
             shed_period: self.shed_period,
             in_flight: self.in_flight,
@@ -151,12 +161,9 @@ impl Settings {
             let message = format!("with none, only a check can tell when the pod may go; set {}", keys::DRAINED_WHEN);
             reader.report(keys::INGEST_PORTS, message);
         } else if self.ports.is_empty() {
-            let in_flight = self.in_flight.written().into_iter().map(|(key, _)| (key, true));
-            let others = [(keys::INTERCEPT, self.redirect), (keys::INGEST_ROUTES, !self.routes.is_default())];
-            for (key, set) in others.into_iter().chain(in_flight) {
-                if set {
-                    reader.report(key, format!("no port is gated; set {} or remove this key", keys::INGEST_PORTS));
-                }
+            let in_flight = self.in_flight.written().into_iter().map(|(key, _)| key);
+            for key in (!self.routes.is_default()).then_some(keys::INGEST_ROUTES).into_iter().chain(in_flight) {
+                reader.report(key, format!("no port is gated; set {} or remove this key", keys::INGEST_PORTS));
             }
         }
         if declared.iter().any(|d| d.port == ADMIN_PORT) {
@@ -177,14 +184,6 @@ fn delete_grace(text: &str) -> Result<Duration, String> {
         return Ok(Duration::ZERO);
     }
     duration::parse(text).map_err(|error| format!("{error}; to turn it off, write 0s"))
-}
-
-fn intercept(text: &str) -> Result<bool, String> {
-    match list::bounded(text)?.to_ascii_lowercase().as_str() {
-        "redirect" => Ok(true),
-        "none" => Ok(false),
-        other => Err(format!("{other:?} is not a way to intercept; write redirect, or remove the key")),
-    }
 }
 
 struct Reader<'a> {

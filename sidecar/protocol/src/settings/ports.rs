@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{ContainerSpec, Problem, list};
+use super::{ContainerSpec, Intercept, Problem, list};
 use crate::{ADMIN_PORT, keys};
 
 /// The first port that the sidecar picks for itself.
@@ -18,7 +18,7 @@ pub struct ContainerPort {
 /// A port that the sidecar stands in front of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Gated {
-    /// The port name that moves from the application to the sidecar.
+    /// The port name that moves from the application to the sidecar, under `intercept: port`.
     pub name: Option<String>,
     pub listen: u16,
     pub target: u16,
@@ -26,8 +26,8 @@ pub struct Gated {
     pub tcp: bool,
 }
 
-pub(super) fn parse(text: &str, declared: &[ContainerPort], redirect: bool) -> Result<Vec<Gated>, String> {
-    let mut gated = list::parse(text, |item| one(item, declared, redirect))?;
+pub(super) fn parse(text: &str, declared: &[ContainerPort], intercept: Intercept) -> Result<Vec<Gated>, String> {
+    let mut gated = list::parse(text, |item| one(item, declared, intercept))?;
     let in_use =
         |port: u16, gated: &[Gated]| declared.iter().any(|d| d.port == port) || gated.iter().any(|g| g.target == port);
     for (i, port) in gated.iter().enumerate() {
@@ -44,7 +44,7 @@ pub(super) fn parse(text: &str, declared: &[ContainerPort], redirect: bool) -> R
             if listen != 0 && earlier.listen == listen {
                 return Err(format!("two entries listen on {listen}; give each its own port"));
             }
-            if earlier.target == target && (redirect || (listen == 0 && earlier == port) || earlier.tcp != port.tcp) {
+            if earlier.target == target && ((listen == 0 && earlier == port) || earlier.tcp != port.tcp) {
                 return Err(format!("port {target} is listed twice; keep one entry"));
             }
         }
@@ -60,7 +60,7 @@ pub(super) fn parse(text: &str, declared: &[ContainerPort], redirect: bool) -> R
 }
 
 /// Reads one entry, leaving `listen` at 0 where the sidecar is to pick it.
-fn one(item: &str, declared: &[ContainerPort], redirect: bool) -> Result<Gated, String> {
+fn one(item: &str, declared: &[ContainerPort], intercept: Intercept) -> Result<Gated, String> {
     let (ports, tcp) = split_protocol(item)?;
     if let Some((listen, target)) = ports.split_once('=') {
         return Ok(Gated {
@@ -76,12 +76,15 @@ fn one(item: &str, declared: &[ContainerPort], redirect: bool) -> Result<Gated, 
         ));
     }
     let target = resolve(ports, declared)?;
+    if intercept == Intercept::Redirect {
+        return Ok(Gated { name: None, listen: 0, target, tcp });
+    }
     let name = if is_number(ports) {
-        declared.iter().filter(|d| d.port == target && !redirect).find_map(|d| d.name.clone())
+        declared.iter().filter(|d| d.port == target).find_map(|d| d.name.clone())
     } else {
         Some(ports.to_ascii_lowercase())
     };
-    if name.is_none() && !redirect {
+    if name.is_none() {
         return Err(format!(
             "port {target} has no name that could move to the sidecar; name the container port, or write \
              {FIRST_LISTENER}={target} and point the Service at {FIRST_LISTENER}, or set drainwell.dev/intercept: redirect"

@@ -2,7 +2,7 @@
 
 use drainwell_protocol::hooks::{Entries, Handler, HookSettings, Purpose, Request, Variables};
 use drainwell_protocol::keys::{DRAINED_WHEN, INGEST_PORTS, ON_CANCEL, ON_PREPARE, ON_SEAL};
-use drainwell_protocol::settings::{ContainerPort, DrainedWhen, Hooks, Settings};
+use drainwell_protocol::settings::{ContainerPort, DrainedWhen, Hooks, PodNetwork, Settings};
 use fastrand::Rng;
 
 use crate::noise::{mutate, pick};
@@ -135,7 +135,8 @@ fn each_mistake_names_its_line_and_the_likely_fix() {
 fn keys_that_cannot_work_together_are_refused() {
     let problems = |keys: &[(&str, &str)]| {
         let annotations = keys.iter().map(|&(key, text)| (key.to_owned(), text.to_owned())).collect();
-        let problems = Settings::from_annotations(&annotations, &declared()).err().unwrap_or_default();
+        let problems =
+            Settings::from_annotations(&annotations, &declared(), PodNetwork::default()).err().unwrap_or_default();
         problems.into_iter().map(|problem| problem.key).collect::<Vec<_>>()
     };
     assert!(problems(&[(INGEST_PORTS, "None"), (DRAINED_WHEN, CHECK)]).is_empty());

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use drainwell_protocol::keys;
 use drainwell_protocol::presets::Preset;
-use drainwell_protocol::settings::{ContainerPort, LateWrites, Settings};
+use drainwell_protocol::settings::{ContainerPort, LateWrites, PodNetwork, Settings};
 
 fn read(annotations: &[(&str, &str)], ports: &[ContainerPort]) -> Result<Settings, String> {
     let annotations: BTreeMap<_, _> = annotations.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-    Settings::from_annotations(&annotations, ports).map_err(|problems| format!("{problems:?}"))
+    Settings::from_annotations(&annotations, ports, PodNetwork::default()).map_err(|problems| format!("{problems:?}"))
 }
 
 /// As the charts name them.
@@ -24,7 +24,7 @@ fn every_preset_is_a_valid_set_of_ordinary_keys_with_a_delay() {
         assert!(keys.keys().all(|key| is_ordinary(key)) && keys.contains_key(keys::DELAY), "{name}");
         assert!(!needs.is_empty() && run_against.contains(|c: char| c.is_ascii_digit()), "{name}");
         let by_name = read(&[(keys::PRESET, name)], &ports()).unwrap_or_else(|problems| panic!("{name}: {problems}"));
-        assert_eq!(Settings::from_annotations(keys, &ports()), Ok(by_name), "{name}");
+        assert_eq!(Settings::from_annotations(keys, &ports(), PodNetwork::default()), Ok(by_name), "{name}");
     }
 }
 
@@ -48,7 +48,7 @@ fn an_unknown_name_is_the_only_problem_and_suggests_the_nearest() {
 
 #[test]
 fn a_problem_with_a_key_that_the_user_never_wrote_names_the_preset() {
-    let problems = read(&[(keys::PRESET, "vmagent")], &[]).unwrap_err();
+    let problems = read(&[(keys::PRESET, "vmagent"), (keys::INTERCEPT, "port")], &[]).unwrap_err();
     assert!(problems.contains("8429 has no name") && problems.contains("the preset vmagent sets"), "{problems}");
     let problems = read(&[(keys::PRESET, "vmagent"), (keys::INGEST_PORTS, "web")], &[]).unwrap_err();
     assert!(!problems.contains("preset"), "{problems}");

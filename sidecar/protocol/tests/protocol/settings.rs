@@ -5,7 +5,7 @@ use drainwell_protocol::hooks::{Handler, HookSettings, Variables};
 use drainwell_protocol::keys::{
     DRAINED_WHEN, ENABLED, INGEST_PORTS, INGEST_ROUTES, INTERCEPT, ON_CANCEL, ON_PREPARE, ON_SEAL, SHED_PERIOD,
 };
-use drainwell_protocol::settings::{ContainerPort, Gated, Problem, Routes, Settings};
+use drainwell_protocol::settings::{ContainerPort, Gated, PodNetwork, Problem, Routes, Settings};
 use fastrand::Rng;
 
 use crate::noise::{mutate, pick};
@@ -15,7 +15,7 @@ const DECLARED: [(&str, u16); 4] = [("http", 8080), ("beats", 5044), ("", 4317),
 fn read_with(annotations: &[(&str, &str)], ports: &[(&str, u16)]) -> Result<Settings, Vec<Problem>> {
     let port = |&(name, port): &(&str, u16)| ContainerPort { name: (!name.is_empty()).then(|| name.to_owned()), port };
     let annotations = annotations.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
-    Settings::from_annotations(&annotations, &ports.iter().map(port).collect::<Vec<_>>())
+    Settings::from_annotations(&annotations, &ports.iter().map(port).collect::<Vec<_>>(), PodNetwork::default())
 }
 
 fn read(annotations: &[(&str, &str)]) -> Result<Settings, Vec<Problem>> {
@@ -23,8 +23,8 @@ fn read(annotations: &[(&str, &str)]) -> Result<Settings, Vec<Problem>> {
 }
 
 #[test]
-fn names_move_to_free_listeners_and_pairs_stay_as_written() {
-    let settings = read(&[(INGEST_PORTS, " HTTP,\n beats/TCP , 14317 = 4317,")]).unwrap();
+fn under_port_names_move_to_free_listeners_and_pairs_stay_as_written() {
+    let settings = read(&[(INGEST_PORTS, " HTTP,\n beats/TCP , 14317 = 4317,"), (INTERCEPT, "port")]).unwrap();
     let gated = |name: Option<&str>, listen, target, tcp| Gated { name: name.map(str::to_owned), listen, target, tcp };
     assert_eq!(
         settings.ports,
@@ -39,7 +39,7 @@ fn names_move_to_free_listeners_and_pairs_stay_as_written() {
         ["--admin=:9820", "--proxy=:9821=:8080", "--proxy=:9823=:5044/tcp", "--proxy=:14317=:4317"]
     );
 
-    let redirected = read(&[(INGEST_PORTS, "4317, 4318"), (INTERCEPT, " Redirect")]).unwrap();
+    let redirected = read(&[(INGEST_PORTS, "4317, 4318")]).unwrap();
     assert_eq!(redirected.redirect_spec().args(), ["redirect", "9821=4317", "9823=4318"]);
 }
 
@@ -49,7 +49,6 @@ fn each_mistake_names_its_key_and_the_likely_fix() {
     for (key, value, fix) in [
         (INGEST_PORTS, "", "neither ports nor on-prepare"),
         (INGEST_PORTS, "htp", "use one of: http, beats, other"),
-        (INGEST_PORTS, "4317", "intercept: redirect"),
         (INGEST_PORTS, "14317:4317", "write 14317=4317"),
         (INGEST_PORTS, "9820=8080", "API port"),
         (INGEST_PORTS, "5044=8080", "application uses"),
@@ -81,7 +80,7 @@ fn each_mistake_names_its_key_and_the_likely_fix() {
         );
     }
     assert_eq!(read_with(&[(ON_PREPARE, "POST :1/")], &[("", ADMIN_PORT)]).unwrap_err()[0].key, ENABLED);
-    assert_eq!(read(&[(ON_PREPARE, "POST :1/"), (INTERCEPT, "redirect")]).unwrap_err()[0].key, INTERCEPT);
+    assert!(read(&[(INGEST_PORTS, "4317"), (INTERCEPT, "port")]).unwrap_err()[0].message.contains("has no name"));
     assert_eq!(read(&[(INGEST_PORTS, "x"), (SHED_PERIOD, "y"), (ON_SEAL, "z")]).unwrap_err().len(), 3);
 }
 

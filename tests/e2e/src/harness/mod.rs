@@ -1,6 +1,6 @@
 //! What cluster tests are written with. Calls block, and panic with the cause; `docs/development.md` has an example.
 //!
-//! A [`Test`] is a namespace at the `restricted` Pod Security level, and an [`Api`] into it. It starts a [`Workload`],
+//! A [`Test`] is a namespace, and an [`Api`] into it. It starts a [`Workload`],
 //! which gives an [`App`] with its [`Pod`]s, and sends it [`Writes`]. An exclusive test may also disturb the
 //! [`Install`]. A test that fails prints its Drains, pods, Events and coordinator log, and keeps its namespace if
 //! `DRAINWELL_KEEP` is set. `DRAINWELL_PARALLEL` says how many tests run at once.

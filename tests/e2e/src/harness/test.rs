@@ -10,7 +10,7 @@ use super::history::{History, Seen};
 use super::turns::Turn;
 use super::{Api, Install, report, wait};
 
-/// A new namespace at the `restricted` Pod Security level, deleted when this is dropped. If the test fails, what
+/// A new namespace at the `privileged` Pod Security level, deleted when this is dropped. If the test fails, what
 /// the namespace held is printed first. It dereferences to that namespace's [`Api`].
 pub struct Test {
     api: Api,
@@ -47,7 +47,7 @@ impl Test {
         let name = thread.name().and_then(|name| name.rsplit("::").next()).unwrap_or("test");
         let name: String = name.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
         let api = Api::new(&format!("{}-{:04x}", name.to_lowercase(), fastrand::u16(..)));
-        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
         api.apply(&json!({"kind": "Namespace", "metadata": {"name": api.namespace, "labels": labels}}));
         wait("the default service account", || api.find("ServiceAccount", "default"));
         Self { history: History::watch(&api), api, install, started: Instant::now(), _turn: turn }
@@ -78,9 +78,9 @@ impl Test {
         self.apply(&object)
     }
 
-    /// Lets the namespace run pods that `restricted` refuses.
-    pub fn allow_privileged_pods(&self) {
-        let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
+    /// Sets the namespace's Pod Security level.
+    pub fn enforce(&self, level: &str) {
+        let labels = json!({"pod-security.kubernetes.io/enforce": level});
         self.patch("Namespace", &self.namespace, &json!({"metadata": {"labels": labels}}));
     }
 

@@ -56,7 +56,6 @@ fn the_minimal_example_drains() {
 #[test]
 fn the_annotations_of_every_chart_example_are_valid() {
     let t = Test::new();
-    t.allow_privileged_pods();
     for program in ["vector", "logstash", "mimir", "mimir-classic"] {
         let workload = with_annotations_of(&format!("values/{program}.yaml"))
             .set("/metadata/name", json!(program))

@@ -17,7 +17,6 @@ fn service(workload: &Workload, target: u16) -> Value {
 #[test]
 fn redirect_gates_the_port_itself_for_a_service_that_selects_every_pod() {
     let t = Test::new();
-    t.allow_privileged_pods();
     let workload =
         on_the_pod_ip().template("ingest-ports", "8080").template("intercept", "redirect").policy("delay", "1h");
     t.apply(&service(&workload.clone().unmanaged(), 8080));

@@ -46,7 +46,6 @@ fn local_a_full_dev_shm_stops_no_drain_and_a_lost_state_revokes_the_release() {
 #[test]
 fn local_pods_that_share_the_nodes_dev_shm_or_mount_their_own_keep_their_own_clocks() {
     let t = Test::new();
-    t.allow_privileged_pods();
     let workload = Workload::stateful_set("ingester", 2)
         .policy("delay", "1h")
         .set("/spec/template/spec/hostIPC", json!(true))

@@ -24,6 +24,7 @@ impl Query {
     pub fn parse(uri: &Uri) -> Self {
         let segments: Vec<_> = uri.path().split('/').skip(1).collect();
         let rest = match segments.as_slice() {
+            ["api", _, rest @ ..] if matches!(rest, ["namespaces", _]) => rest,
             ["api", _, "namespaces", _, rest @ ..]
             | ["apis", _, _, "namespaces", _, rest @ ..]
             | ["api", _, rest @ ..]
@@ -97,11 +98,12 @@ impl World {
         (StatusCode::OK, format!(r#"{{"metadata":{{"resourceVersion":"{version}"}},"items":[{items}]}}"#))
     }
 
-    /// Discovery, and Events, which are traced and not kept.
+    /// Discovery, the namespace, and Events, which are traced and not kept.
     fn serve_other(&mut self, method: &Method, query: &Query, body: &[u8], writer: &Writer) -> Reply {
         match query.plural.as_str() {
             "apis" => (StatusCode::OK, json!({"items": [Kind::ReplicaTemplate.discovery()]}).to_string()),
             "api" => (StatusCode::OK, json!({"items": []}).to_string()),
+            "namespaces" => (StatusCode::OK, json!({"metadata": {"name": query.name}}).to_string()),
             "events" => {
                 let event = || serde_json::from_slice::<Value>(body).unwrap_or_default();
                 trace!(self, "{writer} reports {}: {}", event()["reason"], event()["note"]);

@@ -5,7 +5,7 @@ mod network;
 use std::sync::{Arc, LazyLock};
 
 use axum::Router;
-use drainwell_coordinator::replica::{Clock, Environment, Replica, Settings};
+use drainwell_coordinator::replica::{Clock, Environment, ReadOptions, Replica, Settings};
 use drainwell_protocol::token::Signer;
 use futures::FutureExt;
 pub use network::Sent;
@@ -85,7 +85,7 @@ impl World {
         let (signer, signer_receiver) = watch::channel(SIGNER.clone());
         let settings = Settings {
             identity: format!("coordinator-{number}"),
-            grafana_annotations: self.scenario.keys != Keys::Drainwell,
+            options: ReadOptions { grafana: self.scenario.keys != Keys::Drainwell, ..ReadOptions::default() },
             ..Settings::default()
         };
         let metrics = Registry::new();

@@ -23,7 +23,7 @@ fn its_time_is_added_to_the_pods_and_the_probes_keep_what_they_had() {
     for (written, own, total, probes) in [(None, 60, 90, 60), (Some("1500ms"), 10, 12, 10), (Some("1m"), 0, 60, 1)] {
         let annotations = json!({keys::INGEST_PORTS: "http", keys::DELETE_GRACE: written});
         let pod = with_default_grace(without_own_pre_stop(&annotations, own));
-        let (app, sidecar) = (&pod["spec"]["containers"][0], &pod["spec"]["initContainers"][0]);
+        let (app, sidecar) = (&pod["spec"]["containers"][0], sidecar(&pod));
         let holders = [&pod["spec"], &app["livenessProbe"], &sidecar["livenessProbe"], &app["startupProbe"]];
         assert_eq!(holders.map(|it| &it["terminationGracePeriodSeconds"]), [total, probes, probes, 3]);
         assert!(app["readinessProbe"]["terminationGracePeriodSeconds"].is_null());
@@ -36,9 +36,9 @@ fn its_time_is_added_to_the_pods_and_the_probes_keep_what_they_had() {
 fn every_container_waits_but_one_with_a_pre_stop_of_its_own() {
     let pod = with_default_grace(gated());
     let hook = |list: &str, index: usize| &pod["spec"][list][index]["lifecycle"]["preStop"];
-    assert_eq!(hook("containers", 0), &json!({"httpGet": {"port": 8080}}));
+    assert_eq!(hook("containers", 0), &json!({"httpGet": {"port": "http"}}));
     assert_eq!(hook("containers", 1)["httpGet"]["path"], "/wait-for-drain");
-    assert_eq!(hook("initContainers", 0)["exec"]["command"][1], "pre-stop");
+    assert_eq!(hook("initContainers", 1)["exec"]["command"][1], "pre-stop");
 }
 
 #[test]
@@ -48,7 +48,7 @@ fn of_the_native_sidecars_only_the_application_waits() {
     app["restartPolicy"] = "Always".into();
     pod["spec"]["initContainers"] = json!([{"name": "setup"}, {"name": "mesh", "restartPolicy": "Always"}, app]);
     let pod = with_default_grace(pod);
-    let waits = [1, 2, 3].map(|index| pod["spec"]["initContainers"][index]["lifecycle"]["preStop"].is_object());
+    let waits = [2, 3, 4].map(|index| pod["spec"]["initContainers"][index]["lifecycle"]["preStop"].is_object());
     assert_eq!(waits, [false, false, true]);
 }
 

@@ -58,7 +58,7 @@ fn a_pod_keeps_its_class() {
 fn a_pod_with_resources_of_its_own_shares_them() {
     let mut pod = gated();
     pod["spec"]["resources"] = guaranteed();
-    assert!(!injected(pod)["spec"]["initContainers"][0]["resources"].to_string().contains("cpu"));
+    assert!(!sidecar(&injected(pod))["resources"].to_string().contains("cpu"));
 }
 
 #[test]
