@@ -7,19 +7,14 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use drainwell_protocol::hooks::HookSettings;
 use drainwell_protocol::presets::Preset;
-use drainwell_protocol::settings::{Connections, InFlight, LateWrites, Routes, WriteGrace, split_protocol};
+use drainwell_protocol::settings::{Intercept, LateWrites};
+pub use drainwell_protocol::spec::Proxied;
+use drainwell_protocol::spec::{MAX_REDIRECTED, RedirectSpec, SidecarSpec, SpecFlags};
 use drainwell_protocol::{duration, keys};
 
-use crate::address::Address;
-use crate::hooks::HookFlags;
-
-/// As many as `ingest-ports` may list.
-const MAX_REDIRECTED: usize = 64;
-
 pub enum Command {
-    Serve(Box<Flags>, HookSettings),
+    Serve(Box<SidecarSpec>, Box<Flags>),
     Other(Other),
 }
 
@@ -29,6 +24,8 @@ pub enum Command {
 struct Cli {
     #[command(subcommand)]
     other: Option<Other>,
+    #[command(flatten)]
+    spec: SpecFlags,
     #[command(flatten)]
     flags: Flags,
 }
@@ -49,65 +46,25 @@ pub enum Other {
     Runner { socket: PathBuf },
 }
 
+/// What concerns only this process, and not the coordinator.
 #[derive(Args)]
 pub struct Flags {
     /// An application's name. It supplies the defaults of the other flags, but for the ports to gate
     #[arg(long, value_name = "NAME", value_parser = Preset::named)]
     preset: Option<&'static Preset>,
-    /// A port to gate. An address is IP:PORT, or :PORT for this pod; add /tcp if the stream is not plain HTTP
-    #[arg(long = "proxy", value_name = "LISTEN=TARGET[/tcp]", value_parser = proxied, value_delimiter = ',')]
-    pub proxies: Vec<Proxied>,
-    /// With redirect, the rules of that command are in place, and the application sees each client's own address
-    #[arg(long, value_name = "redirect|port", default_value = "port", hide_possible_values = true)]
-    pub intercept: Intercept,
-    /// The requests that are writes, as in 'POST /push, /otlp/*' [default: all but GET, HEAD and OPTIONS]
-    #[arg(long, value_name = "ROUTES", value_parser = Routes::parse)]
-    pub ingest_routes: Option<Routes>,
-    /// How long clients are moved away before writes are refused
-    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration::parse)]
-    pub shed_period: Duration,
-    /// How long writes in flight get to finish once the gate has shut, or 'never' [default: 5m]
-    #[arg(long, value_name = "DURATION")]
-    write_grace: Option<WriteGrace>,
-    /// What becomes of /tcp connections and upgraded writes when the gate shuts
-    #[arg(long, value_name = "move|finish", default_value = "move")]
-    connections: Connections,
-    /// What becomes of writes that arrive at a shut gate [default: forward with --forward-to, else refuse]
-    #[arg(long, value_name = "refuse|forward")]
-    late_writes: Option<LateWrites>,
     /// Another sidecar's gated port, which takes late writes. With several --proxy, start with the port that it stands in for
     #[arg(long, value_name = "[PORT=]HOST:PORT", value_parser = forward_to, value_delimiter = ',')]
     forward_to: Vec<ForwardTo>,
-    #[command(flatten)]
-    pub hooks: HookFlags,
-    /// How long a deleted pod may drain before its application is stopped; 0s is off
-    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
-    pub delete_grace: Duration,
-    /// How long a deleted pod is kept after its ingest stops, if that fits in --delete-grace
-    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
-    pub delay: Duration,
-    /// Where to write how the drain on deletion ended
-    #[arg(long, value_name = "FILE")]
-    pub termination_log: Option<PathBuf>,
+    /// How long one call of a hook may take, unless it has a timeout of its own
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = timeout)]
+    pub hook_timeout: Duration,
 
-    /// Where the API and the metrics are served
-    #[arg(long, value_name = "ADDRESS", default_value = ":9820")]
-    pub admin: Address,
     /// A directory that outlives this process, for the state of the drain
     #[arg(long, value_name = "DIR", env = "DRAINWELL_STATE_DIR", required = true)]
     pub state_dir: Option<PathBuf>,
-    /// A file with the pod's epoch annotation, which keeps a draining pod closed if the state is lost
-    #[arg(long, value_name = "FILE")]
-    pub epoch_file: Option<PathBuf>,
-    /// A file with the coordinator's public key; it is read again when a token does not verify
-    #[arg(long, value_name = "FILE")]
-    pub public_key_file: Option<PathBuf>,
     /// Let any caller read, prepare and cancel without a token, as rollout-operator does
     #[arg(long)]
     pub allow_unauthenticated: bool,
-    /// The pod shares the node's network, so a caller on loopback needs a token like any other
-    #[arg(long)]
-    pub host_network: bool,
     /// The pod that tokens must name
     #[arg(long, value_name = "UID", env = "DRAINWELL_POD_UID", default_value = "", hide_default_value = true)]
     pub pod_uid: String,
@@ -135,13 +92,6 @@ pub struct Flags {
     pub memory_limit: Option<u64>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Proxied {
-    pub listen: Address,
-    pub target: Address,
-    pub tcp: bool,
-}
-
 #[derive(Clone)]
 struct ForwardTo {
     /// The port of this sidecar whose writes go there.
@@ -151,30 +101,11 @@ struct ForwardTo {
 
 #[derive(Args)]
 pub struct Redirect {
-    /// The sidecar's port, and the application's port whose connections it gets
-    #[arg(required = true, num_args = 1..=MAX_REDIRECTED, value_name = "LISTEN=TARGET", value_parser = port_pair)]
-    pub ports: Vec<PortPair>,
-    /// A port that leads straight to one of the application's, for probes and hooks
-    #[arg(long, value_name = "PORT=TARGET", value_parser = port_pair)]
-    pub bypass: Vec<PortPair>,
-    /// The user of a mesh's proxy that delivers from the pod's own address
-    #[arg(long, value_name = "UID")]
-    pub mesh_user: Option<u32>,
+    #[command(flatten)]
+    pub spec: RedirectSpec,
     /// The pod's addresses, with a comma between them
     #[arg(long, value_name = "IP", env = "DRAINWELL_POD_IP", value_parser = some_ips)]
     pub pod_ip: Ips,
-}
-
-#[derive(Clone, Copy)]
-pub struct PortPair {
-    pub from: u16,
-    pub to: u16,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Intercept {
-    Redirect,
-    Port,
 }
 
 #[derive(Clone)]
@@ -188,6 +119,8 @@ impl Cli {
             match preset.keys.get(&key) {
                 // With no pod to say where the application is, ports are gated by --proxy.
                 Some(ports) if key == keys::INGEST_PORTS && ports != "none" => flag,
+                // Only whoever has installed the rules may say that they are there.
+                Some(_) if key == keys::INTERCEPT => flag,
                 Some(value) => flag.default_value(value.as_str()),
                 None => flag,
             }
@@ -200,35 +133,32 @@ impl Command {
     /// Exits with a usage message if the arguments are bad.
     pub fn from_arguments() -> Self {
         let written = Cli::parse();
-        let Cli { other, flags } = written.flags.preset.map_or(written, Cli::parse_with);
+        let Cli { other, mut spec, flags } = written.flags.preset.map_or(written, Cli::parse_with);
         if let Some(other) = other {
             return Self::Other(other);
         }
-        match flags.check().and_then(|()| flags.hooks.settings(!flags.proxies.is_empty())) {
-            Ok(hooks) => Self::Serve(Box::new(flags), hooks),
+        if !flags.forward_to.is_empty() {
+            spec.late_writes.get_or_insert(LateWrites::Forward);
+        }
+        match spec.spec().and_then(|spec| flags.check(&spec).map(|()| spec)) {
+            Ok(spec) => Self::Serve(Box::new(spec), Box::new(flags)),
             Err(message) => Cli::command().error(ErrorKind::ValueValidation, message).exit(),
         }
     }
 }
 
 impl Flags {
-    pub fn in_flight(&self) -> InFlight {
-        let implied = if self.forward_to.is_empty() { LateWrites::Refuse } else { LateWrites::Forward };
-        let late_writes = self.late_writes.unwrap_or(implied);
-        InFlight { write_grace: self.write_grace, connections: self.connections, late_writes }
-    }
-
     /// The peers that take the late writes of one port, as `HOST:PORT`.
     pub fn forward_to(&self, proxied: Proxied) -> Vec<String> {
         let peers = self.forward_to.iter().filter(|peer| peer.from.is_none_or(|from| from == proxied.listen.port));
         peers.map(|peer| peer.address.clone()).collect()
     }
 
-    fn check_forwarding(&self) -> Result<(), String> {
+    fn check_forwarding(&self, spec: &SidecarSpec) -> Result<(), String> {
         for ForwardTo { from, address } in &self.forward_to {
-            let ports = self.proxies.iter().filter(|proxied| from.is_none_or(|from| from == proxied.listen.port));
-            match (self.late_writes, ports.count(), from) {
-                (Some(LateWrites::Refuse), ..) => return Err("--forward-to needs --late-writes forward".to_owned()),
+            let ports = spec.proxies.iter().filter(|proxied| from.is_none_or(|from| from == proxied.listen.port));
+            match (spec.in_flight.late_writes, ports.count(), from) {
+                (LateWrites::Refuse, ..) => return Err("--forward-to needs --late-writes forward".to_owned()),
                 (_, 0, _) => return Err(format!("--forward-to {address} is for a port that no --proxy listens on")),
                 (_, 2.., None) => {
                     return Err(format!("there are several --proxy; say whose writes go there, as in 9821={address}"));
@@ -239,27 +169,33 @@ impl Flags {
         Ok(())
     }
 
-    fn check(&self) -> Result<(), String> {
-        if self.public_key_file.is_some() && self.pod_uid.is_empty() {
+    fn check(&self, spec: &SidecarSpec) -> Result<(), String> {
+        if spec.public_key_file.is_some() && self.pod_uid.is_empty() {
             return Err("--public-key-file needs --pod-uid or DRAINWELL_POD_UID, which tokens must name".to_owned());
         }
-        if self.intercept == Intercept::Redirect {
+        if spec.intercept == Intercept::Redirect {
             let has_ip = |proxied: &Proxied| proxied.listen.ip.or(proxied.target.ip).is_some();
-            if self.pod_ip.0.is_empty() || self.proxies.iter().any(has_ip) || self.proxies.len() > MAX_REDIRECTED {
+            if self.pod_ip.0.is_empty() || spec.proxies.iter().any(has_ip) || spec.proxies.len() > MAX_REDIRECTED {
                 let proxies = format!("up to {MAX_REDIRECTED} of --proxy :LISTEN=:TARGET");
                 return Err(format!("--intercept redirect takes --pod-ip or DRAINWELL_POD_IP, and {proxies}"));
             }
         }
-        let listeners: Vec<_> = self.proxies.iter().map(|proxied| proxied.listen).chain([self.admin]).collect();
+        let listeners: Vec<_> = spec.proxies.iter().map(|proxied| proxied.listen).chain([spec.admin]).collect();
         for (i, listener) in listeners.iter().enumerate() {
             if listeners[..i].iter().any(|earlier| earlier.overlaps(*listener)) {
                 return Err(format!("{listener} is listened on twice; give each --proxy and --admin its own port"));
             }
-            if self.proxies.iter().any(|proxied| proxied.target.overlaps(*listener)) {
+            if spec.proxies.iter().any(|proxied| proxied.target.overlaps(*listener)) {
                 return Err(format!("{listener} is the sidecar's own; a --proxy must forward to the application"));
             }
         }
-        self.check_forwarding()
+        self.check_forwarding(spec)?;
+        let only_the_check_decides = spec.ungated && !spec.hooks.drained_when.is_empty();
+        if spec.proxies.is_empty() && spec.hooks.on_prepare.is_empty() && !only_the_check_decides {
+            let fix = "give --proxy or --on-prepare, or --ingest-ports none with --drained-when";
+            return Err(format!("nothing would stop ingest; {fix}"));
+        }
+        Ok(())
     }
 }
 
@@ -283,22 +219,6 @@ fn memory(text: &str) -> Result<u64, String> {
     }
 }
 
-fn proxied(text: &str) -> Result<Proxied, String> {
-    let (addresses, tcp) = split_protocol(text)?;
-    let (listen, target) = addresses.split_once('=').ok_or("write LISTEN=TARGET, as in 0.0.0.0:9821=127.0.0.1:8080")?;
-    let target: Address = target.parse()?;
-    if target.port == 0 {
-        return Err("the target's port cannot be 0".to_owned());
-    }
-    Ok(Proxied { listen: listen.parse()?, target, tcp })
-}
-
-fn port_pair(text: &str) -> Result<PortPair, String> {
-    let port = |text: &str| text.trim().parse().ok().filter(|&port| port != 0);
-    let ports = text.split_once('=').and_then(|(listen, target)| port(listen).zip(port(target)));
-    ports.map(|(from, to)| PortPair { from, to }).ok_or_else(|| "write two ports, as in 9821=4317".to_owned())
-}
-
 fn ips(text: &str) -> Result<Ips, std::net::AddrParseError> {
     text.split(',').map(str::trim).filter(|ip| !ip.is_empty()).map(str::parse).collect::<Result<_, _>>().map(Ips)
 }
@@ -308,7 +228,7 @@ fn some_ips(text: &str) -> Result<Ips, String> {
     if found.0.is_empty() { Err("the pod has no address".to_owned()) } else { Ok(found) }
 }
 
-pub fn timeout(text: &str) -> Result<Duration, String> {
+fn timeout(text: &str) -> Result<Duration, String> {
     match duration::parse(text) {
         Ok(Duration::ZERO) => Err("a timeout must be longer than 0s".to_owned()),
         parsed => parsed.map_err(|error| error.to_string()),

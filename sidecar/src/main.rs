@@ -34,11 +34,11 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<(), Box<dyn Error>> {
-    log::start(if let Command::Serve(flags, _) = &command { flags.log_level } else { tracing::Level::INFO });
+    log::start(if let Command::Serve(_, flags) = &command { flags.log_level } else { tracing::Level::INFO });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let tasks = tokio::task::LocalSet::new();
     match command {
-        Command::Serve(flags, hooks) => Ok(tasks.block_on(&runtime, serve::run(*flags, hooks))?),
+        Command::Serve(spec, flags) => Ok(tasks.block_on(&runtime, serve::run(*spec, *flags))?),
         #[cfg(target_os = "linux")]
         Command::Other(Other::Redirect(rules)) => Ok(redirect::install(&rules)?),
         #[cfg(not(target_os = "linux"))]

@@ -6,19 +6,20 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use drainwell_protocol::deletion::DeleteGrace;
-use drainwell_protocol::hooks::HookSettings;
 use drainwell_protocol::machine::{Machine, MachineConfig};
+use drainwell_protocol::settings::Intercept;
+use drainwell_protocol::spec::SidecarSpec;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_local;
 use tokio::time::Instant;
 
-use crate::address::{Address, BACKLOG, any_like};
+use crate::address::{self, Address, BACKLOG, any_like};
 use crate::admin::{self, Admin};
 use crate::application::{Application, tag};
 use crate::auth::{Auth, Trusted};
 use crate::control::Control;
-use crate::flags::{Flags, Intercept, Proxied};
+use crate::flags::{Flags, Proxied};
 use crate::hooks::Hooks;
 use crate::metrics::Counters;
 use crate::proxy::{self, Budget, Gate, Limits, Listener, Port, Proxy, WriteRecord};
@@ -42,10 +43,10 @@ pub enum Error {
     Signals(#[source] io::Error),
 }
 
-pub async fn run(flags: Flags, settings: HookSettings) -> Result<(), Error> {
+pub async fn run(spec: SidecarSpec, flags: Flags) -> Result<(), Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Signals)?;
-    let (proxy, control) = start(&flags, settings)?;
+    let (proxy, control) = start(&spec, &flags)?;
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
@@ -73,24 +74,24 @@ pub async fn run(flags: Flags, settings: HookSettings) -> Result<(), Error> {
     Ok(())
 }
 
-fn start(flags: &Flags, settings: HookSettings) -> Result<(Rc<Proxy>, Rc<Control>), Error> {
+fn start(spec: &SidecarSpec, flags: &Flags) -> Result<(Rc<Proxy>, Rc<Control>), Error> {
     let directory = flags.state_dir.clone().unwrap_or_default();
     let unusable = |error| Error::StateDir(directory.clone(), error);
     let store = Store::open(&directory).map_err(unusable)?;
-    let pre_stop = (!flags.delete_grace.is_zero()).then(|| store.listen_for_pre_stop());
+    let pre_stop = (!spec.delete_grace.is_zero()).then(|| store.listen_for_pre_stop());
     let pre_stop = pre_stop.transpose().map_err(unusable)?;
-    let epoch = match &flags.epoch_file {
+    let epoch = match &spec.epoch_file {
         Some(path) => pod_epoch::read(path).map_err(|error| Error::EpochFile(path.clone(), error))?,
         None => 0,
     };
     let found = store.load();
     let record = WriteRecord::open(&directory, epoch > 0 || found != Ok(None)).map_err(unusable)?;
-    let mut hooks = Hooks::new(settings, flags.hooks.clone(), flags.pod_ip.0.clone());
+    let mut hooks = Hooks::new(spec, flags.hook_timeout, flags.pod_ip.0.clone());
     let config = MachineConfig {
         uid: flags.pod_uid.clone(),
         boot_id: clock::boot_id(),
-        gated: !flags.proxies.is_empty(),
-        shed_ms: millis(flags.shed_period),
+        gated: !spec.proxies.is_empty(),
+        shed_ms: millis(spec.shed_period),
         on_prepare: hooks.settings.on_prepare.len(),
         on_cancel: hooks.settings.on_cancel.len(),
         on_seal: hooks.settings.on_seal.len(),
@@ -98,41 +99,41 @@ fn start(flags: &Flags, settings: HookSettings) -> Result<(Rc<Proxy>, Rc<Control
     };
     let machine = Machine::start(config, found, clock::now())
         .with_hooks(&hooks.settings)
-        .with_delete_grace(DeleteGrace { limit_ms: millis(flags.delete_grace), delay_ms: millis(flags.delay) })
+        .with_delete_grace(DeleteGrace { limit_ms: millis(spec.delete_grace), delay_ms: millis(spec.delay) })
         .with_pod_epoch(epoch);
     let counters = Counters::default();
-    let gate = Gate::start(machine.gate(), flags.in_flight().cut_after(), record);
-    let auth = Rc::new(Auth::new(flags.pod_uid.clone(), flags.public_key_file.clone(), trusted(flags)));
-    let (proxy, listening_on) = start_proxy(flags, gate, Rc::clone(&auth), &counters)?;
+    let gate = Gate::start(machine.gate(), spec.in_flight.cut_after(), record);
+    let auth = Rc::new(Auth::new(flags.pod_uid.clone(), spec.public_key_file.clone(), trusted(spec, flags)));
+    let (proxy, listening_on) = start_proxy(spec, flags, gate, Rc::clone(&auth), &counters)?;
     hooks.own_ports.extend(listening_on);
 
     // The API comes last, so that a pod whose probes pass is listening on every port.
-    let failed = |error| Error::Listen(flags.admin, error);
-    let listener = flags.admin.bind().and_then(|socket| socket.listen(BACKLOG)).map_err(failed)?;
-    let address = Address { port: listener.local_addr().map_err(failed)?.port(), ..flags.admin };
+    let failed = |error| Error::Listen(spec.admin, error);
+    let listener = address::bind(spec.admin).and_then(|socket| socket.listen(BACKLOG)).map_err(failed)?;
+    let address = Address { port: listener.local_addr().map_err(failed)?.port(), ..spec.admin };
     tracing::info!("serving the API on {address}");
     hooks.own_ports.push(address.port);
     let counters = Rc::new(counters);
     let control = Control::new(machine, Rc::clone(&proxy), store, hooks, Rc::clone(&counters));
-    let control = Rc::new(control.with_termination_log(flags.termination_log.clone()));
-    if flags.public_key_file.is_none() {
+    let control = Rc::new(control.with_termination_log(spec.termination_log.clone()));
+    if spec.public_key_file.is_none() {
         control.start_alone();
     }
     spawn_local(Rc::clone(&control).run());
     if let Some(socket) = pre_stop {
         spawn_local(Rc::clone(&control).hear_pre_stop(socket));
     }
-    if let Some(path) = flags.epoch_file.clone() {
+    if let Some(path) = spec.epoch_file.clone() {
         spawn_local(Rc::clone(&control).follow_pod_epoch(path));
     }
     spawn_local(Rc::new(Admin { control: Rc::clone(&control), auth, counters }).serve(listener));
     Ok((proxy, control))
 }
 
-fn trusted(flags: &Flags) -> Trusted {
+fn trusted(spec: &SidecarSpec, flags: &Flags) -> Trusted {
     if flags.allow_unauthenticated {
         Trusted::Everybody
-    } else if flags.host_network {
+    } else if spec.host_network {
         Trusted::Nobody
     } else {
         Trusted::Loopback
@@ -145,6 +146,7 @@ fn millis(duration: Duration) -> u64 {
 
 /// Also returns the ports that it listens on.
 fn start_proxy(
+    spec: &SidecarSpec,
     flags: &Flags,
     gate: Rc<Gate>,
     auth: Rc<Auth>,
@@ -153,8 +155,8 @@ fn start_proxy(
     let config = proxy::Config {
         pod_uid: flags.pod_uid.clone(),
         pod_ips: flags.pod_ip.0.clone(),
-        routes: flags.ingest_routes.clone().unwrap_or_default(),
-        in_flight: flags.in_flight(),
+        routes: spec.routes.clone(),
+        in_flight: spec.in_flight,
         limits: Limits {
             connections: flags.max_connections.map_or(usize::MAX, |count| count as usize),
             header_timeout: flags.header_timeout,
@@ -165,8 +167,8 @@ fn start_proxy(
     let budget = Budget::new(flags.memory_limit.unwrap_or(u64::MAX), affordable_sockets());
     let proxy = Rc::new(Proxy::new(gate, budget, auth, config));
     let (mut ports, mut listening_on) = (Vec::new(), Vec::new());
-    let binding = if flags.intercept == Intercept::Redirect { Address::bind_one_family } else { Address::bind };
-    for (proxied, application) in flags.proxies.iter().flat_map(|&proxied| paths(flags, proxied)) {
+    let binding = if spec.intercept == Intercept::Redirect { address::bind_one_family } else { address::bind };
+    for (proxied, application) in spec.proxies.iter().flat_map(|&proxied| paths(spec, flags, proxied)) {
         let failed = |error| Error::Listen(proxied.listen, error);
         let listener = Listener::bind(proxied.listen, binding).map_err(failed)?;
         let listen = listener.address();
@@ -189,12 +191,12 @@ fn start_proxy(
 /// Where one gated port is listened on, and how the application is reached from there.
 ///
 /// Under `redirect` each address family has its own, so that one on which the application does not listen is refused.
-fn paths(flags: &Flags, proxied: Proxied) -> Vec<(Proxied, Application)> {
+fn paths(spec: &SidecarSpec, flags: &Flags, proxied: Proxied) -> Vec<(Proxied, Application)> {
     let Proxied { listen, target, tcp } = proxied;
-    match flags.intercept {
+    match spec.intercept {
         Intercept::Port => vec![(proxied, Application::new(target, &flags.pod_ip.0))],
         Intercept::Redirect => {
-            let tag = tag(target.port, flags.proxies.iter().map(|other| other.target.port));
+            let tag = tag(target.port, spec.proxies.iter().map(|other| other.target.port));
             let path = |&ip| {
                 let (listen, target) =
                     (Address { ip: Some(any_like(ip)), ..listen }, Address { ip: Some(ip), ..target });

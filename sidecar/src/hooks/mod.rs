@@ -1,6 +1,5 @@
 //! Carries out hooks and reads checks, and says in words how each went.
 
-mod flags;
 mod http;
 mod restart_lock;
 mod tls;
@@ -14,7 +13,7 @@ use drainwell_protocol::hooks::{
     Answer, Entries, Entry, Expect, Gatherer, Handler, HookSettings, MAX_ANSWER, Reading, Secrets, Variables, Verdict,
 };
 use drainwell_protocol::machine::JobOutcome;
-pub use flags::HookFlags;
+use drainwell_protocol::spec::SidecarSpec;
 pub use restart_lock::RestartLock;
 
 use crate::commands::{self, Order};
@@ -37,11 +36,12 @@ struct Heard {
 }
 
 impl Hooks {
-    pub fn new(settings: HookSettings, flags: HookFlags, pod_ips: Vec<IpAddr>) -> Self {
+    pub fn new(spec: &SidecarSpec, hook_timeout: Duration, pod_ips: Vec<IpAddr>) -> Self {
+        let settings = spec.hooks.clone();
         for name in settings.variables().into_iter().filter(|name| variable(name).is_none()) {
             tracing::warn!("the variable {name} is not set, so whatever uses it will fail");
         }
-        let HookFlags { hook_timeout, runner, restart_lock, .. } = flags;
+        let (runner, restart_lock) = (spec.runner.clone(), spec.restart_lock.clone());
         let restart_lock = RestartLock::new(restart_lock);
         Self { settings, restart_lock, own_ports: Vec::new(), hook_timeout, runner, pod_ips }
     }

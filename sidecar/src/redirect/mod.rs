@@ -37,10 +37,11 @@ mod rule;
 use std::io;
 use std::net::IpAddr;
 
+use drainwell_protocol::spec::{PortPair, RedirectSpec};
 use rule::{Chain, Rule, Table};
 
 use crate::application::{TURNING_PORT, tag};
-use crate::flags::{PortPair, Redirect};
+use crate::flags::Redirect;
 
 const PREROUTING: Chain = Chain { name: "prerouting", hook: 0, priority: -90 };
 /// Ahead of a mesh, which would take the sidecar's connection to a client's address for one that leaves the pod.
@@ -60,15 +61,15 @@ pub struct Error {
 /// Replaces any earlier rules in one transaction for each address, so running it again is harmless.
 pub fn install(redirect: &Redirect) -> Result<(), Error> {
     for &pod in &redirect.pod_ip.0 {
-        rules(pod, redirect).commit().map_err(|source| Error { pod, source })?;
+        rules(pod, &redirect.spec).commit().map_err(|source| Error { pod, source })?;
     }
-    for PortPair { from, to } in &redirect.ports {
+    for PortPair { from, to } in &redirect.spec.ports {
         tracing::info!("port {to} is redirected to {from}");
     }
     Ok(())
 }
 
-fn rules(pod: IpAddr, redirect: &Redirect) -> Table {
+fn rules(pod: IpAddr, redirect: &RedirectSpec) -> Table {
     let mut table = Table::replacing("drainwell", pod, &[PREROUTING, OUTPUT, POSTROUTING]);
     let to_port = |port| Rule::tcp_to_port(pod, port);
     for &PortPair { from: listen, to: target } in &redirect.ports {
