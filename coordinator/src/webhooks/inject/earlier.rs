@@ -2,13 +2,13 @@
 //! is injected like any other.
 
 use drainwell_protocol::CONTAINER;
-use drainwell_protocol::spec::SidecarSpec;
+use drainwell_protocol::spec::{PortPair, RedirectSpec, SidecarSpec};
 use serde_json::Value;
 
 use super::containers::{IDENTITY, REDIRECT, image_asked_for};
 use super::hooks::{INSTALLER, RUNNER, SHARED};
 use super::pod::list;
-use super::{deletion, ports};
+use super::{deletion, ports, probes};
 use crate::cache::read::items;
 
 /// The containers of an earlier injection, with whatever other webhooks have done to them since.
@@ -18,6 +18,7 @@ pub struct Earlier {
     pub sidecar: Value,
     pub redirect: Option<Value>,
     pub installer: Option<Value>,
+    pub bypass: Vec<PortPair>,
     spec: SidecarSpec,
 }
 
@@ -43,7 +44,10 @@ impl Earlier {
 
         let (position, sidecar) = sidecar?;
         ports::return_names(pod_spec, &sidecar, &spec.proxies);
-        Some(Self { position, sidecar, redirect, installer, spec })
+        let rules = redirect.as_ref().and_then(|redirect| RedirectSpec::from_args(args(redirect)).ok());
+        let bypass = rules.unwrap_or_default().bypass;
+        probes::restore(pod_spec, &bypass);
+        Some(Self { position, sidecar, redirect, installer, bypass, spec })
     }
 
     /// Whether its sidecar can stand for `wanted`, once it has been given the drain on deletion anew.

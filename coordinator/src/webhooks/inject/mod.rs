@@ -7,6 +7,7 @@ mod hooks;
 mod pod;
 mod pod_context;
 mod ports;
+mod probes;
 mod resources;
 #[cfg(test)]
 mod tests;

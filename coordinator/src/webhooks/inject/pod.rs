@@ -5,7 +5,8 @@
 use std::collections::BTreeMap;
 
 use drainwell_core::keys::Meta;
-use drainwell_protocol::settings::{Gated, Intercept, PodNetwork, Problem, Resources, Settings, gated_udp_port};
+use drainwell_protocol::settings::{Intercept, PodNetwork, Problem, Resources, Settings, gated_udp_port};
+use drainwell_protocol::spec::RedirectSpec;
 use drainwell_protocol::{CONTAINER, keys, presets};
 use serde_json::{Value, json};
 
@@ -14,7 +15,7 @@ use super::earlier::Earlier;
 use super::hooks::HookRequirements;
 use super::pod_context::PodContext;
 use super::resources::{QosClass, Sizing};
-use super::{deletion, ports};
+use super::{deletion, ports, probes};
 use crate::cache::read::pod::{DELETION_COST, is_leaving_cost};
 
 #[derive(Debug)]
@@ -57,12 +58,11 @@ pub fn inject(
     let around = if settings.redirects() { Vec::new() } else { ports::on_host(&mut pod["spec"], &settings.ports) };
     let around = around.iter().map(|port| format!("writes to the hostPort of port {port} go around the sidecar"));
     let mut warnings: Vec<_> = around.map(|message| problem(keys::INGEST_PORTS, &message)).collect();
-    for Gated { target, .. } in settings.ports.iter().filter(|port| port.tcp && settings.redirects()) {
-        if ports::spare_probes(&mut pod["spec"], *target) {
-            let message = format!("a probe or hook uses port {target}, and will fail during a drain; use another port");
-            warnings.push(problem(keys::INGEST_PORTS, &message));
-        }
-    }
+    let rules = settings.redirects().then(|| {
+        let earlier = earlier.as_ref().map_or(&[][..], |earlier| &earlier.bypass);
+        let bypass = probes::bypass(&mut pod["spec"], &settings, &declared, earlier);
+        RedirectSpec { bypass, ..settings.redirect_spec() }
+    });
 
     // Only a copy of a leaving pod has these, and the new pod must not inherit that drain.
     if annotations.get(DELETION_COST).is_some_and(|cost| is_leaving_cost(cost)) {
@@ -100,9 +100,9 @@ pub fn inject(
         None => (0, None, None, sidecar),
     };
     sidecar["args"] = sidecar_spec.container_args().into();
-    let redirect = settings.redirects().then(|| {
+    let redirect = rules.map(|rules| {
         let mut redirect = redirect.unwrap_or_else(|| template.redirect(&settings, &sizing));
-        redirect["args"] = settings.redirect_spec().args().into();
+        redirect["args"] = rules.args().into();
         redirect
     });
     let installer = installer.or_else(|| requirements.installer(&sidecar));

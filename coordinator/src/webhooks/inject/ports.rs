@@ -1,6 +1,5 @@
-//! Moves port names between a pod's application and its sidecar.
+//! Moves port names between a pod's application and its sidecar, under `intercept: port`.
 
-use drainwell_protocol::ADMIN_PORT;
 use drainwell_protocol::settings::{ContainerPort, Gated};
 use drainwell_protocol::spec::Proxied;
 use serde_json::Value;
@@ -8,7 +7,7 @@ use serde_json::Value;
 use crate::cache::read::{is_tcp, items};
 
 /// The places in a container that may give one of its ports by name.
-const HANDLERS: [&str; 5] =
+pub const HANDLERS: [&str; 5] =
     ["/livenessProbe", "/readinessProbe", "/startupProbe", "/lifecycle/postStart", "/lifecycle/preStop"];
 
 /// The TCP ports of the containers that stay running.
@@ -39,24 +38,6 @@ pub fn take_name(spec: &mut Value, name: &str, target: u16) {
     }
 }
 
-/// A redirected raw stream refuses every connection while it is closed, the kubelet's too. A `tcpSocket` probe of it
-/// only ever reaches the sidecar, so it loses nothing by moving to the admin port. Says whether another kind is left.
-pub fn spare_probes(spec: &mut Value, target: u16) -> bool {
-    let mut left = false;
-    for container in running(spec) {
-        let name = tcp_ports(container).find(|port| number(port) == Some(target)).map(|port| port["name"].clone());
-        let is_target = |port: &Value| *port == target || port.is_string() && Some(port) == name.as_ref();
-        for handler in HANDLERS {
-            let at = |action| format!("{handler}/{action}/port");
-            if let Some(port) = container.pointer_mut(&at("tcpSocket")).filter(|port| is_target(port)) {
-                *port = ADMIN_PORT.into();
-            }
-            left |= ["httpGet", "grpc"].into_iter().any(|action| container.pointer(&at(action)).is_some_and(is_target));
-        }
-    }
-    left
-}
-
 /// Gives back the names that an earlier injection moved to `sidecar`.
 pub fn return_names(spec: &mut Value, sidecar: &Value, proxies: &[Proxied]) {
     for moved in items(&sidecar["ports"]).filter(|port| port["name"].is_string()) {
@@ -72,7 +53,7 @@ pub fn stays_running(init_container: &Value) -> bool {
     init_container["restartPolicy"] == "Always"
 }
 
-fn running(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
+pub fn running(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
     let lists = spec.as_object_mut().into_iter().flatten().filter_map(|(key, list)| Some((key, list.as_array_mut()?)));
     lists.flat_map(|(key, list)| {
         list.iter_mut().filter(move |item| key == "containers" || (key == "initContainers" && stays_running(item)))

@@ -2,6 +2,7 @@
 
 mod deletion;
 mod intercept;
+mod probes;
 mod resources;
 
 use drainwell_protocol::keys;
@@ -218,14 +219,6 @@ fn a_host_port_around_the_gate_is_warned_of_and_under_redirect_there_is_none() {
     };
     assert!(warnings(by_name())[0].message.contains("hostPort"));
     assert_eq!(warnings(gated()), []);
-}
-
-#[test]
-fn probes_of_a_redirected_stream_are_moved_or_warned_of() {
-    let pod = pod(&json!({keys::INGEST_PORTS: "8080/tcp", keys::INTERCEPT: "redirect"}));
-    let injected = inject(pod, &template(), "KEY").unwrap();
-    assert_eq!(injected.pod["spec"]["containers"][0]["readinessProbe"]["tcpSocket"]["port"], 9820);
-    assert!(injected.warnings[0].message.contains("will fail during a drain"));
 }
 
 #[test]

@@ -22,9 +22,9 @@ pub use hooks::{Endpoint, Hook, Hooks};
 pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};
 pub use intercept::{Intercept, PodNetwork};
 pub use metric::Condition;
-pub use ports::{ContainerPort, Gated, gated_udp_port, split_protocol};
+pub use ports::{ContainerPort, FIRST_LISTENER, Gated, gated_udp_port, split_protocol};
 pub use resources::{Amounts, Resource, Resources, quantity};
-pub use routes::Routes;
+pub use routes::{GRPC_PROBE, Routes};
 pub(crate) use series::{Selector, Sum, is_sample};
 
 use crate::hooks::HookSettings;

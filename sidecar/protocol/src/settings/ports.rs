@@ -6,7 +6,7 @@ use super::{ContainerSpec, Intercept, Problem, list};
 use crate::{ADMIN_PORT, keys};
 
 /// The first port that the sidecar picks for itself.
-const FIRST_LISTENER: u16 = 9821;
+pub const FIRST_LISTENER: u16 = 9821;
 
 /// One of the application's container ports, before injection.
 #[derive(Clone, Debug, PartialEq, Eq)]

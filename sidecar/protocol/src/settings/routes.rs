@@ -8,7 +8,7 @@ use std::fmt;
 use super::{hooks, list};
 
 /// The kubelet's gRPC probe is a POST. Refusing it would restart the application in mid-drain.
-const GRPC_PROBE: &[u8] = b"/grpc.health.v1.Health/Check";
+pub const GRPC_PROBE: &[u8] = b"/grpc.health.v1.Health/Check";
 
 /// The requests that are writes. With no route listed, that is all but GET, HEAD and OPTIONS.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

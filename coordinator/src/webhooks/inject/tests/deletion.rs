@@ -36,7 +36,7 @@ fn its_time_is_added_to_the_pods_and_the_probes_keep_what_they_had() {
 fn every_container_waits_but_one_with_a_pre_stop_of_its_own() {
     let pod = with_default_grace(gated());
     let hook = |list: &str, index: usize| &pod["spec"][list][index]["lifecycle"]["preStop"];
-    assert_eq!(hook("containers", 0), &json!({"httpGet": {"port": "http"}}));
+    assert_eq!(hook("containers", 0), &json!({"httpGet": {"port": 9822}}));
     assert_eq!(hook("containers", 1)["httpGet"]["path"], "/wait-for-drain");
     assert_eq!(hook("initContainers", 1)["exec"]["command"][1], "pre-stop");
 }
