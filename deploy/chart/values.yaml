@@ -46,8 +46,9 @@ sidecar:
   imagePullSecrets: []
   # Keep both requests: an HPA on utilisation fails for a pod with a container that has none.
   # A Burstable pod gets these, a Guaranteed one requests that equal the limits, and a BestEffort one or one with
-  # pod-level resources none. To keep a pod's class or fit a LimitRange, a request is raised up to 250m or 256Mi; past
-  # that, the limit is lowered. What a pod writes in drainwell.dev/sidecar-resources is taken as it stands.
+  # pod-level resources none. A limit is left out if the application has none of its kind, and is at most the
+  # application's; with no ingest port it is at most 100m or 64Mi. To keep a pod's class or fit a LimitRange, a request is
+  # raised up to 250m or 256Mi; past that, the limit is lowered. drainwell.dev/sidecar-resources is taken as it stands.
   resources:
     requests: {cpu: 10m, memory: 16Mi}
     limits: {cpu: "1", memory: 128Mi}

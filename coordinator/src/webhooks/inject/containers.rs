@@ -53,18 +53,15 @@ impl SidecarTemplate {
             security["runAsUser"] = user_of(application).unwrap_or(USER).into();
         }
         let mut container = self.container(CONTAINER, &security);
-        sizing.fit(&mut container, settings.resources);
-        let mut env = vec![
+        sizing.fit_own(&mut container, settings.resources);
+        let env = [
             json!({"name": IMAGE_MARK, "value": self.image}),
             json!({"name": "DRAINWELL_POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}),
             pod_ips(),
             json!({"name": "DRAINWELL_STATE_DIR", "value": STATE_DIR}),
+            // With no limit of its own, this is its pod's, or else the node's memory.
+            json!({"name": "DRAINWELL_MEMORY_LIMIT", "valueFrom": {"resourceFieldRef": {"resource": "limits.memory"}}}),
         ];
-        // With no limit Kubernetes would give the node's memory, where the sidecar's own default is the better budget.
-        if sizing.class.takes_resources() || settings.resources.memory.limit.is_some() {
-            let limit = json!({"resourceFieldRef": {"resource": "limits.memory"}});
-            env.push(json!({"name": "DRAINWELL_MEMORY_LIMIT", "valueFrom": limit}));
-        }
         json_patch::merge(
             &mut container,
             &json!({
@@ -101,7 +98,7 @@ impl SidecarTemplate {
         });
         let mut container = self.container(REDIRECT, &security);
         container["env"] = json!([pod_ips()]);
-        sizing.fit(&mut container, settings.resources);
+        sizing.fit_own(&mut container, settings.resources);
         container
     }
 

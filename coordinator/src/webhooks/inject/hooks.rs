@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use drainwell_protocol::hooks::HookSettings;
 use drainwell_protocol::keys;
-use drainwell_protocol::settings::{Problem, Resources, Settings};
+use drainwell_protocol::settings::{Problem, Settings};
 use drainwell_protocol::spec::SidecarSpec;
 use serde_json::{Value, json};
 
@@ -101,7 +101,7 @@ impl<'a> HookRequirements<'a> {
         }
         if self.hooks.needs_runner() {
             let mut runner = self.runner();
-            sizing.fit(&mut runner, Resources::default());
+            sizing.fit_runner(&mut runner);
             // Last, since it mounts what the pod's own init containers may have to make first.
             list(spec, "initContainers").push(runner);
         }

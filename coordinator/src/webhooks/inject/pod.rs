@@ -75,7 +75,12 @@ pub fn inject(
     json_patch::merge(&mut pod["metadata"], &json!({"labels": {keys::INGEST: "open"}}));
     pod["metadata"]["annotations"] = json!(annotations);
 
-    let sizing = Sizing { class: QosClass::of(&pod["spec"]), limit_ranges: &pod_context.limit_ranges };
+    let sizing = Sizing {
+        class: QosClass::of(&pod["spec"]),
+        limit_ranges: &pod_context.limit_ranges,
+        application: &requirements.application,
+        gates_a_port: !settings.ports.is_empty(),
+    };
     let mut sidecar = template.sidecar(&pod, &requirements.application, &settings, &sizing);
     requirements.equip(&mut sidecar);
     let mut sidecar_spec = settings.spec();

@@ -1,4 +1,5 @@
-//! Sizes the injected containers so that a pod keeps its QoS class and passes its namespace's LimitRanges.
+//! Sizes the injected containers so that a pod keeps its QoS class, passes its namespace's LimitRanges, and takes little
+//! of a quota.
 
 use drainwell_protocol::settings::{Amounts, Resource, Resources, quantity};
 use serde_json::{Value, json};
@@ -9,6 +10,9 @@ use crate::cache::read::items;
 /// a whole core for its sidecar.
 const MOST_CPU_RESERVED: u64 = 250;
 const MOST_MEMORY_RESERVED: u64 = 256 << 20;
+/// The limits of a sidecar that gates no port, and so carries no traffic.
+const MOST_CPU_UNGATED: u64 = 100;
+const MOST_MEMORY_UNGATED: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum QosClass {
@@ -75,11 +79,35 @@ pub struct Sizing<'a> {
     pub class: QosClass,
     /// The `spec.limits` of every LimitRange in its namespace.
     pub limit_ranges: &'a [Value],
+    /// The application's container.
+    pub application: &'a Value,
+    pub gates_a_port: bool,
 }
 
 impl Sizing<'_> {
+    /// Fits the sidecar, or an init container made from its image, which starts out with the chart's resources.
+    pub fn fit_own(&self, container: &mut Value, written: Resources) {
+        // Kubernetes evicts a pod by the sum of its containers' limits on storage, even if only one has any.
+        if let Some(limits) = container.pointer_mut("/resources/limits").and_then(Value::as_object_mut) {
+            limits.retain(|kind, _| !self.application["resources"]["limits"][kind].is_null());
+        }
+        self.fit_within(container, written, |resource| {
+            let most_ungated = match resource {
+                Resource::Cpu => MOST_CPU_UNGATED,
+                Resource::Memory => MOST_MEMORY_UNGATED,
+            };
+            let applications = amounts(self.application, resource).limit.unwrap_or(u64::MAX);
+            if self.gates_a_port { applications } else { applications.min(most_ungated) }
+        });
+    }
+
+    /// Fits the runner, whose limits are the application's own.
+    pub fn fit_runner(&self, container: &mut Value) {
+        self.fit_within(container, Resources::default(), |_| u64::MAX);
+    }
+
     /// Changes the container's default resources as far as it must. What is `written` is taken as it stands.
-    pub fn fit(&self, container: &mut Value, written: Resources) {
+    fn fit_within(&self, container: &mut Value, written: Resources, ceiling: impl Fn(Resource) -> u64) {
         for resource in Resource::ALL {
             let default = amounts(container, resource);
             let mut bounds = Bounds::of(self.limit_ranges, resource);
@@ -87,7 +115,7 @@ impl Sizing<'_> {
                 bounds.ratio = Some(1);
             }
             let fitted = if self.class.takes_resources() {
-                fit(resource, default, written.of(resource), bounds)
+                fit(resource, default, written.of(resource), bounds, ceiling(resource))
             } else {
                 written.of(resource)
             };
@@ -100,13 +128,13 @@ impl Sizing<'_> {
     }
 }
 
-fn fit(resource: Resource, default: Amounts, written: Amounts, bounds: Bounds) -> Amounts {
+fn fit(resource: Resource, default: Amounts, written: Amounts, bounds: Bounds, ceiling: u64) -> Amounts {
     let most_reserved = match resource {
         Resource::Cpu => MOST_CPU_RESERVED,
         Resource::Memory => MOST_MEMORY_RESERVED,
     };
     let needs_limit = bounds.ratio.is_some() || bounds.max.is_some();
-    let default_limit = default.limit.or(needs_limit.then_some(most_reserved));
+    let default_limit = default.limit.or(needs_limit.then_some(most_reserved)).map(|limit| limit.min(ceiling));
     let request = written.request.or(default.request.map(|amount| bounds.clamp(amount)));
     let limit = written.limit.or(default_limit.map(|amount| bounds.clamp(amount)));
     // Kubernetes makes a missing request equal to its limit.

@@ -18,7 +18,7 @@ fn guaranteed() -> Value {
 }
 
 fn burstable() -> Value {
-    sized(["100m", "200m"], ["64Mi", "64Mi"])
+    sized(["100m", "2"], ["64Mi", "1Gi"])
 }
 
 /// Injects a pod that needs every kind of injected container, and whose own containers have these resources.
@@ -52,6 +52,36 @@ fn a_pod_keeps_its_class() {
         assert_eq!(init_names(&injected.pod).len(), 4);
         assert_eq!((QosClass::of(&injected.pod["spec"]), of_sidecar(&injected)), (class, &sidecar));
     }
+}
+
+#[test]
+fn no_injected_container_has_a_limit_above_the_applications_or_of_a_kind_that_it_lacks() {
+    let requests = json!({"cpu": "50m"});
+    for (own, expected) in [
+        (json!({"cpu": "200m", "memory": "64Mi"}), json!({"cpu": "200m", "memory": "64Mi"})),
+        (json!({"memory": "1Gi"}), json!({"memory": "128Mi"})),
+        (json!({"cpu": "4"}), json!({"cpu": "1"})),
+        (json!({}), json!({})),
+    ] {
+        let injected = inject_beside(&json!({"requests": requests, "limits": own}), "", &[]);
+        for name in ["drainwell", "drainwell-redirect", "drainwell-install"] {
+            let resources = &init_container(&injected.pod, name)["resources"];
+            assert_eq!(resources, &json!({"requests": charts()["requests"], "limits": expected}), "{name}");
+        }
+    }
+    let small = sized(["100m", "100m"], ["32Mi", "32Mi"]);
+    assert_eq!(of_sidecar(&inject_beside(&small, "", &[])), &small);
+}
+
+#[test]
+fn a_sidecar_that_gates_no_port_has_less_still() {
+    let mut pod = pod(&json!({keys::ON_PREPARE: "POST :8080/stop"}));
+    pod["spec"]["containers"][0]["resources"] = burstable();
+    let mut resources = charts();
+    resources["limits"]["ephemeral-storage"] = "1Mi".into();
+    let template = SidecarTemplate { resources: serde_json::from_value(resources).unwrap(), ..template() };
+    let pod = inject(pod, &template, "KEY").unwrap().pod;
+    assert_eq!(sidecar(&pod)["resources"], sized(["10m", "100m"], ["16Mi", "64Mi"]));
 }
 
 #[test]
