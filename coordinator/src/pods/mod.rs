@@ -3,14 +3,14 @@
 mod application;
 mod transport;
 
-use std::net::IpAddr;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use drainwell_core::{Endpoint, ObjectVersion};
 use drainwell_protocol::status::Status;
 use drainwell_protocol::token::{Action, Claims, ExtraClaims, Signer};
-use drainwell_protocol::{ADMIN_PORT, PREPARE_PATH, SEAL_PATH};
+use drainwell_protocol::{PREPARE_PATH, SEAL_PATH};
 use http::{Method, StatusCode, header};
 use tokio::sync::{Semaphore, watch};
 
@@ -58,7 +58,7 @@ impl PodClient {
         extra_claims: Option<&ExtraClaims>,
     ) -> Answer {
         let _permit = self.calls.acquire().await;
-        let (ip, endpoints, limit) = {
+        let (ip, admin_port, endpoints, limit) = {
             let store = cache.lock();
             let objects = store.namespace(&key.namespace);
             let facts =
@@ -66,20 +66,25 @@ impl PodClient {
             let config = objects.config(key).filter(|_| facts.pod.endpoint != Endpoint::Sidecar);
             let asks_idle = extra_claims.is_some_and(|extra_claims| extra_claims.hooks.ask_idle);
             let limit = if asks_idle { facts.pod.idle_patience() } else { TIME_LIMIT };
-            (facts.ip.ok_or("it has no IP address yet")?, config.map(|config| config.policy.grafana.clone()), limit)
+            (
+                facts.ip.ok_or("it has no IP address yet")?,
+                facts.admin_port,
+                config.map(|config| config.policy.grafana.clone()),
+                limit,
+            )
         };
         match endpoints {
             Some(endpoints) => {
                 let (transport, namespace) = (&*self.transport, &key.namespace);
                 Application { transport, clock: self.clock, ip, namespace, endpoints: &endpoints, claims }.call().await
             }
-            None => self.sidecar(ip, claims, extra_claims, limit).await,
+            None => self.sidecar(SocketAddr::new(ip, admin_port), claims, extra_claims, limit).await,
         }
     }
 
     async fn sidecar(
         &self,
-        ip: IpAddr,
+        api: SocketAddr,
         claims: &Claims,
         extra_claims: Option<&ExtraClaims>,
         limit: Duration,
@@ -91,7 +96,8 @@ impl PodClient {
             Action::Cancel => (Method::DELETE, PREPARE_PATH),
         };
         let token = self.signer.borrow().sign_with(claims, extra_claims);
-        let request = request(method, ip, ADMIN_PORT, path).header(header::AUTHORIZATION, format!("Bearer {token}"));
+        let request =
+            request(method, api.ip(), api.port(), path).header(header::AUTHORIZATION, format!("Bearer {token}"));
         let (code, body) = send_within(&*self.transport, request, limit).await?;
         // Every field has a default, so any JSON would pass for an open sidecar unless it has to say so.
         let said = serde_json::from_slice::<serde_json::Value>(&body).ok().filter(|body| body["state"].is_string());

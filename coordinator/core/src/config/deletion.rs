@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drainwell_protocol::deletion::WAIT_PATH;
-use drainwell_protocol::{ADMIN_PORT, duration, keys};
+use drainwell_protocol::{ADMIN_PORT, CONTAINER, duration, keys};
 
 use super::{Description, Policy, WorkloadConfig};
 use crate::Cause;
@@ -33,11 +33,14 @@ impl WorkloadConfig {
 
     /// A container has one `preStop`, and the application's own is never replaced.
     pub(super) fn own_pre_stop_caution(&self, description: &Description) -> Option<String> {
-        let application = self.settings.as_ref()?.application(&description.containers).ok()?;
+        let settings = self.settings.as_ref()?;
+        let application = settings.application(&description.containers).ok()?;
+        let port =
+            if settings.host_network { format!("<the pod's port named {CONTAINER}>") } else { ADMIN_PORT.to_string() };
         (application.has_own_pre_stop && !self.delete_grace().is_zero()).then(|| {
             format!(
                 "the container {} has its own preStop, so a deleted pod drains only while that runs; remove it, have \
-                 it call GET :{ADMIN_PORT}{WAIT_PATH} first, or set {} to 0s",
+                 it call GET :{port}{WAIT_PATH} first, or set {} to 0s",
                 application.name,
                 keys::DELETE_GRACE
             )

@@ -34,6 +34,8 @@ const WORKLOAD_LABELS: [&str; 3] = ["statefulset.kubernetes.io/pod-name", "pod-t
 pub struct PodFacts {
     pub pod: Pod,
     pub ip: Option<IpAddr>,
+    /// Of its sidecar's API.
+    pub admin_port: u16,
     /// Its sidecar shows the application each client's own address.
     pub keeps_client_address: bool,
     pub node: Box<str>,
@@ -118,6 +120,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         pod,
         ip: status.pod_ip.parse().ok(),
         keeps_client_address: sidecar.intercept == Intercept::Redirect,
+        admin_port: sidecar.admin.port,
         node: spec.node_name.as_str().into(),
         labels: Labels::new(object.labels()),
         is_enabled: object.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str())),

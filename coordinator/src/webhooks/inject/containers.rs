@@ -2,7 +2,7 @@
 
 use drainwell_protocol::settings::Settings;
 use drainwell_protocol::spec::SidecarSpec;
-use drainwell_protocol::{ADMIN_PORT, CONTAINER, keys};
+use drainwell_protocol::{CONTAINER, keys};
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use serde_json::{Value, json};
 
@@ -30,8 +30,8 @@ pub struct SidecarTemplate {
 
 /// The containers come without `args`.
 impl SidecarTemplate {
-    pub(super) fn sidecar(&self, pod: &Value, application: &Value, settings: &Settings, sizing: &Sizing) -> Value {
-        let mut ports = vec![json!({"name": CONTAINER, "containerPort": ADMIN_PORT})];
+    pub(super) fn sidecar(&self, pod: &Value, settings: &Settings, admin_port: u16, sizing: &Sizing) -> Value {
+        let mut ports = vec![json!({"name": CONTAINER, "containerPort": admin_port})];
         // Under `redirect` no client names a listener, and Prometheus would take a declared one for a further target.
         ports.extend(settings.ports.iter().filter(|_| !settings.redirects()).map(|port| match &port.name {
             Some(name) => json!({"name": name, "containerPort": port.listen}),
@@ -50,7 +50,7 @@ impl SidecarTemplate {
         let user_of = |holder: &Value| holder["securityContext"]["runAsUser"].as_u64().filter(|&user| user != 0);
         if user_of(&pod["spec"]).is_none() {
             // OpenShift gives each container a user from the namespace's range, and admits no other.
-            security["runAsUser"] = user_of(application).unwrap_or(USER).into();
+            security["runAsUser"] = user_of(sizing.application).unwrap_or(USER).into();
         }
         let mut container = self.container(CONTAINER, &security);
         sizing.fit_own(&mut container, settings.resources);
@@ -69,11 +69,11 @@ impl SidecarTemplate {
                 "ports": ports,
                 "env": env,
                 "readinessProbe": {
-                    "httpGet": {"path": "/ready", "port": ADMIN_PORT},
+                    "httpGet": {"path": "/ready", "port": admin_port},
                     "periodSeconds": period, "failureThreshold": failures, "timeoutSeconds": 5,
                 },
                 "livenessProbe": {
-                    "httpGet": {"path": "/healthz", "port": ADMIN_PORT},
+                    "httpGet": {"path": "/healthz", "port": admin_port},
                     "periodSeconds": 30, "failureThreshold": 4, "timeoutSeconds": 10,
                 },
                 "volumeMounts": [

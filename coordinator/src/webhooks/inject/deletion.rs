@@ -31,6 +31,11 @@ pub fn add(spec: &mut Value, application: &Value, sidecar: &SidecarSpec) {
     }
     let own_seconds = spec[GRACE_PERIOD].as_u64().unwrap_or(DEFAULT_GRACE_PERIOD);
     spec[GRACE_PERIOD] = own_seconds.saturating_add(whole_seconds(grace)).into();
+    let mut wait = json!({"httpGet": {"path": WAIT_PATH, "port": sidecar.admin.port, "scheme": "HTTP"}});
+    if sidecar.host_network {
+        // Under containerd such a pod's sandbox has no address, and a hook with no host fails at once.
+        wait["httpGet"]["host"] = "127.0.0.1".into();
+    }
     for (key, container) in containers(spec) {
         for probe in probes(container) {
             probe.entry(GRACE_PERIOD).or_insert(probe_seconds(own_seconds));
@@ -38,13 +43,10 @@ pub fn add(spec: &mut Value, application: &Value, sidecar: &SidecarSpec) {
         if container["name"] == CONTAINER {
             set_pre_stop(container, &json!({"exec": {"command": [PROGRAM, "pre-stop"]}}));
         } else if (key == "containers" || container["name"] == *application)
-            && container["lifecycle"]["preStop"].is_null()
+            && (container["lifecycle"]["preStop"].is_null() || waits(container))
         {
             // The drain may need any container, such as a proxy or an exporter. Native sidecars stop later anyway.
-            set_pre_stop(
-                container,
-                &json!({"httpGet": {"path": WAIT_PATH, "port": sidecar.admin.port, "scheme": "HTTP"}}),
-            );
+            set_pre_stop(container, &wait);
         }
     }
 }
@@ -61,10 +63,14 @@ pub fn remove(spec: &mut Value, grace: Duration) {
         for probe in probes(container).filter(|probe| probe.get(GRACE_PERIOD) == Some(&probe_seconds(own_seconds))) {
             probe.remove(GRACE_PERIOD);
         }
-        if container["name"] == CONTAINER || container["lifecycle"]["preStop"]["httpGet"]["path"] == WAIT_PATH {
+        if container["name"] == CONTAINER || waits(container) {
             set_pre_stop(container, &Value::Null);
         }
     }
+}
+
+fn waits(container: &Value) -> bool {
+    container["lifecycle"]["preStop"]["httpGet"]["path"] == WAIT_PATH
 }
 
 /// Each container, with the name of its list.

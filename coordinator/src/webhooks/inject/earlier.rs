@@ -19,7 +19,7 @@ pub struct Earlier {
     pub redirect: Option<Value>,
     pub installer: Option<Value>,
     pub bypass: Vec<PortPair>,
-    spec: SidecarSpec,
+    pub spec: SidecarSpec,
 }
 
 impl Earlier {

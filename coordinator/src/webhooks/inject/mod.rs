@@ -75,7 +75,7 @@ struct Request {
 async fn answer(State(injector): State<Arc<Injector>>, Json(Review { request }): Json<Review>) -> Json<Value> {
     let Request { uid, namespace, dry_run, object } = request;
     let metadata = &object["metadata"];
-    let pod_context = Box::pin(injector.lookup.pod_context(&namespace, &object)).await;
+    let pod_context = Box::pin(injector.lookup.pod_context(&namespace, &object, &uid)).await;
     let public_key = injector.signer.borrow().public_key();
     let mut warnings = key_warnings(metadata);
     let (result, mut response) = match inject(object.clone(), &injector.template, &public_key, &pod_context) {

@@ -81,9 +81,18 @@ pub fn inject(
         application: &requirements.application,
         gates_a_port: !settings.ports.is_empty(),
     };
-    let mut sidecar = template.sidecar(&pod, &requirements.application, &settings, &sizing);
-    requirements.equip(&mut sidecar);
     let mut sidecar_spec = settings.spec();
+    sidecar_spec.admin.port = match &earlier {
+        // The seed differs from one invocation to the next.
+        Some(earlier)
+            if settings.host_network && earlier.spec.host_network && earlier.spec.proxies == sidecar_spec.proxies =>
+        {
+            earlier.spec.admin.port
+        }
+        Some(_) | None => settings.admin_port(&declared, pod_context.port_seed),
+    };
+    let mut sidecar = template.sidecar(&pod, &settings, sidecar_spec.admin.port, &sizing);
+    requirements.equip(&mut sidecar);
     containers::add_identity(&mut sidecar_spec);
     requirements.configure(&mut sidecar_spec);
     let delete_grace = settings.delete_grace.unwrap_or(pod_context.default_delete_grace);

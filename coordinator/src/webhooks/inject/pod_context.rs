@@ -4,6 +4,7 @@
 //! None of them keeps a pod from being created. Without them, it gets what its own annotations and the chart say.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -33,6 +34,8 @@ const REMEMBERED: Duration = Duration::from_secs(5);
 pub struct PodContext {
     pub default_intercept: Intercept,
     pub namespace: Meta,
+    /// For [`Settings::admin_port`](drainwell_protocol::settings::Settings::admin_port).
+    pub port_seed: u16,
     pub default_delete_grace: Duration,
     pub delay: Duration,
     /// The `spec.limits` of every LimitRange.
@@ -54,13 +57,13 @@ impl Lookup {
         Self { context, limit_ranges: Mutex::default() }
     }
 
-    pub async fn pod_context(&self, namespace: &str, pod: &Value) -> PodContext {
+    pub async fn pod_context(&self, namespace: &str, pod: &Value, request: &str) -> PodContext {
         let default_intercept = self.context.cache.lock().options.intercept;
         if namespace.is_empty() || !is_name(namespace) {
             return PodContext { default_intercept, ..PodContext::default() };
         }
         let deadline = Instant::now() + TIME_LIMIT;
-        let (config, limit_ranges, namespace) = futures::join!(
+        let (config, limit_ranges, meta) = futures::join!(
             self.workload_config(namespace, pod, deadline),
             self.limit_ranges(namespace, pod, deadline),
             self.namespace(namespace, deadline)
@@ -71,7 +74,8 @@ impl Lookup {
         };
         PodContext {
             default_intercept,
-            namespace,
+            namespace: meta,
+            port_seed: port_seed(namespace, pod, request),
             default_delete_grace: config.policy.default_delete_grace(),
             delay: config.delay_on_deletion(),
             limit_ranges,
@@ -150,4 +154,13 @@ fn own_config(pod: &Value, default_intercept: Intercept) -> Option<(Arc<Workload
     let config = WorkloadConfig::read(&description, false);
     let cautions = config.cautions(&description);
     Some((Arc::new(config), cautions))
+}
+
+/// Replicas may share a node, so each gets its own. A DaemonSet's pods never do, and cannot move from a node where
+/// their port is taken, so they all get the same.
+#[expect(clippy::cast_possible_truncation, reason = "any part of a hash will do")]
+fn port_seed(namespace: &str, pod: &Value, request: &str) -> u16 {
+    let daemon_set = items(&pod["metadata"]["ownerReferences"]).find(|owner| owner["kind"] == "DaemonSet");
+    let name = daemon_set.and_then(|owner| owner["name"].as_str()).unwrap_or(request);
+    BuildHasherDefault::<DefaultHasher>::default().hash_one((namespace, name)) as u16
 }

@@ -1,6 +1,7 @@
 //! What injection does to a pod.
 
 mod deletion;
+mod host_network;
 mod intercept;
 mod probes;
 mod resources;

@@ -3,6 +3,7 @@
 mod application;
 mod drained;
 mod hooks;
+mod host_ports;
 mod in_flight;
 mod intercept;
 pub(crate) mod list;
@@ -100,7 +101,9 @@ impl Settings {
         // A port of that name was gated before the word had a meaning of its own.
         let ungated =
             written(keys::INGEST_PORTS).eq_ignore_ascii_case("none") && ports::resolve("none", declared).is_err();
-        let ports = |text: &str| if ungated { Ok(Vec::new()) } else { ports::parse(text, declared, intercept) };
+        let ports = |text: &str| {
+            if ungated { Ok(Vec::new()) } else { ports::parse(text, declared, intercept, network.host_network) }
+        };
         let settings = Self {
             ports: reader.read(keys::INGEST_PORTS, ports).unwrap_or_default(),
             ungated,
@@ -126,7 +129,7 @@ impl Settings {
         if reader.problems.is_empty() { Ok(settings) } else { Err(reader.problems) }
     }
 
-    /// As much of the spec as the annotations decide. The injector adds the files, and the drain on deletion.
+    /// As much of the spec as the annotations decide. The injector adds the API's port, the files, and the drain on deletion.
     pub fn spec(&self) -> SidecarSpec {
         let proxied = |&Gated { listen, target, tcp, .. }: &Gated| Proxied {
             listen: Address::of_pod(listen),
@@ -136,6 +139,7 @@ impl Settings {
         SidecarSpec {
             proxies: self.ports.iter().map(proxied).collect(),
             intercept: if self.redirects() { Intercept::Redirect } else { Intercept::Port },
+            host_network: self.host_network,
             routes: self.routes.clone(),
             shed_period: self.shed_period,
             in_flight: self.in_flight,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{ContainerSpec, Intercept, Problem, list};
+use super::{ContainerSpec, Intercept, Problem, host_ports, list};
 use crate::{ADMIN_PORT, keys};
 
 /// The first port that the sidecar picks for itself.
@@ -26,7 +26,12 @@ pub struct Gated {
     pub tcp: bool,
 }
 
-pub(super) fn parse(text: &str, declared: &[ContainerPort], intercept: Intercept) -> Result<Vec<Gated>, String> {
+pub(super) fn parse(
+    text: &str,
+    declared: &[ContainerPort],
+    intercept: Intercept,
+    host_network: bool,
+) -> Result<Vec<Gated>, String> {
     let mut gated = list::parse(text, |item| one(item, declared, intercept))?;
     let in_use =
         |port: u16, gated: &[Gated]| declared.iter().any(|d| d.port == port) || gated.iter().any(|g| g.target == port);
@@ -51,7 +56,8 @@ pub(super) fn parse(text: &str, declared: &[ContainerPort], intercept: Intercept
     }
     for i in 0..gated.len() {
         if gated[i].listen == 0 {
-            gated[i].listen = (FIRST_LISTENER..=u16::MAX)
+            let first = if host_network { host_ports::first_listener(gated[i].target) } else { FIRST_LISTENER };
+            gated[i].listen = (first..=u16::MAX)
                 .find(|&port| !in_use(port, &gated) && gated.iter().all(|g| g.listen != port))
                 .ok_or("no port is free for the sidecar to listen on")?;
         }
