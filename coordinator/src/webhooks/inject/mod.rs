@@ -4,6 +4,7 @@ mod containers;
 mod deletion;
 mod earlier;
 mod hooks;
+mod mesh;
 mod pod;
 mod pod_context;
 mod ports;

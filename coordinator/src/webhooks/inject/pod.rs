@@ -15,7 +15,7 @@ use super::earlier::Earlier;
 use super::hooks::HookRequirements;
 use super::pod_context::PodContext;
 use super::resources::{QosClass, Sizing};
-use super::{deletion, ports, probes};
+use super::{deletion, mesh, ports, probes};
 use crate::cache::read::pod::{DELETION_COST, is_leaving_cost};
 
 #[derive(Debug)]
@@ -61,7 +61,7 @@ pub fn inject(
     let rules = settings.redirects().then(|| {
         let earlier = earlier.as_ref().map_or(&[][..], |earlier| &earlier.bypass);
         let bypass = probes::bypass(&mut pod["spec"], &settings, &declared, earlier);
-        RedirectSpec { bypass, ..settings.redirect_spec() }
+        RedirectSpec { bypass, mesh_user: mesh::user(&pod), ..settings.redirect_spec() }
     });
 
     // Only a copy of a leaving pod has these, and the new pod must not inherit that drain.
@@ -128,6 +128,9 @@ pub fn inject(
     add_missing(spec, "imagePullSecrets", template.pull_secrets.iter().map(|name| json!({"name": name})));
     requirements.add_to(&mut pod, &sizing);
     deletion::add(&mut pod["spec"], &requirements.application["name"], &sidecar_spec);
+    if !settings.host_network {
+        mesh::exclude(&mut pod, &pod_context.namespace, sidecar_spec.admin.port);
+    }
     let class = QosClass::of(&pod["spec"]);
     if class != sizing.class && settings.resources != Resources::default() {
         let message = format!("changes the pod's QoS class from {:?} to {class:?}", sizing.class);

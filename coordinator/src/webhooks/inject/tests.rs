@@ -3,6 +3,7 @@
 mod deletion;
 mod host_network;
 mod intercept;
+mod mesh;
 mod probes;
 mod resources;
 
