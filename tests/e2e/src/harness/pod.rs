@@ -86,6 +86,14 @@ impl Pod {
             .body
     }
 
+    /// The number that a Service finds for this name. Under `intercept: port` a gated one is the sidecar's.
+    #[track_caller]
+    pub fn port(&self, name: &str) -> u16 {
+        let containers = ["initContainers", "containers"].into_iter().flat_map(|list| items(&self["spec"][list]));
+        let port = containers.flat_map(|container| items(&container["ports"])).find(|port| port["name"] == name);
+        port.and_then(|port| port["containerPort"].as_u64()?.try_into().ok()).expect("the pod has a port of that name")
+    }
+
     /// Calls a port through the API server's proxy. The pod sees a remote caller without a token.
     pub fn http(&self, method: &str, port: u16, path: &str, body: &str) -> Response {
         let path = self.api.path("Pod", &format!("{}:{port}/proxy{path}", self.name()));
@@ -95,13 +103,13 @@ impl Pod {
     /// Calls the sidecar's `/prepare-downscale` as a person does, through `kubectl port-forward`.
     #[track_caller]
     pub fn by_hand(&self, method: &str) -> Response {
-        self.api.forward(&format!("pod/{}", self.name()), 9820).http(method, "/prepare-downscale")
+        self.api.forward(&format!("pod/{}", self.name()), self.port("drainwell")).http(method, "/prepare-downscale")
     }
 
-    /// The status of a write through the sidecar's first listener: 200 when open, 503 when closed.
+    /// The status of a write to the port named `http`: 200 when open, 503 when closed.
     /// Without a ledger to flush it to, an accepted write keeps `/drained` failing.
     pub fn push(&self) -> u16 {
-        self.http("POST", 9821, "/push", "probe").status
+        self.http("POST", self.port("http"), "/push", "probe").status
     }
 
     /// Sets the test ingester's switches: `ready`, `sinkDown`, `hideMetric`, `fill`, `exit`, and `faults` such as
@@ -127,13 +135,20 @@ impl Pod {
     /// The name of the injected container.
     #[track_caller]
     pub fn sidecar(&self) -> &str {
+        text(&self.sidecar_spec()["name"])
+    }
+
+    /// The injected container.
+    #[track_caller]
+    pub fn sidecar_spec(&self) -> &Value {
         let sidecar = items(&self["spec"]["initContainers"]).iter().find(|container| {
             container["restartPolicy"] == "Always" && text(&container["name"]).starts_with("drainwell")
         });
-        text(&sidecar.expect("the pod has a sidecar")["name"])
+        sidecar.expect("the pod has a sidecar")
     }
 
-    fn container_status(&self, container: &str) -> &Value {
+    #[track_caller]
+    pub fn container_status(&self, container: &str) -> &Value {
         let all = ["initContainerStatuses", "containerStatuses"].map(|list| items(&self["status"][list]));
         all.into_iter().flatten().find(|status| status["name"] == container).expect("the pod has that container")
     }

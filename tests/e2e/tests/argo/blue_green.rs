@@ -19,7 +19,7 @@ fn old_pods_that_hold_data_outlast_the_promotion() {
     rollout.wait_status("the wait for the data", &|status| status["leaving"][0]["waitingFor"] == "drained-when");
     stays(secs(3), "the old pod is kept", || uids(&rollout.pods_of(&blue)) == uids(&old));
     assert_eq!(old[0].push(), 503);
-    assert!(old[0].http("GET", 9821, "/read", "").is_ok(), "a held pod is still read by its address");
+    assert!(old[0].http("GET", 8080, "/read", "").is_ok(), "a held pod is still read by its address");
 
     old[0].control(&json!({"sinkDown": false}));
     assert_drained_away(&t, &old);

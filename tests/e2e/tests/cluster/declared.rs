@@ -17,7 +17,7 @@ fn five_to_two_under_live_writes_loses_nothing() {
     assert_eq!(app.wait_draining(3), pods[2..]);
     for pod in app.closed() {
         assert_eq!(pod.push(), 503);
-        assert_eq!(pod.http("GET", 9821, "/read", "").status, 200, "it still serves reads");
+        assert_eq!(pod.http("GET", 8080, "/read", "").status, 200, "it still serves reads");
         assert!(pod.is_ready());
         pod.annotation("prepared-at").unwrap().parse::<jiff::Timestamp>().unwrap();
     }

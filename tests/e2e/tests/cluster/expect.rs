@@ -31,7 +31,7 @@ pub fn all_drained(t: &Test, pods: &[Pod], delay: Duration) {
 pub fn serving(app: &App, pods: &[Pod]) {
     assert_eq!(app.wait_open(pods.len()), pods);
     for pod in app.pods() {
-        assert_eq!(pod.http("POST", 9821, "/push", "discard").status, 200, "{pod:?}");
+        assert_eq!(pod.http("POST", 8080, "/push", "discard").status, 200, "{pod:?}");
         wait(&format!("{pod:?} to lose its marks"), || {
             let pod = pod.reread();
             let marked = ["prepared-at", "released", "leaving"].iter().any(|mark| pod.annotation(mark).is_some());

@@ -16,6 +16,7 @@ mod olm;
 mod other_owners;
 mod outage;
 mod owners;
+mod plain_pod;
 // Clippy then allows its helpers to unwrap, as it does the tests themselves.
 #[cfg(test)]
 mod plugin;

@@ -45,8 +45,7 @@ pub fn under_admissions(t: &Test, work: impl FnOnce()) {
         drop(stop);
         load.join().unwrap()
     });
-    let failed: Vec<_> =
-        responses.iter().filter(|r| r.json()["spec"]["initContainers"][0]["name"] != "drainwell").collect();
+    let failed: Vec<_> = responses.iter().filter(|r| !crate::injection::has_sidecar(&r.json())).collect();
     assert!(responses.len() > 5 && failed.is_empty(), "of {} admissions these failed: {failed:?}", responses.len());
 }
 

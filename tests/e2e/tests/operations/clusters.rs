@@ -27,7 +27,7 @@ fn a_pod_keeps_its_qos_class_and_can_size_its_sidecar() {
     }
     let sized = with_resources(json!({"limits": amounts})).template("sidecar-resources", "limits: {cpu: 50m}");
     let pod = admit(&t, &pod_of(&sized)).ok();
-    assert_eq!(pod["spec"]["initContainers"][0]["resources"]["requests"]["cpu"], "50m");
+    assert_eq!(Pod::new(&t, pod.clone()).sidecar_spec()["resources"]["requests"]["cpu"], "50m");
     assert_eq!(pod["status"]["qosClass"], "Guaranteed");
 }
 
@@ -69,7 +69,9 @@ fn a_pod_whose_containers_must_run_as_a_user_from_a_range_is_admitted_and_drains
         "apiVersion": version, "kind": "ValidatingAdmissionPolicyBinding", "metadata": metadata,
         "spec": {"policyName": t.namespace, "validationActions": ["Deny"]},
     }));
-    let workload = Workload::stateful_set("a", 1).policy("delay", "0s").without("delete-grace");
+    // The init container of `redirect` runs as root, which such a constraint does not admit.
+    let workload =
+        Workload::stateful_set("a", 1).policy("delay", "0s").without("delete-grace").template("intercept", "port");
     wait("the policy to take effect", || admit(&t, &pod_of(&workload)).body.contains("out of range"));
 
     let app = t.start(&workload.set(&format!("{CONTAINER}/securityContext/runAsUser"), json!(1_000_680_000)));
@@ -132,8 +134,5 @@ fn local_an_install_behind_a_firewall_fails_with_the_reason_and_works_on_another
     .ok();
     let coordinator = Install::coordinators().remove(0);
     assert_eq!(coordinator.ip(), coordinator["status"]["hostIP"]);
-    assert_eq!(
-        admit(&t, &pod_of(&Workload::deployment("a", 1))).ok()["spec"]["initContainers"][0]["name"],
-        "drainwell"
-    );
+    assert!(crate::injection::has_sidecar(&admit(&t, &pod_of(&Workload::deployment("a", 1))).ok()));
 }

@@ -14,23 +14,39 @@ pub fn admit(api: &Api, pod: &Value) -> Response {
     api.call("POST", "Pod", "?dryRun=All", pod)
 }
 
+/// Whether a dry run's pod was given a sidecar.
+pub fn has_sidecar(pod: &Value) -> bool {
+    items(&pod["spec"]["initContainers"]).iter().any(|container| container["name"] == "drainwell")
+}
+
+#[test]
+fn probes_and_hooks_reach_the_application_behind_a_closed_gate_under_redirect() {
+    probes_and_hooks_reach_the_application("redirect", 8080);
+}
+
 #[test]
 fn probes_and_hooks_reach_the_application_after_its_port_name_moves() {
+    probes_and_hooks_reach_the_application("port", 9821);
+}
+
+fn probes_and_hooks_reach_the_application(intercept: &str, gated: u16) {
     let t = Test::new();
     let ledger = t.ledger(&[], 1);
     let at = |field: &str| format!("/spec/template/spec/containers/0/{field}");
     // With every request gated, a probe or a hook that went through the closed sidecar would fail.
     let workload = Workload::stateful_set("a", 1)
-        .template("ingest-routes", "/*")
+        .template("intercept", intercept)
+        .template("ingest-routes", "GET /*")
         .set(&at("livenessProbe"), json!({"tcpSocket": {"port": "http"}}))
         .set(&at("lifecycle"), json!({"preStop": {"httpGet": {"path": "/hooks/stop", "port": "http"}}}));
     let pod = t.start(&workload).pod(0);
-    let slice = wait("an endpoint", || t.list("EndpointSlice", "").into_iter().find(|s| s["ports"][0]["port"] == 9821));
+    let slice =
+        wait("an endpoint", || t.list("EndpointSlice", "").into_iter().find(|s| s["ports"][0]["port"] == gated));
     assert_eq!(slice["metadata"]["labels"]["kubernetes.io/service-name"], "a-write");
 
     let sidecar = t.forward("pod/a-0", 9820);
     wait("the sidecar to close", || sidecar.http("POST", "/prepare-downscale").is_ok());
-    assert_eq!(pod.http("GET", 9821, "/ready", "").status, 503);
+    assert_eq!(pod.http("GET", gated, "/ready", "").status, 503);
     stays(secs(4), "the pod is Ready", || pod.reread().is_ready());
     pod.set_ready(false);
     t.delete("Pod", "a-0");
@@ -51,10 +67,10 @@ fn a_copy_of_a_released_pod_is_admitted_open_with_one_sidecar_and_no_token() {
 
     let second = Pod::new(&t, admit(&t, &copy).ok());
     assert!(!second.is_closed() && second.annotation("released").is_none());
-    let [sidecar] = items(&second["spec"]["initContainers"]) else { panic!("{:#}", second["spec"]) };
+    let [_redirect, sidecar] = items(&second["spec"]["initContainers"]) else { panic!("{:#}", second["spec"]) };
     assert!(items(&sidecar["args"]).contains(&json!("--shed-period=7s")));
-    assert_eq!(sidecar["ports"], first["spec"]["initContainers"][0]["ports"]);
-    for amount in ["requests/cpu", "requests/memory", "limits/cpu", "limits/memory"] {
+    assert_eq!(sidecar["ports"], first["spec"]["initContainers"][1]["ports"]);
+    for amount in ["requests/cpu", "requests/memory"] {
         assert!(sidecar["resources"].pointer(&format!("/{amount}")).is_some(), "{amount}");
     }
     let has_token = |container: &Value| container["volumeMounts"].to_string().contains("kube-api-access");

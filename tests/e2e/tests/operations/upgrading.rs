@@ -69,11 +69,15 @@ fn a_replaced_signing_key_reaches_sidecars_that_are_running_and_draining() {
 fn with_watch_namespaces_rights_and_webhooks_end_at_the_namespaces_named() {
     let t = Test::exclusive();
     t.install().upgrade(&["--set", &format!("watchNamespaces={{{}}}", t.namespace)]);
-    let may = |verb, resource, namespace: &str| {
+    let may = |verb, resource: &str, namespace: &str| {
         let user = "--as=system:serviceaccount:drainwell:drainwell";
         Api::new(namespace).try_kubectl(&["auth", "can-i", verb, resource, user]).stdout.trim() == "yes"
     };
     assert!(may("delete", "pods", &t.namespace));
+    assert!(
+        may("get", &format!("namespaces/{}", t.namespace), &t.namespace)
+            && !may("get", "namespaces/default", "default")
+    );
     assert!(!may("list", "pods", "default") && !may("get", "secrets", &t.namespace));
     assert!(!may("get", "secrets/other", "drainwell") && !may("patch", "statefulsets", &t.namespace));
 
@@ -87,6 +91,17 @@ fn with_watch_namespaces_rights_and_webhooks_end_at_the_namespaces_named() {
     app.wait_open(1);
     let log = Install::leader().log("coordinator");
     assert!(!log.to_lowercase().contains("forbidden"), "{log}");
+}
+
+#[test]
+fn an_install_can_choose_port_for_the_pods_that_do_not_choose() {
+    let t = Test::exclusive();
+    t.install().upgrade(&["--set", "sidecar.intercept=port"]);
+    t.enforce("restricted");
+    let workload = Workload::stateful_set("a", 1);
+    assert!(t.try_apply(&workload.manifest).warnings.concat().contains("allow lists"));
+    assert_eq!(t.start(&workload).pod(0).port("http"), 9821);
+    assert_eq!(t.try_apply(&workload.template("intercept", "redirect").manifest).status, 403);
 }
 
 #[test]

@@ -48,7 +48,7 @@ fn the_minimal_example_drains() {
     let app = start(&t, "statefulset.yaml", &image("testbed"));
     app.declare(2);
     let leaving = app.wait_draining(1).remove(0);
-    assert_eq!((leaving.push(), leaving.http("GET", 9821, "/read", "").status), (503, 200));
+    assert_eq!((leaving.push(), leaving.http("GET", 8080, "/read", "").status), (503, 200));
     app.policy("delay", "0s");
     app.wait_open(2);
 }

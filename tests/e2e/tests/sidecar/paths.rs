@@ -17,8 +17,7 @@ fn service(workload: &Workload, target: u16) -> Value {
 #[test]
 fn redirect_gates_the_port_itself_for_a_service_that_selects_every_pod() {
     let t = Test::new();
-    let workload =
-        on_the_pod_ip().template("ingest-ports", "8080").template("intercept", "redirect").policy("delay", "1h");
+    let workload = on_the_pod_ip().template("ingest-ports", "8080").policy("delay", "1h");
     t.apply(&service(&workload.clone().unmanaged(), 8080));
     let app = t.create(&workload);
     app.wait_open(2);
@@ -35,9 +34,9 @@ fn redirect_gates_the_port_itself_for_a_service_that_selects_every_pod() {
 }
 
 #[test]
-fn a_service_around_the_gate_makes_the_drain_invalid_until_it_targets_the_listener() {
+fn under_port_a_service_around_the_gate_makes_the_drain_invalid_until_it_targets_the_listener() {
     let t = Test::new();
-    let workload = on_the_pod_ip().template("ingest-ports", "18080=8080");
+    let workload = on_the_pod_ip().template("ingest-ports", "18080=8080").template("intercept", "port");
     t.apply(&service(&workload, 8080));
     let app = t.create(&workload);
     let pods = app.wait_open(2);
@@ -96,7 +95,7 @@ fn a_write_that_outlasts_its_grace_raises_a_warning_on_the_drain() {
     let pod = app.pod(1);
     pod.control(&json!({"faults": {"POST /hooks/slow": {"hang": true}}}));
     std::thread::scope(|scope| {
-        let writer = scope.spawn(|| pod.http("POST", 9821, "/hooks/slow", "").status);
+        let writer = scope.spawn(|| pod.http("POST", 8080, "/hooks/slow", "").status);
         wait("the write to begin", || pod.by_hand("GET").json()["in_flight"] == 1);
         app.scale(1);
         t.wait_event(&["Warning", "WritesCut", "ingester-1 cut 1 writes"]);

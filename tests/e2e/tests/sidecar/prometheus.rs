@@ -35,8 +35,8 @@ fn start_sender(t: &Test) -> Pod {
 }
 
 /// Every sample of `up` that a Prometheus holds, as its time and its queue.
-fn samples(pod: &Pod, port: u16) -> Option<BTreeSet<(String, String)>> {
-    let answer = pod.http("GET", port, "/api/v1/query?query=up%5B1h%5D", "");
+fn samples(pod: &Pod) -> Option<BTreeSet<(String, String)>> {
+    let answer = pod.http("GET", 9090, "/api/v1/query?query=up%5B1h%5D", "");
     let result = answer.is_ok().then(|| answer.json()["data"]["result"].take())?;
     let of_series = |series: &Value| {
         let queue = text(&series["metric"]["queue"]);
@@ -53,7 +53,7 @@ fn local_prometheus_drops_no_sample_while_its_receivers_scale_down() {
     let sender = start_sender(&t);
     // Through the gate, to show that a draining pod still answers queries.
     let held = |pods: &[Pod]| -> BTreeSet<_> {
-        pods.iter().flat_map(|pod| wait("a receiver to answer", || samples(pod, 9821))).collect()
+        pods.iter().flat_map(|pod| wait("a receiver to answer", || samples(pod))).collect()
     };
     wait("every queue to write", || {
         held(&receivers).iter().map(|(_, queue)| queue).collect::<BTreeSet<_>>().len() == QUEUES
@@ -67,7 +67,7 @@ fn local_prometheus_drops_no_sample_while_its_receivers_scale_down() {
     app.policy("delay", "0s");
     app.wait_open(1);
 
-    let scraped = wait("the sender to answer", || samples(&sender, 9090));
+    let scraped = wait("the sender to answer", || samples(&sender));
     let sent: BTreeSet<_> =
         scraped.iter().flat_map(|(time, _)| (0..QUEUES).map(|queue| (time.clone(), queue.to_string()))).collect();
     wait("every sample to have reached a receiver", || {

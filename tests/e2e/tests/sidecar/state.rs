@@ -9,7 +9,7 @@ use drainwell_tests::harness::*;
 /// The sidecar's `/dev/shm`, through its process.
 fn shared_memory(pod: &Pod) -> PathBuf {
     let pod = pod.reread();
-    let id = text(&pod["status"]["initContainerStatuses"][0]["containerID"]).trim_start_matches("containerd://");
+    let id = text(&pod.container_status(pod.sidecar())["containerID"]).trim_start_matches("containerd://");
     let tasks = run("ctr", &["--namespace", "k8s.io", "tasks", "list"]).ok();
     let pid = tasks.lines().find_map(|line| line.strip_prefix(id)?.split_whitespace().next());
     format!("/proc/{}/root/dev/shm", pid.expect("the sidecar runs")).into()

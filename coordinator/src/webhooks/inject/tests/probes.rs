@@ -18,7 +18,10 @@ fn is_bypassed(ports: &str, routes: &str, handler: &str, action: &Value) -> bool
     match redirect_of(&pod).bypass[..] {
         [] => assert_eq!(now, action),
         [pair] => {
-            assert_eq!((&now.as_object().unwrap().values().next().unwrap()["port"], pair.to), (&json!(pair.from), 8080));
+            assert_eq!(
+                (&now.as_object().unwrap().values().next().unwrap()["port"], pair.to),
+                (&json!(pair.from), 8080)
+            );
         }
         _ => panic!("one port has two bypasses"),
     }

@@ -45,7 +45,7 @@ fn a_rehearsal_that_is_interrupted_cancelled_or_killed_reopens_its_pod() {
     pods[1].control(&json!({"sinkDown": true, "fill": 1}));
     let rehearsing = |limit: &str| {
         let run = start(&t, &format!("rehearse ingester-1 --yes --limit {limit}"));
-        wait("the pod to refuse writes", || pods[1].http("POST", 9821, "/push", "discard").status == 503);
+        wait("the pod to refuse writes", || pods[1].http("POST", 8080, "/push", "discard").status == 503);
         run
     };
 
