@@ -35,6 +35,7 @@ check_machine() {
     type -P $program >/dev/null || die "the local cluster needs $program, from util-linux"
   done
   unshare --net --mount --pid --fork true || die "this machine does not allow new namespaces$other"
+  [[ -d /proc/sys/net/ipv6 ]] || die "the kernel lacks IPv6$other"
   need etcd kube-apiserver kube-controller-manager kubectl helm openssl ip
   (($1 > 0)) || return 0
   need kube-scheduler kubelet kube-proxy coredns containerd containerd-shim-runc-v2 ctr runc host-local \

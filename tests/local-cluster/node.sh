@@ -12,6 +12,8 @@ choose_node() {
   else
     node=local-$1 node_ip=10.90.$1.2 node_pods=10.89.$1.0/24 gateway=10.89.$1.1
   fi
+  # Pods have an IPv6 address too, which starts with this. Nodes and Services have only IPv4.
+  node_prefix=fd00:88:$1
 }
 
 make_bridge() {
@@ -20,6 +22,25 @@ make_bridge() {
   # A bridge otherwise takes the lowest address of its ports, which would change as pods come and go.
   ip link set pods address 02:00:0a:58:00:01 up
   ip address add "$gateway/${node_pods#*/}" dev pods
+  ip address add "$node_prefix::1/64" dev pods nodad
+}
+
+# A network namespace for clients that are neither pods nor nodes, at 192.0.2.2 and 2001:db8::2. It leads only here.
+make_outside() {
+  ip -batch - <<IP
+netns add outside
+link add outside type veth peer name cluster netns outside
+address add 192.0.2.1/24 dev outside
+address add 2001:db8::1/64 dev outside nodad
+link set outside up
+IP
+  ip -netns outside -batch - <<IP
+address add 192.0.2.2/24 dev cluster
+address add 2001:db8::2/64 dev cluster nodad
+link set cluster up
+route add 0.0.0.0/0 via 192.0.2.1
+route add ::/0 via 2001:db8::1
+IP
 }
 
 # cover FILE TEXT: in this mount namespace only, the file reads as the text.
@@ -76,12 +97,17 @@ start_runtime() {
   isolate
   make_cgroups
   echo 1 >/proc/sys/net/ipv4/ip_forward
+  echo 1 >/proc/sys/net/ipv6/conf/all/forwarding
   echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
   mkdir cni
   cat >cni/pods.conflist <<JSON
 {"name": "pods", "cniVersion": "1.0.0", "plugins": [{
   "type": "bridge", "bridge": "pods", "hairpinMode": true,
-  "ipam": {"type": "host-local", "ranges": [[{"subnet": "$node_pods", "gateway": "$gateway"}]], "routes": [{"dst": "0.0.0.0/0", "gw": "$gateway"}]}
+  "ipam": {
+    "type": "host-local",
+    "ranges": [[{"subnet": "$node_pods", "gateway": "$gateway"}], [{"subnet": "$node_prefix::/64", "gateway": "$node_prefix::1"}]],
+    "routes": [{"dst": "0.0.0.0/0", "gw": "$gateway"}, {"dst": "::/0", "gw": "$node_prefix::1"}]
+  }
 }]}
 JSON
   # Images live in memory: an overlay cannot be stacked on every file system, and nothing is left to delete.
@@ -160,7 +186,7 @@ start_worker() {
 
 # expect_node NUMBER
 expect_node() {
-  local node node_ip node_pods gateway zone state=$state
+  local node node_ip node_pods node_prefix gateway zone state=$state
   choose_node "$1"
   (($1 == 1)) || state+=/nodes/$node
   expect kubelet kubectl wait "node/$node" --for create --timeout 20s
