@@ -4,6 +4,7 @@
 //!
 //! - `POST /push` takes a write whose body is its id. The id `discard` is acknowledged and not queued.
 //! - `GET /read` gives its name, `/ready` its readiness, and `/drained` 200 once its queue is empty.
+//! - `/client` gives its name and the address that it sees for the caller.
 //! - `GET /metrics` has `queue_size{queue="writes"}` and `writes_total`, and `/state` has the queue and the hook calls.
 //! - `POST /control` sets `ready`, `sinkDown`, `hideMetric`, `fill`, `exit`, and `faults` such as
 //!   `{"POST /hooks/a": {"status": 500, "body": "no", "times": 1}}` or `{"POST /hooks/a": {"hang": true}}`.
@@ -13,7 +14,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use axum::extract::State;
+use axum::extract::{ConnectInfo, State};
 use axum::routing::{any, get, post};
 use axum::{Json, Router};
 use http::StatusCode;
@@ -120,6 +121,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let routes = Router::new()
         .route("/push", post(push))
         .route("/read", get(async |State(ingester): Shared| ingester.settings.name.clone()))
+        .route("/client", any(client))
         .route("/ready", get(async |State(ingester): Shared| ok_if(!ingester.memory().unready)))
         .route("/drained", get(async |State(ingester): Shared| ok_if(ingester.memory().queue.is_empty())))
         .route("/metrics", get(metrics))
@@ -152,6 +154,10 @@ async fn push(State(ingester): Shared, body: String) -> (StatusCode, String) {
         memory.last_write_ms = jiff::Timestamp::now().as_millisecond();
     }
     (ok_if(accept), ingester.settings.name.clone())
+}
+
+async fn client(State(ingester): Shared, ConnectInfo(client): ConnectInfo<SocketAddr>) -> String {
+    format!("{} {}", ingester.settings.name, client.ip())
 }
 
 async fn metrics(State(ingester): Shared) -> String {

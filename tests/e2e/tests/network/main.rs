@@ -1,0 +1,10 @@
+//! What an application sees of its clients, with and without a service mesh. Each program also runs without Drainwell,
+//! as the control. Run these with `tests/cluster test network`.
+
+mod clients;
+mod collector;
+mod meshes;
+mod nginx;
+mod pgbouncer;
+mod postfix;
+mod servers;
