@@ -15,8 +15,8 @@ pub fn many_clients(rig: &Rig, flags: &Flags) -> Result<()> {
         let backend = rig.start(rig.traffic(&format!("serve 127.0.0.1:{port}")), port)?;
         let server = rig.proxy(proxy, Mode::Http2, &backend)?;
         let call = format!("call 127.0.0.1:{} --clients={clients} --seconds={}", server.port, 5 * flags.seconds);
-        let served = output(&mut rig.traffic(&call))?;
-        println!("| {} | {clients} | {served} | {:.1} |", proxy.name(), server.memory_mib("VmHWM")?);
+        let answered = output(&mut rig.traffic(&call))?;
+        println!("| {} | {clients} | {answered} | {:.1} |", proxy.name(), server.memory_mib("VmHWM")?);
     }
     Ok(())
 }
