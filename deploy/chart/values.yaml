@@ -94,6 +94,11 @@ installCheck:
   enabled: true
   timeoutSeconds: 180
 
+# Refuses `helm upgrade` beforehand if a workload could then create no pod, since redirect cannot work there. Its log names them:
+#   kubectl -n drainwell logs job/drainwell-no-workload-would-be-refused
+upgradeCheck:
+  enabled: true
+
 # Refuses `helm uninstall` while a pod is leaving. It looks once, so pause autoscalers first. Its log names the pods:
 #   kubectl -n drainwell logs job/drainwell-no-pod-is-draining
 uninstallCheck:

@@ -6,8 +6,10 @@ sidecar:
   # Requests are kept small so that one node has room for every test's pods.
   resources:
     requests: {cpu: 1m, memory: 8Mi}
-# Its Job would add seconds to every install. One test turns it on.
+# Their Jobs would add seconds to every install. One test turns each on.
 installCheck:
+  enabled: false
+upgradeCheck:
   enabled: false
 # The kind that the test of replicas-from defines.
 scaleSources:

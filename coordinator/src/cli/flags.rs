@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use drainwell_protocol::duration;
+use drainwell_protocol::settings::Intercept;
 use k8s_openapi::api::core::v1::ResourceRequirements;
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
@@ -49,6 +50,14 @@ pub enum Command {
     },
     /// Fail if removing Drainwell now would delete a pod undrained, or leave one closed
     UninstallCheck(Scope),
+    /// Fail, naming them, if this release would refuse the pods of workloads that are in the cluster now
+    UpgradeCheck {
+        #[command(flatten)]
+        scope: Scope,
+        /// The chart's sidecar.intercept after the upgrade
+        #[arg(long, value_name = "redirect|port", default_value = "redirect")]
+        sidecar_intercept: Intercept,
+    },
 }
 
 #[derive(Debug, Args)]

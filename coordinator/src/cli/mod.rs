@@ -5,6 +5,7 @@ pub mod flags;
 mod install_check;
 mod serve;
 mod uninstall;
+mod upgrade_check;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use clap::Parser;
+use drainwell_protocol::settings::Intercept;
 use flags::{Cli, Command, Flags, LogFormat, Scope};
 use kube::CustomResourceExt;
 use tracing_subscriber::prelude::*;
@@ -20,8 +22,8 @@ use crate::drain::Drain;
 use crate::k8s::ApiServer;
 use crate::server::tls;
 
-/// Shorter than the deadline of the chart's Job, so that the reason is printed.
-const UNINSTALL_LIMIT: Duration = Duration::from_secs(90);
+/// Shorter than the deadline of the chart's Jobs, so that the reason is printed.
+const CHECK_LIMIT: Duration = Duration::from_secs(90);
 const OBSTACLES_SHOWN: usize = 20;
 
 pub fn main() -> ExitCode {
@@ -43,6 +45,7 @@ pub fn main() -> ExitCode {
             install_check::run(client, namespace.as_deref(), timeout).await
         }),
         Some(Command::UninstallCheck(scope)) => block_on(uninstall_check(scope)),
+        Some(Command::UpgradeCheck { scope, sidecar_intercept }) => block_on(upgrade_check(scope, sidecar_intercept)),
     };
     result.map_or_else(
         |error| {
@@ -75,7 +78,7 @@ fn crd() -> anyhow::Result<()> {
 
 async fn uninstall_check(scope: Scope) -> anyhow::Result<()> {
     let rest = ApiServer(kube::Client::try_default().await.context("cannot find a cluster")?);
-    let survey = tokio::time::timeout(UNINSTALL_LIMIT, uninstall::obstacles(&rest, &scope.namespaces())).await;
+    let survey = tokio::time::timeout(CHECK_LIMIT, uninstall::obstacles(&rest, &scope.namespaces())).await;
     let obstacles = survey.context("the API server did not answer in time")?.context("cannot list the pods")?;
     if obstacles.is_empty() {
         println!("No pod is draining or held.");
@@ -89,4 +92,15 @@ async fn uninstall_check(scope: Scope) -> anyhow::Result<()> {
         "removing Drainwell now would delete pods undrained, or leave them closed:\n  {lines}\n\
          Let these drains finish, or raise the workloads' sizes again; `kubectl get drains -A` shows them."
     )
+}
+
+async fn upgrade_check(scope: Scope, intercept: Intercept) -> anyhow::Result<()> {
+    let api = ApiServer(kube::Client::try_default().await.context("cannot find a cluster")?);
+    let survey = tokio::time::timeout(CHECK_LIMIT, upgrade_check::refusals(&api, &scope.namespaces(), intercept)).await;
+    let refusals = survey.context("the API server did not answer in time")?.context("cannot list the workloads")?;
+    if !refusals.is_empty() {
+        bail!(upgrade_check::explain(&refusals));
+    }
+    println!("No workload would be refused.");
+    Ok(())
 }

@@ -99,14 +99,27 @@ impl ApiServer {
         labels: &str,
         keep: impl Fn(ApiObject) -> Option<T>,
     ) -> Result<Vec<T>, Error> {
-        let api = self.api::<ApiObject>(&class.resource(), namespace);
-        let (mut params, mut kept) = (ListParams::default().labels(labels).limit(PAGE), Vec::new());
+        let mut kept = Vec::new();
+        self.for_each(&class.resource(), namespace, labels, |object| kept.extend(keep(object))).await?;
+        Ok(kept)
+    }
+
+    /// Visits the objects of any resource, with one page of them in memory.
+    pub async fn for_each(
+        &self,
+        resource: &ApiResource,
+        namespace: Option<&str>,
+        labels: &str,
+        mut visit: impl FnMut(ApiObject),
+    ) -> Result<(), Error> {
+        let api = self.api::<ApiObject>(resource, namespace);
+        let mut params = ListParams::default().labels(labels).limit(PAGE);
         loop {
             let page = in_time(api.list(&params)).await?;
-            kept.extend(page.items.into_iter().filter_map(&keep));
+            page.items.into_iter().for_each(&mut visit);
             match page.metadata.continue_.filter(|token| !token.is_empty()) {
                 Some(token) => params = params.continue_token(&token),
-                None => return Ok(kept),
+                None => return Ok(()),
             }
         }
     }

@@ -89,6 +89,33 @@ fn with_watch_namespaces_nothing_cluster_wide_is_granted_but_by_name() {
 }
 
 #[test]
+fn the_check_before_an_upgrade_has_the_new_values_and_rights_of_its_own_that_only_read() {
+    let hooks = |values| -> Vec<_> {
+        let is_hook = |object: &Value| object["metadata"]["annotations"]["helm.sh/hook"] == "pre-upgrade";
+        render(values).into_iter().filter(is_hook).collect()
+    };
+    // A value of null is absent, as new ones are after `--reuse-values`.
+    for (values, kind, roles, args) in [
+        ("upgradeCheck=null,sidecar.intercept=null", "ClusterRole", 1, vec!["--sidecar-intercept=redirect"]),
+        (
+            "sidecar.intercept=port,watchNamespaces={a,b}",
+            "Role",
+            2,
+            vec!["--sidecar-intercept=port", "--watch-namespaces=a,b"],
+        ),
+    ] {
+        let hooks = hooks(values);
+        assert_eq!((of_kind(&hooks, kind).len(), hooks.len()), (roles, 2 + 2 * roles));
+        let pod = &of_kind(&hooks, "Job")[0]["spec"]["template"]["spec"];
+        assert_eq!(items(&pod["containers"][0]["args"])[1..], args);
+        assert_eq!(pod["serviceAccountName"], of_kind(&hooks, "ServiceAccount")[0]["metadata"]["name"]);
+        let mut verbs = hooks.iter().flat_map(|hook| items(&hook["rules"])).flat_map(|rule| items(&rule["verbs"]));
+        assert!(verbs.all(|verb| verb == "get" || verb == "list"));
+    }
+    assert_eq!(hooks("upgradeCheck.enabled=false").len(), 0);
+}
+
+#[test]
 fn two_releases_share_no_object_but_the_crd() {
     let names = |namespace: &str| -> Vec<_> {
         let objects = documents(&template(&["--namespace", namespace, "--set=crd.install=false"]).unwrap());

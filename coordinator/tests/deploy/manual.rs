@@ -99,6 +99,7 @@ fn every_flag_is_in_the_manual() {
         run(COORDINATOR, &["--help"]),
         run(COORDINATOR, &["check", "--help"]),
         run(COORDINATOR, &["install-check", "--help"]),
+        run(COORDINATOR, &["upgrade-check", "--help"]),
         run(COORDINATOR, &["uninstall-check", "--help"]),
         run(&sidecar.to_string_lossy(), &["--help"]),
     ];

@@ -24,7 +24,7 @@ subjects:
 
 {{/* What the coordinator's pods and the checks' pods have in common. */}}
 {{- define "drainwell.podSpec" -}}
-serviceAccountName: drainwell
+serviceAccountName: {{ .serviceAccount | default "drainwell" }}
 enableServiceLinks: false
 securityContext:
   {{- toYaml .Values.coordinator.podSecurityContext | nindent 2 }}

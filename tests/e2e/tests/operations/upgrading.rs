@@ -105,6 +105,31 @@ fn an_install_can_choose_port_for_the_pods_that_do_not_choose() {
 }
 
 #[test]
+fn an_upgrade_is_refused_beforehand_until_no_workload_needs_a_redirect_that_cannot_work() {
+    let t = Test::exclusive();
+    let values = |intercept| {
+        format!("--set=upgradeCheck.enabled=true,watchNamespaces={{{}}},sidecar.intercept={intercept}", t.namespace)
+    };
+    t.install().upgrade(&[&values("port")]);
+    t.enforce("baseline");
+    t.start(&Workload::deployment("plain", 1));
+    t.create(&Workload::stateful_set("chosen", 0).template("intercept", "port"));
+    let mut bare = crate::injection::pod_of(&Workload::stateful_set("bare", 1));
+    (bare["kind"], bare["metadata"]["name"]) = (json!("Pod"), json!("bare"));
+    t.apply(&bare);
+
+    let coordinator = Install::leader();
+    let refusal = run(&repository().join("tests/cluster").to_string_lossy(), &["install", &values("redirect")]);
+    let named = format!("Deployment {0}/plain, Pod {0}/bare: ", t.namespace);
+    assert!(!refusal.success && refusal.stderr.contains(&named) && !refusal.stderr.contains("chosen"), "{refusal:?}");
+    assert_eq!(Install::coordinators(), [coordinator]);
+    assert!(t.find("Role", "drainwell-upgrade-check").is_none(), "the check has kept its rights");
+
+    t.enforce("privileged");
+    t.install().upgrade(&[&values("redirect")]);
+}
+
+#[test]
 fn the_api_server_accepts_the_network_policies() {
     let t = Test::new();
     let values = "networkPolicy.enabled=true,networkPolicy.isolatedNamespaces={$0},\
