@@ -54,7 +54,8 @@ pub(super) fn explain(refusals: &Refusals) -> String {
     let mut lines =
         vec!["after this upgrade, these workloads could not create pods. Nothing has been changed.".to_owned()];
     for (reason, workloads) in refusals {
-        lines.push(format!("  {}: {reason}.", Vec::from_iter(workloads.iter().cloned()).join(", ")));
+        let workloads: Vec<_> = workloads.iter().map(String::as_str).collect();
+        lines.push(format!("  {}: {reason}.", workloads.join(", ")));
     }
     lines.push(
         "  While Drainwell 0.1.0 is installed, write the empty text in place of port: it means the same, and 0.1.0 \

@@ -114,7 +114,7 @@ fn pods_from_before_the_way_out_count_only_where_the_update_may_stand_still() {
             objects.push(("ReplicaSet", owned_by(kind, workload(&template(None)))));
         }
         objects.push(("Pod", owned_by(objects.last().unwrap().0, pod(None))));
-        assert_eq!(refused(&objects), Vec::from_iter(counts.then(|| format!("{kind} restricted/a"))), "{kind} {spec}");
+        assert_eq!(refused(&objects), counts.then(|| format!("{kind} restricted/a")).as_slice(), "{kind} {spec}");
     }
 }
 
