@@ -24,9 +24,10 @@ use tokio::task::{JoinHandle, spawn_local};
 use crate::auth::Auth;
 use crate::control::Control;
 use crate::metrics::Counters;
+use crate::proxy::Budget;
 
 /// Past this, the oldest connection gives way, so that idle ones cannot keep the kubelet or the coordinator out.
-pub const MAX_CONNECTIONS: usize = 128;
+const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD: usize = 16 * 1024;
 const MAX_BODY: usize = 4096;
 /// How long a connection may be idle or take over a head. Longer than HTTP clients keep an idle connection.
@@ -39,6 +40,7 @@ pub struct Admin {
     pub control: Rc<Control>,
     pub auth: Rc<Auth>,
     pub counters: Rc<Counters>,
+    pub budget: Rc<Budget>,
 }
 
 impl Admin {
@@ -59,6 +61,7 @@ impl Admin {
     }
 
     async fn connection(self: Rc<Self>, stream: TcpStream, peer: IpAddr) {
+        let _counted = self.budget.count_socket();
         let service = service_fn(|request| async { Ok::<_, Infallible>(self.route(request, peer).await) });
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEAD).half_close(true);

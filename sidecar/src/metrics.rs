@@ -77,6 +77,7 @@ pub struct PortCounters {
     pub sent: IntCounter,
     responses: [IntCounter; 5],
     port: String,
+    grpc_successes: IntCounter,
     /// Most ports never see gRPC, so all series but `OK` appear when they are first counted.
     grpc_responses: IntCounterVec,
 }
@@ -144,7 +145,6 @@ impl Counters {
         let (families, port) = (&self.ports, port.to_string());
         let only = |family: &IntCounterVec| family.with_label_values(&[&port]);
         let with = |family: &IntCounterVec, label: &str| family.with_label_values(&[&port, label]);
-        with(&families.grpc_responses, GRPC_CODES[0]);
         PortCounters {
             connections: families.connections.with_label_values(&[&port]),
             requests: ["read", "write", "forwarded"]
@@ -160,6 +160,7 @@ impl Counters {
             received: with(&families.bytes, "received"),
             sent: with(&families.bytes, "sent"),
             responses: ["1xx", "2xx", "3xx", "4xx", "5xx"].map(|class| with(&families.responses, class)),
+            grpc_successes: with(&families.grpc_responses, GRPC_CODES[0]),
             grpc_responses: families.grpc_responses.clone(),
             port,
         }
@@ -196,7 +197,9 @@ impl Counters {
         gauge("oldest_write_seconds", "The age of the oldest write in flight, or 0.", status.oldest_write_ms / 1000);
         gauge("problem", "1 while a hook fails or the state is not on disk.", status.problem.is_some().into());
         gauge("memory_used_bytes", "The heap, and what the kernel may hold for sockets.", budget.used() as u64);
-        gauge("memory_budget_bytes", "What memory_used_bytes is kept within.", budget.bytes() as u64);
+        if let Some(limit) = budget.limit() {
+            gauge("memory_budget_bytes", "What memory_used_bytes is kept within; absent with no limit.", limit as u64);
+        }
         if let Some(check) = &status.check {
             gauge("check_passing", "1 if drained-when passes; absent unless it is checked.", check.passing.into());
         }
@@ -216,10 +219,13 @@ impl PortCounters {
         self.requests[kind as usize].1.observe(took.as_secs_f64());
     }
 
-    /// `status` is the text of a `grpc-status` field.
-    pub fn count_grpc_status(&self, status: &[u8]) {
-        let number = str::from_utf8(status).ok().and_then(|text| text.parse().ok()).unwrap_or(usize::MAX);
-        self.grpc_responses.with_label_values(&[&self.port, GRPC_CODES[number.min(GRPC_CODES.len() - 1)]]).inc();
+    pub fn count_grpc_status(&self, status: u16) {
+        if status == 0 {
+            self.grpc_successes.inc();
+        } else {
+            let code = GRPC_CODES[usize::from(status).min(GRPC_CODES.len() - 1)];
+            self.grpc_responses.with_label_values(&[&self.port, code]).inc();
+        }
     }
 }
 

@@ -15,19 +15,19 @@ use tokio::task::spawn_local;
 use tokio::time::Instant;
 
 use crate::address::{self, Address, BACKLOG, any_like};
-use crate::admin::{self, Admin};
+use crate::admin::Admin;
 use crate::application::{Application, tag};
 use crate::auth::{Auth, Trusted};
 use crate::control::Control;
 use crate::flags::{Flags, Proxied};
 use crate::hooks::Hooks;
 use crate::metrics::Counters;
-use crate::proxy::{self, Budget, Gate, Limits, Listener, Port, Proxy, WriteRecord};
+use crate::proxy::{self, Budget, Gate, Limits, Listener, Port, Proxy, ProxyConfig, WriteRecord};
 use crate::store::Store;
 use crate::{clock, pod_epoch};
 
-/// Descriptors that client connections may not use up: the API's, and those for refusals, listeners and files.
-const RESERVED_FILES: u64 = admin::MAX_CONNECTIONS as u64 + 256;
+/// Descriptors that connections may not use up, beside the listeners': those for files, hooks and the runtime.
+const RESERVED_FILES: usize = 64;
 /// How long the process stays for anything but its own pod's writes, which have `write-grace`.
 const READ_GRACE: Duration = Duration::from_secs(15);
 
@@ -126,7 +126,10 @@ fn start(spec: &SidecarSpec, flags: &Flags) -> Result<(Rc<Proxy>, Rc<Control>), 
     if let Some(path) = spec.epoch_file.clone() {
         spawn_local(Rc::clone(&control).follow_pod_epoch(path));
     }
-    spawn_local(Rc::new(Admin { control: Rc::clone(&control), auth, counters }).serve(listener));
+    spawn_local(
+        Rc::new(Admin { control: Rc::clone(&control), auth, counters, budget: Rc::clone(&proxy.budget) })
+            .serve(listener),
+    );
     Ok((proxy, control))
 }
 
@@ -152,7 +155,7 @@ fn start_proxy(
     auth: Rc<Auth>,
     counters: &Counters,
 ) -> Result<(Rc<Proxy>, Vec<u16>), Error> {
-    let config = proxy::Config {
+    let config = ProxyConfig {
         pod_uid: flags.pod_uid.clone(),
         pod_ips: flags.pod_ip.0.clone(),
         routes: spec.routes.clone(),
@@ -164,7 +167,7 @@ fn start_proxy(
             idle_timeout: flags.idle_timeout,
         },
     };
-    let budget = Budget::new(flags.memory_limit.unwrap_or(u64::MAX), affordable_sockets());
+    let budget = Budget::new(flags.memory_limit, affordable_sockets(spec.proxies.len()));
     let proxy = Rc::new(Proxy::new(gate, budget, auth, config));
     let (mut ports, mut listening_on) = (Vec::new(), Vec::new());
     let binding = if spec.intercept == Intercept::Redirect { address::bind_one_family } else { address::bind };
@@ -208,10 +211,11 @@ fn paths(spec: &SidecarSpec, flags: &Flags, proxied: Proxied) -> Vec<(Proxied, A
 }
 
 /// Raises the limit on open files as far as allowed, and returns what that leaves for sockets.
-fn affordable_sockets() -> usize {
+fn affordable_sockets(gated_ports: usize) -> usize {
     let limit = getrlimit(Resource::Nofile);
     // A failure shows in the limit that is read back.
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
     let Some(files) = getrlimit(Resource::Nofile).current else { return usize::MAX };
-    usize::try_from(files.saturating_sub(RESERVED_FILES).max(files / 2)).unwrap_or(usize::MAX)
+    let files = usize::try_from(files).unwrap_or(usize::MAX);
+    files.saturating_sub(RESERVED_FILES + 2 * gated_ports).max(files / 2)
 }

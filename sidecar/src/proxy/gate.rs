@@ -22,6 +22,8 @@ const CLEAR_RECORD_EVERY: Duration = Duration::from_millis(100);
 pub struct Gate {
     position: Cell<Position>,
     moves: Cell<u64>,
+    /// When the gate was last open, unless it is.
+    closed_at: Cell<Option<Instant>>,
     shut_at: Cell<Option<Instant>>,
     /// How long after the gate shuts writes are cut. `None` is never.
     grace: Option<Duration>,
@@ -29,7 +31,7 @@ pub struct Gate {
     stopped_at: Cell<Option<Instant>>,
     /// When each write in flight began.
     writes: RefCell<Slab<Instant>>,
-    /// Raw TCP listeners whose backlogs may hold writes that nobody has counted yet.
+    /// How many [`Backlog`]s there are.
     backlogs: Cell<usize>,
     unsure_until: Cell<Option<Instant>>,
     cut: Cell<u64>,
@@ -49,6 +51,10 @@ pub struct Permit {
     key: usize,
 }
 
+/// A place where writes may be on their way that nobody has counted yet: the backlog of a raw TCP listener, or an HTTP/2
+/// connection whose client has not heard that it is to leave. A shut gate waits for it as for a write.
+pub struct Backlog(Rc<Gate>);
+
 /// Has a task woken whenever the gate moves or writes become overdue.
 pub struct Watch {
     gate: Rc<Gate>,
@@ -60,6 +66,7 @@ impl Gate {
         let gate = Rc::new(Self {
             position: Cell::new(position),
             moves: Cell::new(0),
+            closed_at: Cell::new((position != Position::Open).then(Instant::now)),
             shut_at: Cell::new((position == Position::Shut).then(Instant::now)),
             grace,
             overdue: Cell::new(false),
@@ -92,6 +99,11 @@ impl Gate {
         self.shut_at.get()
     }
 
+    /// When a limit that applies only to a closed pod runs out, if it is counted from `since`.
+    pub(super) fn while_closed(&self, since: Instant, limit: Duration) -> Option<Instant> {
+        self.closed_at.get().map(|closed_at| closed_at.max(since) + limit)
+    }
+
     pub fn grace(&self) -> Option<Duration> {
         self.grace
     }
@@ -117,7 +129,10 @@ impl Gate {
         self.shut_at.set((position == Position::Shut).then(Instant::now));
         self.overdue.set(false);
         if position == Position::Open {
+            self.closed_at.set(None);
             self.cut.set(0);
+        } else if self.closed_at.get().is_none() {
+            self.closed_at.set(Some(Instant::now()));
         }
         self.announce();
     }
@@ -163,13 +178,9 @@ impl Gate {
         Watch { gate: Rc::clone(self), key: self.watchers.borrow_mut().insert(waker.clone()) }
     }
 
-    pub(super) fn backlog_opened(&self) {
+    pub(super) fn backlog(self: &Rc<Self>) -> Backlog {
         self.backlogs.update(|n| n + 1);
-    }
-
-    pub(super) fn backlog_emptied(&self) {
-        self.backlogs.update(|n| n - 1);
-        self.quiet.notify_one();
+        Backlog(Rc::clone(self))
     }
 
     pub(super) fn count_cut(&self) {
@@ -237,6 +248,15 @@ impl Drop for Permit {
             if self.gate.position() == Position::Shut {
                 self.gate.quiet.notify_one();
             }
+        }
+    }
+}
+
+impl Drop for Backlog {
+    fn drop(&mut self) {
+        self.0.backlogs.update(|n| n - 1);
+        if self.0.position() == Position::Shut {
+            self.0.quiet.notify_one();
         }
     }
 }

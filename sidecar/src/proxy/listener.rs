@@ -8,18 +8,15 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::spawn_local;
 use tokio::time::Instant;
 
-use super::budget::Pressure;
 use super::caller::Caller;
 use super::gate::Position;
 use super::http1::Http1;
 use super::relay::Relay;
-use super::socket::{Socket, limit_buffers};
+use super::socket::{Socket, limit_unsent_bytes};
 use super::upstream::Route;
 use super::{Port, tunnel};
 use crate::address::{Address, BACKLOG};
 
-/// How many connections past the limit are kept long enough to be told so. Further ones are just reset.
-const TOLD: usize = 128;
 const RETRY: Duration = Duration::from_millis(100);
 
 /// A port that is bound but does not listen yet.
@@ -35,7 +32,7 @@ type Binding = fn(Address) -> io::Result<TcpSocket>;
 impl Listener {
     pub fn bind(address: Address, binding: Binding) -> io::Result<Self> {
         let socket = binding(address)?;
-        limit_buffers(&socket)?;
+        limit_unsent_bytes(&socket);
         Ok(Self { address: Address { port: socket.local_addr()?.port(), ..address }, socket, binding })
     }
 
@@ -89,17 +86,14 @@ fn listens(port: &Port) -> bool {
 async fn serve(listener: TcpListener, port: &Rc<Port>) {
     let gate = port.gate();
     // While this is set, the gate waits for the raw streams in the backlog, and they go to the application.
-    let mut backlog_counted = false;
+    let mut backlog = None;
     while listens(port) {
-        let counts = port.proxied.tcp && gate.position() != Position::Shut;
-        if counts && !backlog_counted {
-            gate.backlog_opened();
-        } else if backlog_counted && !counts {
-            gate.backlog_emptied();
+        if port.proxied.tcp && gate.position() != Position::Shut {
+            backlog.get_or_insert_with(|| gate.backlog());
+        } else if backlog.take().is_some() {
             // Had no peer been open, the first client would find that out only after it was accepted.
             port.upstream(Route::Peer).doubt();
         }
-        backlog_counted = counts;
         let changed = gate.changed.notified();
         tokio::pin!(changed);
         loop {
@@ -107,7 +101,7 @@ async fn serve(listener: TcpListener, port: &Rc<Port>) {
                 biased;
                 () = &mut changed => break,
                 accepted = listener.accept() => match accepted {
-                    Ok((stream, from)) => admit(stream, Caller::at(from), port, backlog_counted),
+                    Ok((stream, from)) => admit(stream, Caller::at(from), port, backlog.is_some()),
                     // Out of descriptors or memory; the connection waits in the backlog.
                     Err(_) => tokio::time::sleep(RETRY).await,
                 },
@@ -118,31 +112,21 @@ async fn serve(listener: TcpListener, port: &Rc<Port>) {
     if let Ok(listener) = listener.into_std() {
         for (stream, from) in std::iter::from_fn(|| listener.accept().ok()).take(BACKLOG as usize) {
             if let Ok(stream) = stream.set_nonblocking(true).and_then(|()| TcpStream::from_std(stream)) {
-                admit(stream, Caller::at(from), port, backlog_counted);
+                admit(stream, Caller::at(from), port, backlog.is_some());
             }
         }
-    }
-    if backlog_counted {
-        gate.backlog_emptied();
     }
 }
 
 fn admit(stream: TcpStream, caller: Caller, port: &Rc<Port>, counted: bool) {
     let client = Socket::client(stream, port);
-    let overloaded = port.proxy.connections() > port.limits().connections || port.pressure() >= Pressure::High;
-    if overloaded {
+    if port.proxy.connections() > port.limits().connections {
         port.counters.overloaded.inc();
-    }
-    match (port.proxied.tcp, overloaded) {
-        (true, false) => {
-            let permit = counted.then(|| port.gate().admit(Instant::now()));
-            spawn_local(tunnel::open(Rc::clone(port), client, caller, permit));
-        }
-        (false, false) => Relay::new(Rc::clone(port), client, caller, Box::new(Http1::new(None))).spawn(),
-        (false, true) if Rc::strong_count(&port.proxy.turned_away) <= TOLD => {
-            let turned_away = Some(Rc::clone(&port.proxy.turned_away));
-            Relay::new(Rc::clone(port), client, caller, Box::new(Http1::new(turned_away))).spawn();
-        }
-        (_, true) => client.reset(),
+        client.reset();
+    } else if port.proxied.tcp {
+        let permit = counted.then(|| port.gate().admit(Instant::now()));
+        spawn_local(tunnel::open(Rc::clone(port), client, caller, permit));
+    } else {
+        Relay::new(Rc::clone(port), client, caller, Box::new(Http1::default())).spawn();
     }
 }

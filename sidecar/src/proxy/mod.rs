@@ -1,9 +1,10 @@
 //! The data path.
 //!
-//! HTTP/1.1 and raw streams go through the [`relay`], which moves bytes and keeps the time while a
-//! [`protocol::Protocol`] reads them as they pass. Those connections all work in the same buffers, so a request
-//! allocates nothing and an idle connection holds no buffer. A connection that opens with the HTTP/2 preface is handed
-//! to [`http2`]. Either way the far end is an [`upstream`]: the application, or a peer that takes late writes.
+//! While the pod is open the sidecar is a wire: it follows a connection only as far as a later drain needs, and has no
+//! limit, window or timeout of its own. The [`relay`] moves the bytes and keeps the time, while a
+//! [`protocol::Protocol`] reads them as they pass. Those connections all work in the same buffers, so an idle one holds
+//! none. Only an HTTP/2 connection that a closed pod accepts is handed to a library, in [`http2::closed`]. Either way
+//! the far end is an [`upstream`]: the application, or a peer that takes late writes.
 
 mod budget;
 mod caller;
@@ -12,12 +13,14 @@ mod http1;
 mod http2;
 mod interrupted;
 mod listener;
+mod outgoing;
 mod pipe;
 mod port;
 mod protocol;
 mod relay;
 mod respond;
 mod socket;
+mod socket_memory;
 mod tunnel;
 mod upstream;
 mod write_record;
@@ -38,7 +41,7 @@ pub use write_record::WriteRecord;
 
 use crate::auth::Auth;
 
-/// The largest request or response head, in bytes.
+/// The largest HTTP/1.1 head that is read, and the largest that a closed pod takes, in bytes.
 const MAX_HEAD: usize = 64 * 1024;
 /// How long a write still counts as in flight after the sidecar has cut it, or if the application got only its head.
 const SETTLE: Duration = Duration::from_secs(1);
@@ -49,7 +52,7 @@ const RESET_WAIT: Duration = Duration::from_secs(30);
 const LINGER: Duration = Duration::from_secs(2);
 
 /// What the flags say about all ports.
-pub struct Config {
+pub struct ProxyConfig {
     pub pod_uid: String,
     pub pod_ips: Vec<IpAddr>,
     pub routes: Routes,
@@ -57,7 +60,7 @@ pub struct Config {
     pub limits: Limits,
 }
 
-/// The limits that depend on flags or on the machine.
+/// The timeouts apply only while the pod is closed.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub connections: usize,
@@ -69,28 +72,25 @@ pub struct Limits {
 /// What all ports share.
 pub struct Proxy {
     pub gate: Rc<Gate>,
-    pub budget: Budget,
+    pub budget: Rc<Budget>,
     auth: Rc<Auth>,
-    config: Config,
+    config: ProxyConfig,
     /// The open pods that the coordinator last named.
     peers: RefCell<Vec<Peer>>,
     buffers: RefCell<pipe::Buffers>,
     connections: Cell<usize>,
-    /// Each client that is kept only to be told that the sidecar is overloaded holds a copy.
-    turned_away: Rc<()>,
 }
 
 impl Proxy {
-    pub fn new(gate: Rc<Gate>, budget: Budget, auth: Rc<Auth>, config: Config) -> Self {
+    pub fn new(gate: Rc<Gate>, budget: Budget, auth: Rc<Auth>, config: ProxyConfig) -> Self {
         Self {
             gate,
-            budget,
+            budget: Rc::new(budget),
             auth,
             config,
             peers: RefCell::default(),
             buffers: RefCell::default(),
             connections: Cell::new(0),
-            turned_away: Rc::default(),
         }
     }
 

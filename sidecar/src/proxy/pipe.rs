@@ -5,6 +5,7 @@ use std::task::{Context, Poll};
 
 use tokio::io::ReadBuf;
 
+use super::outgoing::Outgoing;
 use super::socket::Socket;
 
 /// The most that is read at once.
@@ -13,11 +14,11 @@ pub const READ_SIZE: usize = 256 * 1024;
 /// The space that every connection works in. It is empty again before the connection yields.
 pub struct Buffers {
     pub read: Box<[u8]>,
-    pub to_client: Vec<u8>,
-    pub to_upstream: Vec<u8>,
-    /// The part of `read` that HTTP/2 has not taken yet.
+    pub to_client: Outgoing,
+    pub to_upstream: Outgoing,
+    /// The part of `read` that `h2` has not taken yet.
     pub read_ahead: Range<usize>,
-    /// What HTTP/2 has written during one poll.
+    /// What `h2` has written during one poll.
     pub frames: Vec<u8>,
 }
 
@@ -25,8 +26,8 @@ impl Default for Buffers {
     fn default() -> Self {
         Self {
             read: vec![0; READ_SIZE].into(),
-            to_client: Vec::new(),
-            to_upstream: Vec::new(),
+            to_client: Outgoing::default(),
+            to_upstream: Outgoing::default(),
             read_ahead: 0..0,
             frames: Vec::new(),
         }
@@ -67,6 +68,10 @@ impl Pipe {
 
     pub fn held(&self) -> usize {
         self.unread.capacity() + self.unsent.capacity()
+    }
+
+    pub fn held_by_kernel(&self) -> usize {
+        self.socket.as_ref().map_or(0, Socket::held_by_kernel)
     }
 
     pub fn broken(&self) -> bool {

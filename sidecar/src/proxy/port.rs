@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use drainwell_protocol::settings::Routes;
 use tokio::task::spawn_local;
 
 use super::budget::Pressure;
@@ -23,6 +24,8 @@ pub struct Port {
     pub(super) counters: PortCounters,
     /// The application has sent something on a raw stream of this port, so its clients may expect answers.
     pub(super) replies: Cell<bool>,
+    /// The log has said that this port gets something other than HTTP.
+    pub(super) has_warned_of_protocol: Cell<bool>,
     /// In the order of [`Route`].
     upstreams: [Upstream; 2],
 }
@@ -37,8 +40,18 @@ impl Port {
     ) -> Rc<Self> {
         // A client tries its next address only if it is refused, and an application may never listen on this one.
         let own = if application.is_redirected() { Upstream::down() } else { Upstream::default() };
-        let (replies, upstreams) = (Cell::default(), [own, Upstream::default()]);
-        let port = Rc::new(Self { proxy, proxied, application, forward_to, counters, replies, upstreams });
+        let upstreams = [own, Upstream::default()];
+        let (replies, has_warned_of_protocol) = Default::default();
+        let port = Rc::new(Self {
+            proxy,
+            proxied,
+            application,
+            forward_to,
+            counters,
+            replies,
+            has_warned_of_protocol,
+            upstreams,
+        });
         for route in [Route::Application, Route::Peer] {
             spawn_local(Rc::clone(&port).probe(route));
         }
@@ -61,8 +74,8 @@ impl Port {
         &self.upstreams[route as usize]
     }
 
-    pub(super) fn is_write(&self, method: &str, target: &[u8]) -> bool {
-        self.proxy.config.routes.is_write(method, target)
+    pub(super) fn routes(&self) -> &Routes {
+        &self.proxy.config.routes
     }
 
     /// Whether a write that arrives now goes to a peer.
@@ -82,10 +95,6 @@ impl Port {
                 return Err(Refusal::CLOSED);
             }
         };
-        if self.pressure() >= Pressure::Critical {
-            self.counters.overloaded.inc();
-            return Err(Refusal::OVERLOADED);
-        }
         // A forwarded write is counted once a peer has taken it.
         if kind != Kind::Forwarded {
             self.counters.count_request(kind);
@@ -113,6 +122,10 @@ impl Port {
         self.gate().count_cut();
         self.gate().stay_unsure(super::SETTLE);
         tracing::warn!("cut a write on port {}: {why}", self.proxied.listen.port);
+    }
+
+    pub(super) fn report_ignored_half_close(&self) {
+        self.report_cut("its client ignored the half-close, and wrote again after a pause");
     }
 
     pub(super) fn report_overdue(&self) {

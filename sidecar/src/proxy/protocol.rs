@@ -1,10 +1,12 @@
-//! What the relay asks of a protocol. A protocol does no I/O: it is given bytes and leaves bytes and orders.
+//! What the relay asks of a protocol. A protocol does no I/O: it is given bytes and leaves bytes and commands.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::Port;
+use super::gate::Permit;
+use super::outgoing::Outgoing;
 use super::respond::Refusal;
 use super::upstream::Route;
 
@@ -13,8 +15,6 @@ pub trait Protocol {
     fn client_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize;
     /// The same for the upstream's bytes.
     fn upstream_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize;
-    /// Takes this many of the client's bytes unseen, if they are all payload. That saves a copy.
-    fn skim(&mut self, count: usize, port: &Port, now: Instant) -> bool;
 
     /// The client closed its side.
     fn client_ended(&mut self, turn: &mut Turn<'_>);
@@ -28,16 +28,28 @@ pub trait Protocol {
 
     /// Whether to read more from the client, given whether earlier bytes still wait to be taken.
     fn reads_client(&self, waiting: bool) -> bool;
-    /// Whether this pod's application has a write that it has not finished with.
+    /// Whether this pod's application has a write that it has not finished with. The relay holds the permit for it.
     fn is_writing(&self) -> bool;
+    /// The writes for which the protocol holds permits itself.
+    fn own_writes(&self) -> usize {
+        0
+    }
     /// How long the write still counts as in flight, now that its client has reset it.
     fn wait_after_reset(&self) -> Duration;
-    /// Whether the next request could just as well go over a new connection to the upstream.
+    /// Whether no request is open.
     fn is_idle(&self) -> bool;
+    /// Whether an upstream connection that has served other clients will do.
+    fn may_borrow(&self) -> bool {
+        false
+    }
+    /// About how much memory it holds beyond its own size.
+    fn held(&self) -> usize {
+        0
+    }
 
     /// When [`Protocol::expired`] is due. `active` is when bytes last moved, or `None` while some wait to be sent.
     fn deadline(&self, port: &Port, active: Option<Instant>) -> Option<Instant>;
-    fn expired(&mut self, turn: &mut Turn<'_>);
+    fn expired(&mut self, active: Option<Instant>, turn: &mut Turn<'_>);
 }
 
 /// What a protocol works with during one call.
@@ -46,14 +58,16 @@ pub struct Turn<'a> {
     pub now: Instant,
     /// The client is the sidecar of a closed pod.
     pub from_peer: bool,
-    pub to_client: &'a mut Vec<u8>,
-    pub to_upstream: &'a mut Vec<u8>,
-    pub orders: Orders,
+    /// Where the upstream connection leads.
+    pub route: Route,
+    pub to_client: &'a mut Outgoing,
+    pub to_upstream: &'a mut Outgoing,
+    pub commands: Commands,
 }
 
 /// What the relay is to do after the call.
 #[derive(Default)]
-pub struct Orders {
+pub struct Commands {
     /// Where the bytes for the upstream go from now on.
     pub route: Option<Route>,
     /// Half-close towards the client, once what it is owed has been sent.
@@ -62,6 +76,8 @@ pub struct Orders {
     pub reset_client: bool,
     pub upstream: Option<Hangup>,
     pub close: Option<Close>,
+    /// A write is over once the upstream has been sent what it is owed.
+    pub keep_until_sent: Option<Permit>,
     /// Go on in another protocol, which gets the bytes that were not taken.
     pub switch: Option<Box<dyn Protocol>>,
 }
@@ -86,7 +102,7 @@ pub enum Close {
     Reset,
     /// Reset both ends at once.
     Abort,
-    /// Hand the client over to HTTP/2, with the bytes that were not taken.
+    /// Hand the client over to `h2`, with the bytes that were not taken.
     ToHttp2,
     /// Connect a raw stream to the application again, now that a peer has said whose it is.
     ToReconnect,
@@ -94,6 +110,6 @@ pub enum Close {
 
 impl Turn<'_> {
     pub fn close(&mut self, how: Close) {
-        self.orders.close = Some(how);
+        self.commands.close = Some(how);
     }
 }

@@ -20,10 +20,11 @@ const UNAVAILABLE: &str = "503 Service Unavailable";
 impl Refusal {
     pub const CLOSED: Self = Self { status: UNAVAILABLE, message: "this pod is draining and takes no writes" };
     pub const OVERLOADED: Self =
-        Self { status: UNAVAILABLE, message: "this pod has too many connections, or too little memory for them" };
+        Self { status: UNAVAILABLE, message: "this pod is draining and has too little memory for more requests" };
     pub const NO_ANSWER: Self = Self { status: "502 Bad Gateway", message: "the application did not answer" };
     pub const BAD_ANSWER: Self =
         Self { status: "502 Bad Gateway", message: "the application's answer is not HTTP/1.1" };
+    pub const NOT_HTTP: Self = Self::malformed("the request is not HTTP");
     pub const SLOW: Self = Self { status: "408 Request Timeout", message: "the request arrived too slowly" };
     pub const HEAD_TOO_LARGE: Self = Self {
         status: "431 Request Header Fields Too Large",

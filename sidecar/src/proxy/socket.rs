@@ -13,17 +13,13 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Instant;
 
-use super::Port;
+use super::budget::CountedSocket;
 use super::upstream::Route;
+use super::{Port, socket_memory};
 
-/// The most that the kernel holds of what a socket has received. Left alone, it would grow this to megabytes.
-const RECEIVE_BUFFER: usize = 256 << 10;
-/// With more clients than this, each further one gets the small buffer.
-const MANY_CLIENTS: usize = 128;
-const SMALL_RECEIVE_BUFFER: usize = 64 << 10;
-/// A write blocks once the kernel holds this much that it could not send, and it may be one segment over.
+/// A write blocks once the kernel holds this much that it could not send, and it may be one write over. What is on its way
+/// does not count, so this is no window.
 const UNSENT: u32 = 32 << 10;
-const SEGMENT: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum End {
@@ -33,10 +29,10 @@ enum End {
 
 pub struct Socket {
     stream: TcpStream,
+    _counted: CountedSocket,
     port: Rc<Port>,
     end: End,
-    /// What the budget is charged while a write is blocked, or 0.
-    charged: usize,
+    receives_slowly: bool,
     /// Which end closed first, if either has.
     closed_first: Option<Closer>,
     pub opened: Instant,
@@ -50,12 +46,9 @@ enum Closer {
     OtherEnd,
 }
 
-/// Caps the kernel's buffers for a socket. Connections inherit the caps from their listener.
-pub fn limit_buffers(socket: &impl AsFd) -> io::Result<()> {
-    // The kernel doubles what it is asked for.
-    sockopt::set_socket_recv_buffer_size(socket, RECEIVE_BUFFER / 2)?;
+/// Keeps bytes from piling up in a socket whose other end is not reading. Connections inherit this from their listener.
+pub fn limit_unsent_bytes(socket: &impl AsFd) {
     limit_unsent(socket, UNSENT);
-    Ok(())
 }
 
 fn limit_unsent(socket: &impl AsFd, bytes: u32) {
@@ -68,10 +61,6 @@ impl Socket {
     pub fn client(stream: TcpStream, port: &Rc<Port>) -> Self {
         port.proxy.connections.update(|n| n + 1);
         port.counters.connections.inc();
-        if port.proxy.connections() > MANY_CLIENTS {
-            // If this fails the connection is gone.
-            let _ = sockopt::set_socket_recv_buffer_size(&stream, SMALL_RECEIVE_BUFFER / 2);
-        }
         Self::new(stream, port, End::Client)
     }
 
@@ -80,8 +69,16 @@ impl Socket {
     }
 
     fn new(stream: TcpStream, port: &Rc<Port>, end: End) -> Self {
-        port.proxy.budget.socket_opened();
-        Self { stream, port: Rc::clone(port), end, charged: 0, closed_first: None, opened: Instant::now(), reuses: 0 }
+        Self {
+            stream,
+            _counted: port.proxy.budget.count_socket(),
+            port: Rc::clone(port),
+            end,
+            receives_slowly: false,
+            closed_first: None,
+            opened: Instant::now(),
+            reuses: 0,
+        }
     }
 
     /// Reads into the buffer, and returns how many bytes; zero at the end.
@@ -103,7 +100,6 @@ impl Socket {
         if self.end == End::Client {
             self.port.counters.sent.inc_by(written as u64);
         }
-        self.set_blocked(written < bytes.len());
         result
     }
 
@@ -149,24 +145,21 @@ impl Socket {
         }
     }
 
-    /// While this socket is blocked, its own send buffer is full, and so will be the receive buffer of the socket that
-    /// feeds it.
-    fn set_blocked(&mut self, blocked: bool) {
-        let proxy = &self.port.proxy;
-        if blocked && self.charged == 0 {
-            let small = self.end != End::Client && proxy.budget.blocked_sockets() > MANY_CLIENTS;
-            self.charged = UNSENT as usize + SEGMENT + if small { SMALL_RECEIVE_BUFFER } else { RECEIVE_BUFFER };
-            proxy.budget.socket_blocked(self.charged);
-        } else if !blocked && self.charged > 0 {
-            proxy.budget.socket_unblocked(std::mem::take(&mut self.charged));
+    pub fn held_by_kernel(&self) -> usize {
+        socket_memory::charged(&self.stream)
+    }
+
+    pub fn receive_slowly(&mut self, slowly: bool) {
+        match (std::mem::replace(&mut self.receives_slowly, slowly), slowly) {
+            (false, true) => socket_memory::shrink_receive_buffer(&self.stream),
+            (true, false) => socket_memory::free_receive_buffer(&self.stream),
+            (false, false) | (true, true) => {}
         }
     }
 }
 
 impl Drop for Socket {
     fn drop(&mut self) {
-        self.set_blocked(false);
-        self.port.proxy.budget.socket_closed();
         match self.end {
             End::Client => {
                 self.port.proxy.connections.update(|n| n - 1);

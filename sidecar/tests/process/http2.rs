@@ -1,10 +1,19 @@
-//! The gate over HTTP/2 and gRPC, between hyper's client and server.
+//! The gate over HTTP/2 and gRPC, on connections from before the pod closed and from after.
+
+use std::net::TcpListener;
 
 use drainwell_protocol::status::State;
 use http::HeaderMap;
 
 use crate::rig::frames::{POST, PREFACE, any, field, frame, next};
 use crate::rig::{App, Client, H2, Sidecar, chopped, stays, wait};
+
+/// A pod whose new connections are served with `h2`, and that still takes writes.
+fn shedding() -> (Sidecar, TcpListener) {
+    let (sidecar, listener) = Sidecar::scripted(&["--shed-period=1h"]);
+    sidecar.start_closing();
+    (sidecar, listener)
+}
 
 #[test]
 fn a_write_in_flight_finishes_and_later_ones_are_refused() {
@@ -212,9 +221,10 @@ fn a_write_that_its_client_reset_still_holds_the_timestamp_back() {
 }
 
 #[test]
-fn a_header_block_that_cannot_be_read_is_refused_and_reaches_nobody() {
+fn at_a_closed_pod_a_header_block_that_cannot_be_read_is_refused_and_reaches_nobody() {
     let app = App::start();
-    let sidecar = Sidecar::gating(app.port, &[]);
+    let sidecar = Sidecar::gating(app.port, &["--ingest-routes=/push"]);
+    sidecar.drain();
     let two_methods = [0x82, 0x83, 0x86, 0x84];
     let endless = [frame(1, 0, 1, &POST), frame(9, 0, 1, &[0x90; 16_000]).repeat(5)].concat();
     // By GOAWAY or by RST_STREAM.
@@ -227,8 +237,8 @@ fn a_header_block_that_cannot_be_read_is_refused_and_reaches_nobody() {
 }
 
 #[test]
-fn a_client_is_offered_no_more_streams_than_the_application_takes() {
-    let (sidecar, listener) = Sidecar::scripted(&[]);
+fn at_a_closed_pod_a_client_is_offered_no_more_streams_than_the_application_takes() {
+    let (sidecar, listener) = shedding();
     let mut client = sidecar.client();
     client.send(PREFACE);
     let mut app = Client::accepted(&listener);
@@ -253,13 +263,18 @@ fn a_new_connection_is_not_sent_away_before_its_client_has_taken_it_into_use() {
 
 #[test]
 fn a_cut_write_leaves_the_reads_on_its_connection_alone() {
-    let sidecar = Sidecar::gating(App::start().port, &["--write-grace=300ms"]);
-    let mut connection = H2::to(sidecar.port);
-    let (mut write, mut read) = (connection.open("POST /echo", &[]), connection.open("GET /echo", &[]));
-    assert!(write.send("one").data().is_some() && read.send("one").data().is_some());
-    assert_eq!(sidecar.drain().writes_cut, 1);
-    assert!(write.frame().is_none());
-    assert_eq!(read.send("two").data().unwrap(), "two");
+    for is_closed_first in [false, true] {
+        let sidecar = Sidecar::gating(App::start().port, &["--write-grace=300ms", "--shed-period=3s"]);
+        if is_closed_first {
+            sidecar.start_closing();
+        }
+        let mut connection = H2::to(sidecar.port);
+        let (mut write, mut read) = (connection.open("POST /echo", &[]), connection.open("GET /echo", &[]));
+        assert!(write.send("one").data().is_some() && read.send("one").data().is_some());
+        assert_eq!(sidecar.drain().writes_cut, 1);
+        assert!(write.frame().is_none());
+        assert_eq!(read.send("two").data().unwrap(), "two");
+    }
 }
 
 fn websocket(stream: u32, path: &str) -> Vec<u8> {
@@ -285,26 +300,31 @@ fn a_websocket_or_an_odd_spelling_of_a_listed_route_is_refused() {
 
 #[test]
 fn a_websocket_that_carries_writes_is_half_closed_like_any_other_stream() {
-    let (sidecar, listener) = Sidecar::scripted(&[]);
-    let mut client = sidecar.client();
-    client.send(PREFACE).send(websocket(1, "/ingest"));
-    let mut app = Client::accepted(&listener);
-    app.send(frame(4, 0, 0, &[0, 8, 0, 0, 0, 1])).take_bytes(24);
-    next(&mut app, 1);
-    app.send(frame(1, 4, 1, &[0x88]));
-    next(&mut client, 1);
-    sidecar.start_closing();
-    assert_eq!(next(&mut client, 0), (1, Vec::new()));
-    client.send(frame(0, 1, 1, b"last"));
-    assert_eq!(next(&mut app, 0).1, b"last");
-    stays("it waits for the application", || sidecar.status().timestamp == 0);
-    app.send(frame(0, 1, 1, b""));
-    assert_eq!(sidecar.wait_for(State::Draining).writes_cut, 0);
+    for is_closed_first in [false, true] {
+        let (sidecar, listener) = Sidecar::scripted(&["--shed-period=3s"]);
+        if is_closed_first {
+            sidecar.start_closing();
+        }
+        let mut client = sidecar.client();
+        client.send(PREFACE).send(websocket(1, "/ingest"));
+        let mut app = Client::accepted(&listener);
+        app.send(frame(4, 0, 0, &[0, 8, 0, 0, 0, 1])).take_bytes(24);
+        next(&mut app, 1);
+        app.send(frame(1, 4, 1, &[0x88]));
+        next(&mut client, 1);
+        sidecar.start_closing();
+        assert_eq!(next(&mut client, 0), (1, Vec::new()));
+        client.send(frame(0, 1, 1, b"last"));
+        assert_eq!(next(&mut app, 0).1, b"last");
+        stays("it waits for the application", || sidecar.status().timestamp == 0);
+        app.send(frame(0, 1, 1, b""));
+        assert_eq!(sidecar.wait_for(State::Draining).writes_cut, 0);
+    }
 }
 
 #[test]
-fn a_reset_and_a_goaway_of_the_application_reach_the_client() {
-    let (sidecar, listener) = Sidecar::scripted(&[]);
+fn at_a_closed_pod_a_reset_and_a_goaway_of_the_application_reach_the_client() {
+    let (sidecar, listener) = shedding();
     let mut client = sidecar.client();
     client.send(PREFACE).send(frame(1, 5, 1, &POST)).send(frame(1, 5, 3, &POST));
     let mut app = Client::accepted(&listener);
@@ -322,8 +342,8 @@ fn a_reset_and_a_goaway_of_the_application_reach_the_client() {
 }
 
 #[test]
-fn a_call_whose_application_dies_is_unavailable_and_never_whole() {
-    let (sidecar, listener) = Sidecar::scripted(&[]);
+fn at_a_closed_pod_a_call_whose_application_dies_is_unavailable_and_never_whole() {
+    let (sidecar, listener) = shedding();
     let mut connection = H2::to(sidecar.port);
     let mut calls = [connection.grpc("/a"), connection.open("POST /b", &[])];
     let mut app = Client::accepted(&listener);
@@ -339,8 +359,8 @@ fn a_call_whose_application_dies_is_unavailable_and_never_whole() {
 }
 
 #[test]
-fn what_comes_just_before_a_reset_or_a_close_is_passed_on_first() {
-    let (sidecar, listener) = Sidecar::scripted(&[]);
+fn at_a_closed_pod_what_comes_just_before_a_reset_or_a_close_is_passed_on_first() {
+    let (sidecar, listener) = shedding();
     let mut client = sidecar.client();
     client.send(PREFACE).send(frame(1, 5, 1, &POST));
     let mut app = Client::accepted(&listener);
@@ -353,11 +373,23 @@ fn what_comes_just_before_a_reset_or_a_close_is_passed_on_first() {
 }
 
 #[test]
-fn a_client_that_sends_its_list_of_addresses_as_the_authority_is_served() {
+fn at_a_closed_pod_a_client_that_sends_its_list_of_addresses_as_the_authority_is_served() {
     let app = App::start();
-    let sidecar = Sidecar::gating(app.port, &[]);
+    let sidecar = Sidecar::gating(app.port, &["--ingest-routes=/push"]);
+    sidecar.drain();
     let request = frame(1, 5, 1, &[&POST[..], &field(":authority", "10.0.0.1:4317,10.0.0.2:4317")].concat());
     let mut client = sidecar.client();
     next(client.send(PREFACE).send(request), 1);
     assert_eq!(app.done(), ["POST /"]);
+}
+
+#[test]
+fn a_connection_from_while_the_pod_was_closed_is_sent_away_when_it_reopens() {
+    let sidecar = Sidecar::gating(App::start().port, &[]);
+    sidecar.drain();
+    let mut connection = H2::to(sidecar.port);
+    assert_eq!(connection.request("GET /read"), Some(200));
+    stays("a reader is left alone", || !connection.is_closed());
+    sidecar.by_hand("DELETE");
+    wait("it comes back as a wire", || connection.is_closed());
 }

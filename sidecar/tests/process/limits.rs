@@ -1,11 +1,12 @@
-//! Too many, too large, too slow and malformed.
+//! Too many, too large, too slow and malformed. Only a closed pod minds, unless it is given `--max-connections`.
 
-use crate::rig::{App, Sidecar, pause, wait};
+use crate::rig::{App, Ending, Sidecar, pause, wait};
 
 #[test]
-fn requests_that_servers_could_frame_differently_reach_nobody() {
+fn requests_that_servers_could_frame_differently_do_not_pass_a_shut_gate() {
     let app = App::start();
-    let sidecar = Sidecar::gating(app.port, &[]);
+    let sidecar = Sidecar::gating(app.port, &["--ingest-routes=/write"]);
+    sidecar.drain();
     let many = "a: b\r\n".repeat(300);
     let long = format!("a: {}\r\n", "b".repeat(70_000));
     for (headers, code) in [
@@ -23,7 +24,7 @@ fn requests_that_servers_could_frame_differently_reach_nobody() {
         let reply = sidecar.client().send(format!("POST /push HTTP/1.1\r\n{headers}\r\n")).reply();
         assert!(reply.code == code && reply.closes(), "{headers:.60}: {reply:?}");
     }
-    assert!(sidecar.client().send(b"\x16\x03\x01\x02\x00\x01").reply().body.contains("/tcp"));
+    assert_eq!(sidecar.client().send(b"\x16\x03\x01\x02\x00\x01").rest(), "");
     assert_eq!(sidecar.client().send("POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\nzz\r\n").reply().code, 400);
     assert_eq!((app.begun().len(), sidecar.metric("refused_total", "malformed"), sidecar.write()), (0, 12, 200));
 }
@@ -59,14 +60,17 @@ fn a_connection_past_the_limit_is_refused_at_once() {
     let sidecar = Sidecar::gating(App::start().port, &["--max-connections=2"]);
     let mut admitted = [sidecar.client(), sidecar.client()];
     assert!(admitted.iter_mut().all(|client| client.request("POST /push").code == 200));
-    assert_eq!((sidecar.write(), sidecar.metric("refused_total", "overloaded")), (503, 1));
+    assert_eq!(sidecar.client().rest_and_ending().1, Ending::Reset);
+    assert_eq!(sidecar.metric("refused_total", "overloaded"), 1);
     drop(admitted);
-    wait("there is room again", || sidecar.write() == 200);
+    wait("they have gone", || sidecar.metric("connections", "") == 0);
+    assert_eq!(sidecar.write(), 200);
 }
 
 #[test]
 fn a_head_that_trickles_in_times_out() {
     let sidecar = Sidecar::gating(App::start().port, &["--header-timeout=300ms"]);
+    sidecar.drain();
     let mut client = sidecar.client();
     client.send("POST /push HTTP/1.1\r\n");
     wait("it is refused", || !client.try_send("a") || sidecar.metric("refused_total", "slow") == 1);
@@ -76,7 +80,8 @@ fn a_head_that_trickles_in_times_out() {
 #[test]
 fn a_client_that_stalls_is_dropped_but_a_slow_application_is_waited_for() {
     let app = App::start();
-    let sidecar = Sidecar::gating(app.port, &["--client-timeout=500ms", "--idle-timeout=1s"]);
+    let sidecar = Sidecar::gating(app.port, &["--client-timeout=500ms", "--idle-timeout=1s", "--shed-period=1h"]);
+    sidecar.start_closing();
     app.hold("POST /slow");
     app.answer("GET /large", 200, &"x".repeat(40_000_000));
     let [mut sending, mut reading, mut idle, mut patient] = [(); 4].map(|()| sidecar.client());

@@ -23,3 +23,4 @@ mod seeing;
 mod startup;
 mod tcp;
 mod transparency;
+mod wire;

@@ -2,20 +2,42 @@
 
 mod framing;
 mod hyper_reading;
+mod server_reading;
+mod wire;
 
 /// The sidecar is a program, so its parsers are compiled in from their files, under the paths that they use.
 #[expect(dead_code, reason = "only the parsers are used")]
 #[path = "../../../sidecar/src/proxy"]
 mod proxy {
-    pub const MAX_HEAD: usize = 64 * 1024;
+    use std::time::Duration;
 
+    pub const MAX_HEAD: usize = 64 * 1024;
+    pub const SETTLE: Duration = Duration::ZERO;
+    pub const RESET_WAIT: Duration = Duration::ZERO;
+
+    pub mod outgoing;
     pub mod respond;
     pub mod http1 {
         pub mod body;
         pub mod head;
     }
     pub mod http2 {
-        pub mod authority;
+        pub const PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+
+        pub mod request;
+        pub mod tunnel;
+        pub mod closed {
+            pub mod authority;
+        }
+        pub mod wire {
+            pub mod connection;
+            pub mod frames;
+            pub mod hpack;
+            pub mod leaving;
+        }
+    }
+    pub mod tunnel {
+        pub mod conversation;
     }
     pub mod upstream {
         pub mod greeting;
@@ -28,12 +50,20 @@ use drainwell_protocol::hooks::{Entries, Gatherer, Purpose, Secrets, Variables};
 use drainwell_protocol::settings::Routes;
 use drainwell_protocol::token::{Signer, Verifier};
 
-use crate::proxy::http2::authority::AuthorityMender;
+use crate::proxy::http2::closed::authority::AuthorityMender;
 use crate::proxy::upstream::greeting::Question;
 
 /// The sidecar and hyper must agree on where a request or a response ends.
 pub fn http1(input: &[u8]) {
     if input.starts_with(b"HTTP/") { framing::response(input) } else { framing::request(input) }
+}
+
+/// An open pod changes no frame, no write passes a shut gate, and header blocks are read as a full decoder reads them.
+pub fn http2(input: &[u8]) {
+    match input {
+        [b'h', blocks @ ..] => wire::compare_tables(blocks),
+        script => drop(wire::play(script)),
+    }
 }
 
 /// A target that the reading of RFC 3986 takes to the listed route is a write, with or without percent-decoding.
@@ -104,8 +134,8 @@ mod tests {
     #[test]
     fn each_seed_and_seeded_changes_of_it_pass_their_target() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let targets = [super::http1, super::routes, super::messages];
-        for (name, target) in ["http1", "routes", "messages"].into_iter().zip(targets) {
+        let targets = [super::http1, super::http2, super::routes, super::messages];
+        for (name, target) in ["http1", "http2", "routes", "messages"].into_iter().zip(targets) {
             let seeds = std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("seeds").join(name)).unwrap();
             let seeds: Vec<_> = seeds.map(|seed| std::fs::read(seed.unwrap().path()).unwrap()).collect();
             assert!(seeds.len() >= 2, "{name} has no seeds");

@@ -53,11 +53,10 @@ pub enum Method {
 
 /// How far the upstream's bytes got.
 pub enum Progress {
-    /// This many were taken, and the final response's head is still to come.
-    NeedsHead(usize),
-    /// This many were taken, and the rest belong to another protocol.
-    Upgraded(usize),
-    /// All were taken.
+    /// The final response's head is still to come.
+    NeedsHead,
+    /// The rest belong to another protocol.
+    Upgraded,
     InBody,
 }
 
@@ -97,24 +96,24 @@ impl Exchange {
         self.is_answered() && (self.request == Body::DONE || self.client == Client::Withholding)
     }
 
-    /// Passes the upstream's bytes on to the client.
-    pub fn respond(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> Result<Progress, Refusal> {
-        let mut taken = 0;
+    /// Passes the upstream's bytes on to the client, and leaves in `taken` how many it has dealt with.
+    pub fn respond(&mut self, bytes: &[u8], taken: &mut usize, turn: &mut Turn<'_>) -> Result<Progress, Refusal> {
         while self.response.is_none() {
             // After a final response, nobody can tell whether a withheld body will still follow.
             let closes = self.closer.is_some() || self.client == Client::Withholding;
-            let before = turn.to_client.len();
-            let head = head::response(&bytes[taken..], closes && self.method != Method::Connect, turn.to_client)?;
-            let Some(head) = head else { return Ok(Progress::NeedsHead(taken)) };
-            taken += head.length;
+            let out = &mut turn.to_client.added;
+            let before = out.len();
+            let head = head::response(&bytes[*taken..], closes && self.method != Method::Connect, out)?;
+            let Some(head) = head else { return Ok(Progress::NeedsHead) };
+            if head.status == 101 && self.method != Method::Upgrade {
+                out.truncate(before);
+                return Err(Refusal::BAD_ANSWER);
+            }
+            *taken += head.length;
             match (head.status, self.method) {
                 (101, Method::Upgrade) | (200..300, Method::Connect) => {
                     self.response = Some((head.status, Body::DONE));
-                    return Ok(Progress::Upgraded(taken));
-                }
-                (101, _) => {
-                    turn.to_client.truncate(before);
-                    return Err(Refusal::BAD_ANSWER);
+                    return Ok(Progress::Upgraded);
                 }
                 (100, _) if self.client == Client::Withholding => self.client = Client::Present,
                 (..200, _) => {}
@@ -134,9 +133,9 @@ impl Exchange {
             }
         }
         if let Some((_, body)) = &mut self.response {
-            let length = body.take(&bytes[taken..]).map_err(|_| Refusal::BAD_ANSWER)?;
-            turn.to_client.extend_from_slice(&bytes[taken..taken + length]);
-            if taken + length < bytes.len() {
+            let length = body.take(&bytes[*taken..]).map_err(|_| Refusal::BAD_ANSWER)?;
+            turn.to_client.pass(bytes, *taken..*taken + length);
+            if std::mem::replace(taken, bytes.len()) + length < bytes.len() {
                 // Bytes past the end of a response would be taken for the next one.
                 self.reusable = false;
                 self.close();
@@ -148,7 +147,7 @@ impl Exchange {
     /// An upstream that was not shown the client's `Connection: close` may be waiting for another request.
     pub fn ask_for_close(&self, turn: &mut Turn<'_>) {
         if self.needs_close && self.request == Body::DONE {
-            turn.orders.upstream = Some(Hangup::End);
+            turn.commands.upstream = Some(Hangup::End);
         }
     }
 

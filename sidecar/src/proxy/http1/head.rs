@@ -46,9 +46,8 @@ pub fn request<'a>(bytes: &'a [u8], out: &mut Vec<u8>) -> Result<Option<Request<
         Ok(Status::Complete(length)) if length <= MAX_HEAD => length,
         Ok(Status::Partial) if bytes.len() <= MAX_HEAD => return Ok(None),
         Ok(_) | Err(httparse::Error::TooManyHeaders) => return Err(Refusal::HEAD_TOO_LARGE),
-        Err(_) => {
-            return Err(Refusal::malformed("the request is not HTTP; a port for TLS or another protocol needs /tcp"));
-        }
+        Err(_) if head.version.is_none() => return Err(Refusal::NOT_HTTP),
+        Err(_) => return Err(Refusal::malformed("the request's headers are malformed")),
     };
     let (method, target, old) =
         (head.method.unwrap_or_default(), head.path.unwrap_or_default(), head.version == Some(0));

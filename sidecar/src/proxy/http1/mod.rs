@@ -1,23 +1,29 @@
 //! Gates HTTP/1.1, one exchange at a time. A pipelined request waits its turn, and meets the gate as it is then.
+//!
+//! Whether a message is valid is for its receiver to say. So unless the gate is shut, one that cannot be followed is
+//! passed on, and the connection goes on as a tunnel.
 
 mod body;
 mod exchange;
 mod head;
 
-use std::rc::Rc;
 use std::time::Duration;
 
 use body::Body;
 use exchange::{Client, Closer, Exchange, Method, Progress};
 use tokio::time::Instant;
 
+use super::budget::Pressure;
 use super::gate::Position;
+use super::http2::wire::Wire;
 use super::protocol::{Close, Hangup, Protocol, Turn};
 use super::respond::Refusal;
 use super::tunnel::Tunnel;
+use super::upstream::Route;
 use super::{Port, RESET_WAIT, http2};
 use crate::metrics::Kind;
 
+#[derive(Default)]
 pub struct Http1 {
     exchange: Option<Exchange>,
     /// When the first bytes came of a head that is not complete yet.
@@ -26,20 +32,13 @@ pub struct Http1 {
     reused: bool,
     /// No other client may have the upstream connection.
     private: bool,
-    /// The connection is over a limit, and is kept only to be told so.
-    turned_away: Option<Rc<()>>,
 }
 
 impl Http1 {
-    pub fn new(turned_away: Option<Rc<()>>) -> Self {
-        Self { exchange: None, head_since: None, reused: false, private: false, turned_away }
-    }
-
     /// Starts an exchange if the bytes hold a whole head, and returns its length.
     fn begin(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> Result<Option<usize>, Refusal> {
         let port = turn.port;
-        let parsed = head::request(bytes, turn.to_upstream);
-        let Some(request) = parsed.inspect_err(|_| port.counters.malformed.inc())? else {
+        let Some(request) = head::request(bytes, &mut turn.to_upstream.added)? else {
             self.head_since.get_or_insert(turn.now);
             return Ok(None);
         };
@@ -47,74 +46,90 @@ impl Http1 {
         self.private |= request.connection.private;
         // The exchange exists before the gate is asked, since a refusal of HEAD has no body.
         let exchange = self.exchange.insert(Exchange::new(&request, Kind::Read, turn.now));
-        exchange.kind = port.admit(port.is_write(request.method, request.target.as_bytes()), turn.from_peer)?;
-        turn.orders.route = Some(exchange.kind.into());
+        exchange.kind =
+            port.admit(port.routes().is_write(request.method, request.target.as_bytes()), turn.from_peer)?;
+        turn.commands.route = Some(exchange.kind.into());
         if port.gate().position() == Position::Shedding || port.gate().stopping() {
             exchange.close();
         }
         Ok(Some(request.length))
     }
 
-    fn request(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> Result<usize, Refusal> {
-        let mut taken = 0;
+    /// Leaves in `taken` how many of the bytes it has dealt with.
+    fn request(&mut self, bytes: &[u8], taken: &mut usize, turn: &mut Turn<'_>) -> Result<(), Refusal> {
         if self.exchange.is_none() {
             // Some clients send an empty line after a body.
             if bytes.iter().all(|byte| matches!(byte, b'\r' | b'\n')) {
-                return Ok(bytes.len());
+                *taken = bytes.len();
+                return Ok(());
             }
-            let Some(length) = self.begin(bytes, turn)? else { return Ok(0) };
-            taken = length;
+            let Some(length) = self.begin(bytes, turn)? else { return Ok(()) };
+            *taken = length;
         }
         let Some(exchange) = self.exchange.as_mut().filter(|exchange| exchange.request != Body::DONE) else {
-            return Ok(taken);
+            return Ok(());
         };
-        let length = exchange.request.take(&bytes[taken..]).map_err(|_| {
-            turn.port.counters.malformed.inc();
-            Refusal::malformed("the request's chunks are malformed")
-        })?;
-        turn.to_upstream.extend_from_slice(&bytes[taken..taken + length]);
+        let length = exchange.request.take(&bytes[*taken..]);
+        let length = length.map_err(|_| Refusal::malformed("the request's chunks are malformed"))?;
+        turn.to_upstream.pass(bytes, *taken..*taken + length);
         if length > 0 {
             exchange.client = Client::Present;
         }
-        taken += length;
+        *taken += length;
         exchange.ask_for_close(turn);
         if exchange.is_over() {
-            if taken < bytes.len() {
+            if *taken < bytes.len() {
                 // The application answered before the body had ended. Were the next request refused or forwarded now,
                 // the end of this one would be dropped with it.
                 exchange.closer = Some(Closer::Server);
             }
             self.settle(turn);
         }
-        Ok(taken)
+        Ok(())
     }
 
-    fn response(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> Result<usize, Refusal> {
+    fn response(&mut self, bytes: &[u8], taken: &mut usize, turn: &mut Turn<'_>) -> Result<(), Refusal> {
         let Some(exchange) = &mut self.exchange else {
-            // Some servers send 408 as they close an idle connection.
-            turn.orders.upstream = Some(Hangup::Drop);
-            return Ok(bytes.len());
+            // Some servers send 408 as they close an idle connection. One that speaks HTTP/2 waits for the preface.
+            if self.reused || !Wire::is_greeted_by(bytes) {
+                (self.private, *taken) = (true, bytes.len());
+                turn.to_client.pass(bytes, 0..bytes.len());
+            }
+            return Ok(());
         };
-        match exchange.respond(bytes, turn)? {
-            Progress::NeedsHead(taken) => return Ok(taken),
-            Progress::Upgraded(taken) => {
+        match exchange.respond(bytes, taken, turn)? {
+            Progress::NeedsHead => {}
+            Progress::Upgraded => {
                 exchange.count(turn);
-                let mut tunnel = Tunnel::upgraded(exchange.kind, turn.now);
-                // The relay tells of the client's end only once.
-                match exchange.client {
-                    Client::Ended => tunnel.client_ended(turn),
-                    Client::Gone => tunnel.client_reset(turn),
-                    Client::Withholding | Client::Present => {}
-                }
-                turn.orders.switch = Some(Box::new(tunnel));
-                return Ok(taken);
+                let tunnel = Box::new(Tunnel::upgraded(exchange.kind, turn.now));
+                self.switch_to(tunnel, turn);
             }
             Progress::InBody if exchange.is_over() => self.settle(turn),
             // Without the sidecar, the application would find out now that nobody listens.
             Progress::InBody if exchange.client == Client::Gone => turn.close(Close::Reset),
             Progress::InBody => exchange.ask_for_close(turn),
         }
-        Ok(bytes.len())
+        Ok(())
+    }
+
+    fn switch_to(&self, mut tunnel: Box<dyn Protocol>, turn: &mut Turn<'_>) {
+        // The relay tells of the client's end only once.
+        match self.exchange.as_ref().map(|exchange| exchange.client) {
+            Some(Client::Ended) => tunnel.client_ended(turn),
+            Some(Client::Gone) => tunnel.client_reset(turn),
+            Some(Client::Withholding | Client::Present) | None => {}
+        }
+        turn.commands.switch = Some(tunnel);
+    }
+
+    /// Goes on as a tunnel if the gate allows, and says whether it does.
+    fn passes_unread(&self, turn: &mut Turn<'_>) -> bool {
+        let is_forwarding = self.exchange.as_ref().is_some_and(|exchange| exchange.kind == Kind::Forwarded);
+        let passes = turn.port.gate().position() != Position::Shut && !is_forwarding;
+        if passes {
+            self.switch_to(Tunnel::unreadable(turn), turn);
+        }
+        passes
     }
 
     /// Ends an exchange whose halves are both complete.
@@ -142,7 +157,7 @@ impl Http1 {
     /// Ends the client's connection between two exchanges.
     fn close(&self, how: Close, turn: &mut Turn<'_>) {
         if !self.private {
-            turn.orders.upstream = Some(Hangup::Release);
+            turn.commands.upstream = Some(Hangup::Release);
         }
         turn.close(how);
     }
@@ -151,46 +166,46 @@ impl Http1 {
 impl Protocol for Http1 {
     fn client_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize {
         let first = !self.reused && self.exchange.is_none();
-        if self.turned_away.is_some() {
-            self.refuse(Refusal::OVERLOADED, turn);
-        } else if first && bytes.starts_with(http2::PREFACE) {
-            turn.close(Close::ToHttp2);
+        let mut taken = 0;
+        if first && bytes.starts_with(http2::PREFACE) {
+            if turn.port.gate().position() == Position::Open || turn.port.pressure() >= Pressure::High {
+                turn.commands.route = Some(Route::Application);
+                turn.commands.switch = Some(Box::new(Wire::new(turn.port, turn.now)));
+            } else {
+                turn.close(Close::ToHttp2);
+            }
         } else if first && http2::PREFACE.starts_with(bytes) {
             self.head_since.get_or_insert(turn.now);
-        } else {
-            match self.request(bytes, turn) {
-                Ok(taken) => return taken,
-                Err(refusal) => self.abandon(refusal, turn),
-            }
+        } else if let Err(refusal) = self.request(bytes, &mut taken, turn)
+            && !self.passes_unread(turn)
+        {
+            turn.port.counters.malformed.inc_by((refusal != Refusal::CLOSED).into());
+            self.abandon(refusal, turn);
         }
-        0
+        taken
     }
 
     fn upstream_sent(&mut self, bytes: &[u8], turn: &mut Turn<'_>) -> usize {
-        self.response(bytes, turn).unwrap_or_else(|refusal| {
+        let mut taken = 0;
+        if let Err(refusal) = self.response(bytes, &mut taken, turn)
+            && !self.passes_unread(turn)
+        {
             turn.port.counters.upstream_errors.inc();
             self.abandon(refusal, turn);
-            0
-        })
-    }
-
-    fn skim(&mut self, count: usize, _port: &Port, _now: Instant) -> bool {
-        match &mut self.exchange {
-            Some(Exchange { request: Body::Length(left), client: Client::Present, .. }) if *left > count as u64 => {
-                *left -= count as u64;
-                true
-            }
-            _ => false,
         }
+        taken
     }
 
     fn client_ended(&mut self, turn: &mut Turn<'_>) {
         let Some(exchange) = &mut self.exchange else { return self.close(Close::Plainly, turn) };
         exchange.client = Client::Ended;
         exchange.close();
-        // A whole write is left to finish: only its response shows when the application is done with it.
-        if exchange.kind == Kind::Read || exchange.request != Body::DONE {
-            turn.orders.upstream = Some(Hangup::End);
+        // A closed pod leaves a whole write to finish: only its response shows when the application is done with it.
+        if exchange.kind == Kind::Read
+            || exchange.request != Body::DONE
+            || turn.port.gate().position() == Position::Open
+        {
+            turn.commands.upstream = Some(Hangup::End);
         }
     }
 
@@ -201,7 +216,7 @@ impl Protocol for Http1 {
                 exchange.client = Client::Gone;
             }
             Some(_) => {
-                turn.orders.upstream = None;
+                turn.commands.upstream = None;
                 turn.close(Close::Reset);
             }
             None => {}
@@ -209,9 +224,11 @@ impl Protocol for Http1 {
     }
 
     fn upstream_ended(&mut self, turn: &mut Turn<'_>) {
-        turn.orders.upstream = Some(Hangup::Drop);
+        turn.commands.upstream = Some(Hangup::Drop);
         match &self.exchange {
-            None => {}
+            // A peer's idle connection is no concern of the client's.
+            None if turn.route == Route::Peer => {}
+            None => turn.close(Close::Gently),
             Some(exchange @ Exchange { response: Some((_, body)), .. }) => {
                 if matches!(*body, Body::DONE | Body::UntilClose) {
                     exchange.count(turn);
@@ -222,6 +239,8 @@ impl Protocol for Http1 {
             Some(Exchange { method: Method::Get | Method::Head, kind: Kind::Read, .. }) if self.reused => {
                 turn.close(Close::Gently);
             }
+            // It has hung up because the client did, and may well go on with the request.
+            Some(Exchange { client: Client::Ended | Client::Gone, .. }) => self.abandon(Refusal::NO_ANSWER, turn),
             Some(_) => self.refuse(Refusal::NO_ANSWER, turn),
         }
     }
@@ -238,6 +257,9 @@ impl Protocol for Http1 {
         let still_served = turn.port.forwards() && !turn.from_peer && !gate.stopping();
         match (&mut self.exchange, gate.position()) {
             (Some(exchange), Position::Shedding | Position::Shut) => exchange.close(),
+            (Some(Exchange { client: Client::Ended | Client::Gone, .. }), Position::Open) => {
+                turn.commands.upstream = Some(Hangup::End);
+            }
             // It was idle through all the shedding. Left open, its next write would be refused.
             (None, Position::Shut) if self.head_since.is_none() && !still_served => turn.close(Close::Gently),
             _ => {}
@@ -246,13 +268,17 @@ impl Protocol for Http1 {
 
     /// Answers in the application's place, unless it has begun to answer.
     fn refuse(&mut self, refusal: Refusal, turn: &mut Turn<'_>) {
-        turn.orders.upstream = Some(Hangup::Drop);
+        turn.commands.upstream = Some(Hangup::Drop);
         turn.close(Close::Gently);
         match self.exchange.take() {
             // Only a reset shows that a response with no length is not whole.
             Some(Exchange { response: Some((_, Body::UntilClose)), .. }) => turn.close(Close::Reset),
             Some(Exchange { response: Some(_), .. }) => {}
-            exchange => refusal.write_http1(exchange.is_some_and(|e| e.method == Method::Head), turn.to_client),
+            // It has asked nothing yet, or could not read the answer.
+            None if matches!(refusal, Refusal::NO_ANSWER | Refusal::NOT_HTTP) => {}
+            exchange => {
+                refusal.write_http1(exchange.is_some_and(|e| e.method == Method::Head), &mut turn.to_client.added);
+            }
         }
     }
 
@@ -269,36 +295,32 @@ impl Protocol for Http1 {
     }
 
     fn is_idle(&self) -> bool {
-        self.exchange.is_none() && !self.private
+        self.exchange.is_none()
+    }
+
+    fn may_borrow(&self) -> bool {
+        self.exchange.is_some()
     }
 
     fn deadline(&self, port: &Port, active: Option<Instant>) -> Option<Instant> {
         let (limits, active) = (port.limits(), active?);
-        let Some(exchange) = &self.exchange else {
-            return Some(match self.head_since {
-                Some(since) => since + limits.header_timeout,
-                None if self.turned_away.is_some() => active,
-                None => active + limits.idle_timeout,
-            });
+        let (since, limit) = match (&self.exchange, self.head_since) {
+            (None, Some(since)) => (since, limits.header_timeout),
+            (None, None) => (active, limits.idle_timeout),
+            (Some(exchange), _) => match exchange.client {
+                // `write-grace` limits the wait for this response.
+                Client::Ended | Client::Gone if self.is_writing() => return None,
+                // The client decides how long it waits for the application.
+                Client::Withholding | Client::Present if exchange.request == Body::DONE => return None,
+                _ => (active, limits.client_timeout),
+            },
         };
-        match exchange.client {
-            // Nobody else limits the wait for this response. Behind a shut gate, `write-grace` does.
-            Client::Ended | Client::Gone if self.is_writing() && port.gate().position() == Position::Shut => None,
-            Client::Ended | Client::Gone if self.is_writing() => Some(active + limits.idle_timeout),
-            Client::Ended | Client::Gone => Some(active + limits.client_timeout),
-            Client::Withholding | Client::Present if exchange.request != Body::DONE => {
-                Some(active + limits.client_timeout)
-            }
-            // The client decides how long it waits for the application.
-            Client::Withholding | Client::Present => None,
-        }
+        port.gate().while_closed(since, limit)
     }
 
-    fn expired(&mut self, turn: &mut Turn<'_>) {
-        if self.turned_away.is_some() {
-            self.refuse(Refusal::OVERLOADED, turn);
-        } else if self.exchange.is_some() || self.head_since.is_some() {
-            if self.is_writing() && turn.port.gate().position() != Position::Open {
+    fn expired(&mut self, _active: Option<Instant>, turn: &mut Turn<'_>) {
+        if self.exchange.is_some() || self.head_since.is_some() {
+            if self.is_writing() {
                 turn.port.report_cut("its client stalled");
             }
             turn.port.counters.slow.inc();

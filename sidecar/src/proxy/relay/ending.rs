@@ -39,7 +39,7 @@ impl Relay {
 
     /// Resets both ends at once, and reports the write that this cuts, if there is one.
     pub(super) fn break_off(&mut self, why: &str) {
-        if self.permit.is_some() {
+        for _ in 0..usize::from(self.permit.is_some()) + self.protocol.own_writes() {
             self.port.report_cut(why);
             self.port.gate().stay_unsure(RESET_WAIT);
         }
@@ -89,22 +89,27 @@ impl Relay {
 
     /// When [`Relay::expire`] is due.
     pub(super) fn deadline(&self) -> Option<Instant> {
-        let blocked = self.client.owed() + self.upstream.owed() > 0;
         let own = match self.close {
-            None => self.protocol.deadline(&self.port, (!blocked).then_some(self.active)),
-            Some(_) if blocked => None,
+            None => self.protocol.deadline(&self.port, self.quiet_since()),
+            Some(_) if self.quiet_since().is_none() => None,
             Some(Close::Reset) => Some(self.now + LOOK_EVERY),
             Some(_) => Some(self.active + LINGER),
         };
         [self.stalls_at(), own].into_iter().flatten().min()
     }
 
-    /// When an end that takes no bytes is given up on.
+    /// When bytes last moved, unless some wait to be sent.
+    fn quiet_since(&self) -> Option<Instant> {
+        (self.client.owed() + self.upstream.owed() == 0).then_some(self.active)
+    }
+
+    /// When a closed pod gives up on an end that takes no bytes.
     fn stalls_at(&self) -> Option<Instant> {
+        let (gate, limits) = (self.port.gate(), self.port.limits());
         if self.client.owed() > 0 {
-            Some(self.active + self.port.limits().client_timeout)
+            gate.while_closed(self.active, limits.client_timeout)
         } else if self.upstream.owed() > 0 {
-            Some(self.active + self.port.limits().idle_timeout)
+            gate.while_closed(self.active, limits.idle_timeout)
         } else {
             self.end_by
         }
@@ -112,7 +117,8 @@ impl Relay {
 
     pub(super) fn expire(&mut self, cx: &mut Context<'_>, buffers: &mut Buffers) {
         if self.stalls_at().is_none_or(|at| at > self.now) {
-            self.tell(cx, buffers, |protocol, turn| protocol.expired(turn));
+            let active = self.quiet_since();
+            self.tell(cx, buffers, |protocol, turn| protocol.expired(active, turn));
             self.active = self.now;
         } else if self.client.owed() > 0 {
             self.port.counters.slow.inc();

@@ -1,20 +1,22 @@
 //! Moves one connection's bytes in both directions, and shows them to its protocol.
 
+mod commands;
 mod ending;
-mod orders;
+mod memory;
 
 use std::future::poll_fn;
 use std::io;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
+use memory::Memory;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, Sleep, sleep_until};
 
-use super::budget::Pressure;
 use super::caller::{Caller, Role};
-use super::gate::{Permit, Watch};
+use super::gate::{Permit, Position, Watch};
 use super::pipe::{Buffers, Pipe, READ_SIZE};
 use super::protocol::{Close, Protocol};
 use super::socket::Socket;
@@ -23,6 +25,9 @@ use super::upstream::greeting::Question;
 use super::{MAX_HEAD, Port, http2, tunnel};
 
 const FIRST_READ: usize = 16 << 10;
+/// A client that has sent no request by now is connected to the application all the same, whose own timeouts and limits
+/// then apply to it. Until then its request may yet be served by a connection from the pool.
+const CONNECT_AFTER: Duration = Duration::from_millis(100);
 
 type Connecting = Pin<Box<dyn Future<Output = io::Result<Pipe>>>>;
 
@@ -43,6 +48,7 @@ pub struct Relay {
     /// The upstream connection came from the pool, and has not answered since.
     borrowed: bool,
     close: Option<Close>,
+    opened: Instant,
     now: Instant,
     /// When bytes last moved.
     active: Instant,
@@ -51,8 +57,7 @@ pub struct Relay {
     permit: Option<Permit>,
     watch: Option<Watch>,
     gate_moves: u64,
-    /// The bytes that the connection held when it last yielded.
-    held: usize,
+    memory: Memory,
 }
 
 impl Relay {
@@ -67,13 +72,14 @@ impl Relay {
             connecting: None,
             borrowed: false,
             close: None,
+            opened: now,
             now,
             active: now,
             end_by: None,
             permit: None,
             watch: None,
             gate_moves: port.gate().moves(),
-            held: 0,
+            memory: Memory::default(),
             port,
         }
     }
@@ -88,11 +94,11 @@ impl Relay {
         // Boxed, because an async block would keep room for a second copy.
         let mut relay = Box::new(self);
         spawn_local(async move {
-            let mut timer = pin!(sleep_until(relay.now + relay.port.limits().idle_timeout));
+            let mut timer = pin!(sleep_until(relay.now + CONNECT_AFTER));
             poll_fn(|cx| relay.poll(cx, timer.as_mut())).await;
             let Self { port, client, caller, close, .. } = *relay;
             match (close, client) {
-                (Some(Close::ToHttp2), client) => drop(spawn_local(http2::serve(port, client, caller))),
+                (Some(Close::ToHttp2), client) => drop(spawn_local(http2::closed::serve(port, client, caller))),
                 (Some(Close::ToReconnect), Pipe { socket: Some(client), .. }) => {
                     spawn_local(tunnel::open(port, client, caller, None));
                 }
@@ -102,6 +108,10 @@ impl Relay {
     }
 
     fn poll(&mut self, cx: &mut Context<'_>, mut timer: Pin<&mut Sleep>) -> Poll<()> {
+        if self.memory.must_wait() {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let port = Rc::clone(&self.port);
         let gate = port.gate();
         let buffers = &mut *port.proxy.buffers.borrow_mut();
@@ -127,15 +137,22 @@ impl Relay {
             if self.permit.is_some() && gate.overdue() {
                 self.cut(cx, buffers);
             }
-            self.keep_within_budget();
+            self.keep_within_budget(cx);
             if self.finish_closing(cx, buffers) {
                 return Poll::Ready(());
             }
-            let Some(deadline) = self.deadline() else { return Poll::Pending };
-            if deadline <= self.now {
+            let (deadline, connect_at) = (self.deadline(), self.connect_at());
+            if deadline.is_some_and(|at| at <= self.now) {
                 self.expire(cx, buffers);
                 continue;
             }
+            if connect_at.is_some_and(|at| at <= self.now) {
+                self.route = Route::Application;
+                self.connect();
+                continue;
+            }
+            let due = [deadline, connect_at, self.memory.next_weighing()];
+            let Some(deadline) = due.into_iter().flatten().min() else { return Poll::Pending };
             // A timer that is early is left to fire, so a busy connection seldom touches the timer wheel.
             if deadline < timer.deadline() || timer.is_elapsed() {
                 timer.as_mut().reset(deadline);
@@ -145,6 +162,11 @@ impl Relay {
             }
             self.now = Instant::now();
         }
+    }
+
+    fn connect_at(&self) -> Option<Instant> {
+        let is_alone = self.upstream.socket.is_none() && self.connecting.is_none() && self.close.is_none();
+        (is_alone && self.port.gate().position() == Position::Open).then(|| self.opened + CONNECT_AFTER)
     }
 
     /// One round of I/O. A side is read only when the other has taken all it is owed, which bounds the memory.
@@ -184,6 +206,10 @@ impl Relay {
         }
         if side == Side::Client && self.caller.role == Role::Unknown {
             self.caller.role = Role::Client;
+            if count == 0 && self.upstream.socket.is_none() {
+                // It may be a load balancer's health check, which must be refused if the application has gone.
+                self.port.upstream(Route::Application).doubt();
+            }
             if let Some(question) = Question::read(&buffers.read[..count]) {
                 self.answer_peer(cx, question);
                 return true;
@@ -193,9 +219,6 @@ impl Relay {
             (0, _) if self.pipe(side).broken() => {}
             (0, Side::Client) => self.tell(cx, buffers, |protocol, turn| protocol.client_ended(turn)),
             (0, Side::Upstream) => self.tell(cx, buffers, |protocol, turn| protocol.upstream_ended(turn)),
-            (_, Side::Client) if self.client.unread.is_empty() && self.protocol.skim(count, &self.port, self.now) => {
-                self.upstream.send(cx, &buffers.read[..count]);
-            }
             _ => self.offer(cx, buffers, side, count),
         }
         true
@@ -228,21 +251,25 @@ impl Relay {
             unread.extend_from_slice(bytes);
             bytes = &unread;
         }
-        let mut switched = true;
+        let (mut switched, mut has_switched) = (true, false);
         while switched && !bytes.is_empty() && self.close.is_none() {
             let mut taken = 0;
-            switched = self.tell_and_switch(cx, buffers, |protocol, turn| {
+            switched = self.tell_and_switch(cx, buffers, bytes, |protocol, turn| {
                 taken = match side {
                     Side::Client => protocol.client_sent(bytes, turn),
                     Side::Upstream => protocol.upstream_sent(bytes, turn),
                 };
             });
             bytes = &bytes[taken..];
+            has_switched |= switched;
         }
         if !bytes.is_empty() && matches!(self.close, None | Some(Close::ToHttp2)) {
             self.pipe(side).unread = if bytes.len() == unread.len() { unread } else { bytes.to_vec() };
         }
         buffers.read = read;
+        if has_switched && side == Side::Client {
+            self.offer(cx, buffers, Side::Upstream, 0);
+        }
     }
 
     /// Takes or gives back the permit. This runs before bytes go upstream, and before every yield.
@@ -252,18 +279,6 @@ impl Relay {
         } else if self.upstream.owed() == 0 && self.close != Some(Close::Reset) {
             // The application may answer a write before it has been given all of it.
             self.permit = None;
-        }
-    }
-
-    fn keep_within_budget(&mut self) {
-        let pressure = self.port.pressure();
-        if pressure >= Pressure::Rising && self.close.is_none() && self.protocol.is_idle() {
-            self.release_upstream();
-        }
-        let held = self.client.held() + self.upstream.held();
-        if held > std::mem::replace(&mut self.held, held) && pressure == Pressure::Spent {
-            self.port.counters.overloaded.inc();
-            self.break_off("the sidecar's memory budget is spent");
         }
     }
 

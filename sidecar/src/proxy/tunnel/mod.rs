@@ -1,4 +1,5 @@
-//! A stream that the sidecar cannot read: a `/tcp` port, or an HTTP connection after an upgrade.
+//! A stream that the sidecar cannot read: a `/tcp` port, or an HTTP connection after an upgrade or after bytes that
+//! it could not follow.
 //!
 //! A tunnel that carries writes is one write until the application closes its end. Under `connections: move` the client
 //! is told to leave with a half-close, once the stream is quiet and owed no reply.
@@ -77,6 +78,22 @@ impl Tunnel {
         tunnel
     }
 
+    /// Takes over a connection that has stopped making sense. Whatever it carries from here on counts as one write, so
+    /// this must not be done behind a shut gate.
+    pub fn unreadable(turn: &mut Turn<'_>) -> Box<dyn Protocol> {
+        let port = turn.port;
+        if !port.has_warned_of_protocol.replace(true) {
+            let target = port.proxied.target.port;
+            tracing::warn!(
+                "port {target} got bytes that it cannot read as HTTP, so their connection counts as one write; \
+                 if the port is for TLS or another protocol, add /tcp to it"
+            );
+        }
+        port.counters.count_request(Kind::Write);
+        turn.commands.route = Some(Route::Application);
+        Box::new(Self::new(Kind::Write, turn.now))
+    }
+
     fn leaving(&self, port: &Port) -> Option<Leaving> {
         let gate = port.gate();
         let (since, grace) = match (self.kind, port.proxy.config.in_flight.connections) {
@@ -95,7 +112,7 @@ impl Tunnel {
     /// Delivers a request that was held back after all.
     fn release(&mut self, turn: &mut Turn<'_>) {
         if let Client::Held { request, .. } = &self.client {
-            turn.to_upstream.extend_from_slice(request);
+            turn.to_upstream.added.extend_from_slice(request);
             self.conversation.client_spoke(turn.now);
             self.conversation.break_turns();
             self.client = Client::Talking;
@@ -105,7 +122,7 @@ impl Tunnel {
     /// Gives the application the end of the stream, although the client has not closed.
     fn dismiss(&mut self, client: Client, turn: &mut Turn<'_>) {
         self.client = client;
-        turn.orders.upstream = Some(Hangup::End);
+        turn.commands.upstream = Some(Hangup::End);
         if self.upstream_ended {
             turn.close(Close::Reset);
         }
@@ -113,14 +130,8 @@ impl Tunnel {
 
     /// The client has sent bytes that will not be delivered, and must find that out.
     fn turn_away(&mut self, turn: &mut Turn<'_>) {
-        turn.orders.reset_client = true;
+        turn.commands.reset_client = true;
         self.dismiss(Client::Ended, turn);
-    }
-
-    fn report_cut(&self, port: &Port, why: &str) {
-        if self.is_writing() {
-            port.report_cut(why);
-        }
     }
 }
 
@@ -132,13 +143,15 @@ impl Protocol for Tunnel {
             }
             Client::ToldBetweenTurns | Client::Dismissed { repeats_requests: true } => self.turn_away(turn),
             Client::Dismissed { repeats_requests: false } => {
-                self.report_cut(turn.port, "its client ignored the half-close, and wrote again after a pause");
+                if self.is_writing() {
+                    turn.port.report_ignored_half_close();
+                }
                 self.turn_away(turn);
             }
             _ => {
                 self.release(turn);
                 self.conversation.client_spoke(turn.now);
-                turn.to_upstream.extend_from_slice(bytes);
+                turn.to_upstream.pass(bytes, 0..bytes.len());
             }
         }
         bytes.len()
@@ -149,25 +162,17 @@ impl Protocol for Tunnel {
         self.conversation.application_spoke(turn.now);
         turn.port.replies.set(true);
         let is_reply = matches!(self.client, Client::Told) || bytes.len() > GOODBYE;
-        if is_reply && std::mem::take(&mut self.reply_at_risk) {
-            self.report_cut(turn.port, "its reply outlasted the half-close; set connections to finish to let it end");
+        if is_reply && std::mem::take(&mut self.reply_at_risk) && self.is_writing() {
+            turn.port.report_cut("its reply outlasted the half-close; set connections to finish to let it end");
         }
-        turn.to_client.extend_from_slice(bytes);
+        turn.to_client.pass(bytes, 0..bytes.len());
         bytes.len()
-    }
-
-    fn skim(&mut self, _count: usize, port: &Port, now: Instant) -> bool {
-        let passes = matches!(self.client, Client::Talking) && !self.holds_next_request(port, now);
-        if passes {
-            self.conversation.client_spoke(now);
-        }
-        passes
     }
 
     fn client_ended(&mut self, turn: &mut Turn<'_>) {
         self.release(turn);
         self.client = Client::Ended;
-        turn.orders.upstream = Some(Hangup::End);
+        turn.commands.upstream = Some(Hangup::End);
         if self.upstream_ended {
             turn.close(Close::Plainly);
         }
@@ -184,7 +189,7 @@ impl Protocol for Tunnel {
 
     fn upstream_ended(&mut self, turn: &mut Turn<'_>) {
         self.upstream_ended = true;
-        turn.orders.end_client = true;
+        turn.commands.end_client = true;
         match self.client {
             Client::Ended => turn.close(Close::Plainly),
             Client::Dismissed { .. } | Client::Held { .. } => turn.close(Close::Reset),
@@ -245,14 +250,14 @@ impl Protocol for Tunnel {
             (Client::Told | Client::ToldBetweenTurns, leaving) if leaving.is_some() || holds_a_drain => {
                 Some(active? + SILENCE)
             }
-            (Client::Told | Client::ToldBetweenTurns, _) => Some(active? + limits.client_timeout),
+            (Client::Told | Client::ToldBetweenTurns, _) => port.gate().while_closed(active?, limits.client_timeout),
             // The application has the last byte. Behind a shut gate, `write-grace` limits the wait for its close.
             (Client::Dismissed { .. } | Client::Ended, _) if holds_a_drain => None,
-            (Client::Dismissed { .. } | Client::Ended, _) => Some(active? + limits.idle_timeout),
+            (Client::Dismissed { .. } | Client::Ended, _) => port.gate().while_closed(active?, limits.idle_timeout),
         }
     }
 
-    fn expired(&mut self, turn: &mut Turn<'_>) {
+    fn expired(&mut self, _active: Option<Instant>, turn: &mut Turn<'_>) {
         let forced = self.leaving(turn.port).is_some_and(|leaving| turn.now >= leaving.half_close_by);
         match self.client {
             Client::Held { since, .. } if turn.now >= since + QUIET => self.turn_away(turn),
@@ -261,7 +266,7 @@ impl Protocol for Tunnel {
                 let between_turns = self.conversation.is_between_turns() && !forced;
                 self.client = if between_turns { Client::ToldBetweenTurns } else { Client::Told };
                 self.reply_at_risk = forced;
-                turn.orders.end_client = true;
+                turn.commands.end_client = true;
             }
             Client::Told => self.dismiss(Client::Dismissed { repeats_requests: false }, turn),
             Client::ToldBetweenTurns => self.dismiss(Client::Dismissed { repeats_requests: true }, turn),

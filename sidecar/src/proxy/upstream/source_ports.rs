@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use crate::address::any_like;
 use crate::application::Destination;
-use crate::proxy::socket::limit_buffers;
+use crate::proxy::socket::limit_unsent_bytes;
 
 /// Time for the other end to close as well.
 const REST: Duration = Duration::from_millis(250);
@@ -53,7 +53,7 @@ async fn connect_from(port: Option<u16>, Destination { address, time_to_live }: 
     socket.set_nodelay(true)?;
     // The kernel would forget how it translates a connection that stays silent for days.
     socket.set_keepalive(true)?;
-    limit_buffers(&socket)?;
+    limit_unsent_bytes(&socket);
     match (time_to_live, address) {
         (Some(hops), SocketAddr::V4(_)) => sockopt::set_ip_ttl(&socket, hops.into())?,
         (Some(hops), SocketAddr::V6(_)) => sockopt::set_ipv6_unicast_hops(&socket, Some(hops))?,

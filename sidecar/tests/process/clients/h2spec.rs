@@ -1,13 +1,10 @@
-//! h2spec against nghttpd, alone and behind the sidecar.
+//! h2spec against nghttpd, alone and behind the sidecar of an open pod and of a closed one.
 
 use std::collections::BTreeSet;
 use std::process::Command;
 
 use super::{Program, free_port, given};
-use crate::rig::Sidecar;
-
-/// On a port that also speaks HTTP/1.1, a wrong preface is a bad HTTP/1.1 request, and is answered as one.
-const PREFACE_CASE: &str = "Sends invalid connection preface";
+use crate::rig::{Sidecar, pause};
 
 fn failures(name: &str, port: u16) -> BTreeSet<String> {
     let output = Command::new(given("H2SPEC")).args(["--port", &port.to_string(), "--timeout", "5"]).output().unwrap();
@@ -27,8 +24,13 @@ fn the_sidecar_adds_no_failure() {
     let mut nghttpd = Command::new("nghttpd");
     nghttpd.args(["--no-tls", "--address=127.0.0.1", "--htdocs"]).arg(directory.path()).arg(port.to_string());
     let _server = Program::serving(&mut nghttpd, port);
-    let sidecar = Sidecar::gating(port, &[]);
-    let (alone, behind) = (failures("alone", port), failures("behind the sidecar", sidecar.port));
-    let added: Vec<_> = behind.difference(&alone).filter(|case| *case != PREFACE_CASE).collect();
+    // A refused write is no fault of HTTP/2, so the page that h2spec posts to is not among the writes.
+    let (sidecar, alone) = (Sidecar::gating(port, &["--ingest-routes=/push"]), failures("alone", port));
+    let open = failures("behind an open pod's sidecar", sidecar.port);
+    sidecar.start_closing();
+    (0..600).take_while(|_| sidecar.status().timestamp == 0).for_each(|_| pause(100));
+    assert_eq!(sidecar.write(), 503);
+    let closed = failures("behind a closed pod's", sidecar.port);
+    let added: Vec<_> = open.difference(&alone).chain(closed.difference(&alone)).collect();
     assert!(added.is_empty(), "{added:#?}");
 }

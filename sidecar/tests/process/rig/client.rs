@@ -76,8 +76,9 @@ impl Client {
         self.0.get_mut().write_all(bytes.as_ref()).is_ok()
     }
 
+    /// Does nothing if the other end has already reset the connection, which the next read shows.
     pub fn half_close(&mut self) {
-        self.0.get_ref().shutdown(Shutdown::Write).unwrap();
+        let _ = self.0.get_ref().shutdown(Shutdown::Write);
     }
 
     /// Ends the connection with a reset.
@@ -95,6 +96,13 @@ impl Client {
     /// Sends as much as the connection takes without waiting, and returns how much that was.
     pub fn send_some(&mut self, bytes: &[u8]) -> usize {
         rustix::net::send(self.0.get_ref(), bytes, rustix::net::SendFlags::DONTWAIT).unwrap_or(0)
+    }
+
+    /// Drops what has arrived without waiting, and returns how much that was.
+    pub fn discard_some(&mut self) -> usize {
+        let mut buffer = vec![0; 256 << 10];
+        rustix::net::recv(self.0.get_ref(), &mut buffer[..], rustix::net::RecvFlags::DONTWAIT)
+            .map_or(0, |(count, _)| count)
     }
 
     /// Sends a request, such as `POST /push`, without waiting for the answer.

@@ -17,6 +17,7 @@ use super::upstreams::Upstreams;
 use crate::metrics::Kind;
 use crate::proxy::Port;
 use crate::proxy::gate::Permit;
+use crate::proxy::http2::request::{is_grpc, is_write};
 use crate::proxy::respond::Refusal;
 
 pub struct Stream {
@@ -42,15 +43,13 @@ impl Stream {
     pub fn new(request: Request<RecvStream>, respond: SendResponse<Chunk>) -> Self {
         let (head, body) = request.into_parts();
         let content_type = head.headers.get(header::CONTENT_TYPE);
-        let grpc = content_type.is_some_and(|value| value.as_bytes().starts_with(b"application/grpc"));
+        let grpc = content_type.is_some_and(|value| is_grpc(value.as_bytes()));
         Self { head, body, client: Responder { respond, grpc } }
     }
 
     pub fn is_write(&self, port: &Port) -> bool {
         let target = self.head.uri.path_and_query().map_or("", |path| path.as_str()).as_bytes();
-        // A WebSocket is CONNECT here, and GET over HTTP/1.1, which is how its route is listed.
-        port.is_write(self.head.method.as_str(), target)
-            || (self.head.extensions.get::<Protocol>().is_some() && port.is_write("GET", target))
+        is_write(port.routes(), self.head.method.as_str(), target, self.head.extensions.get::<Protocol>().is_some())
     }
 
     /// Carries out the gate's verdict. A write is counted before this returns.

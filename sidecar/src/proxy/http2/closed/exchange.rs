@@ -17,8 +17,9 @@ use super::stream::{Admitted, Responder};
 use crate::metrics::Kind;
 use crate::proxy::budget::Pressure;
 use crate::proxy::gate::Watch;
+use crate::proxy::http2::tunnel::{Step, Tunnel};
 use crate::proxy::respond::Refusal;
-use crate::proxy::tunnel::conversation::{Conversation, SILENCE, move_limit};
+use crate::proxy::tunnel::conversation::{Conversation, move_limit};
 use crate::proxy::{Port, RESET_WAIT, SETTLE};
 
 pub struct Exchange {
@@ -32,19 +33,13 @@ pub struct Exchange {
     declined: bool,
     response: Answer,
     /// For a write that is a WebSocket or another tunnel.
-    tunnel: Option<Box<Tunnel>>,
+    tunnel: Option<Box<(Tunnel, Pin<Box<Sleep>>)>>,
     watch: Option<Watch>,
 }
 
 enum Answer {
     Awaited(ResponseFuture),
     Begun { status: u16, body: Body },
-}
-
-struct Tunnel {
-    conversation: Conversation,
-    timer: Pin<Box<Sleep>>,
-    half_closed_at: Option<Instant>,
 }
 
 /// Why a stream ends early.
@@ -66,8 +61,7 @@ impl Exchange {
         let moves = self.port.proxy.config.in_flight.connections == Connections::Move;
         if tunnel && moves && self.admitted.kind == Kind::Write {
             let began = self.admitted.began;
-            let (conversation, timer) = (Conversation::new(began), Box::pin(sleep_until(began)));
-            self.tunnel = Some(Box::new(Tunnel { conversation, timer, half_closed_at: None }));
+            self.tunnel = Some(Box::new((Tunnel::new(began), Box::pin(sleep_until(began)))));
         }
         // The body that came with the head joins it now, so that both go upstream in one write.
         let begun = self.poll_request(&mut Context::from_waker(std::task::Waker::noop()));
@@ -171,7 +165,7 @@ impl Exchange {
     /// A piece of either body has been queued.
     fn passed(&mut self, speaker: fn(&mut Conversation, Instant)) -> Result<(), Failure> {
         self.delivered = true;
-        if let Some(tunnel) = &mut self.tunnel {
+        if let Some((tunnel, _)) = self.tunnel.as_deref_mut() {
             speaker(&mut tunnel.conversation, Instant::now());
         }
         if self.port.pressure() == Pressure::Spent { Err(Failure::OutOfMemory) } else { Ok(()) }
@@ -182,25 +176,23 @@ impl Exchange {
             self.port.counters.count_response(self.admitted.kind, status, self.admitted.began.elapsed());
         }
         if let Some(status) = grpc_status {
-            self.port.counters.count_grpc_status(status.as_bytes());
+            self.port
+                .counters
+                .count_grpc_status(status.to_str().ok().and_then(|text| text.parse().ok()).unwrap_or(u16::MAX));
         }
     }
 
     /// Half-closes a tunnel behind a shut gate, and ends it once its client is silent, as over HTTP/1.1.
     fn move_tunnel(&mut self, cx: &mut Context<'_>) {
         let gate = self.port.gate();
-        while let (Some(tunnel), Some(shut_at), Answer::Begun { body, .. }) =
-            (&mut self.tunnel, gate.shut_at(), &mut self.response)
+        while let (Some((tunnel, timer)), Some(shut_at), Answer::Begun { body, .. }) =
+            (self.tunnel.as_deref_mut(), gate.shut_at(), &mut self.response)
         {
-            let limit = shut_at + move_limit(gate.grace());
-            tunnel.timer.as_mut().reset(match tunnel.half_closed_at {
-                None => tunnel.conversation.settles_at(true).map_or(limit, |at| at.min(limit)),
-                Some(at) => at.max(tunnel.conversation.last_spoken_at()) + SILENCE,
-            });
-            if tunnel.timer.as_mut().poll(cx).is_pending() {
+            timer.as_mut().reset(tunnel.due_at(shut_at + move_limit(gate.grace())));
+            if timer.as_mut().poll(cx).is_pending() {
                 return;
             }
-            if tunnel.half_closed_at.replace(Instant::now()).is_none() {
+            if let Step::HalfClose = tunnel.step(Instant::now()) {
                 body.half_close();
             } else {
                 self.tunnel = None;

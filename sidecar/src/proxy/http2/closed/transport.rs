@@ -20,13 +20,13 @@ const BATCH: usize = 128 << 10;
 
 /// `h2` owns one handle, and the task that drives it another.
 #[derive(Clone)]
-pub struct Wire {
+pub struct Transport {
     pipe: Rc<RefCell<Pipe>>,
     proxy: Rc<Proxy>,
     mender: Option<Rc<RefCell<AuthorityMender>>>,
 }
 
-impl Wire {
+impl Transport {
     pub fn new(pipe: Pipe, port: &Port) -> Self {
         Self { pipe: Rc::new(RefCell::new(pipe)), proxy: Rc::clone(&port.proxy), mender: None }
     }
@@ -100,7 +100,7 @@ impl Wire {
     }
 }
 
-impl AsyncRead for Wire {
+impl AsyncRead for Transport {
     /// `h2` asks for one frame at a time, so the socket is read ahead of it, into the shared buffer.
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let (mut pipe, buffers) = (self.pipe.borrow_mut(), &mut *self.proxy.buffers.borrow_mut());
@@ -132,7 +132,7 @@ impl AsyncRead for Wire {
     }
 }
 
-impl AsyncWrite for Wire {
+impl AsyncWrite for Transport {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
@@ -161,7 +161,7 @@ impl AsyncWrite for Wire {
         Poll::Ready(Ok(()))
     }
 
-    /// [`Wire::close`] does this, after the last frames.
+    /// [`Transport::close`] does this, after the last frames.
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
     }

@@ -13,7 +13,7 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::body::Chunk;
-use super::wire::Wire;
+use super::transport::Transport;
 use super::{CONNECTION_WINDOW, MAX_HEADER_LIST, STREAM_WINDOW};
 use crate::proxy::Port;
 use crate::proxy::budget::Pressure;
@@ -48,12 +48,6 @@ impl Upstreams {
         self.client.replace(Some(client.clone()));
     }
 
-    pub fn close(&self) {
-        for link in &self.links {
-            link.take();
-        }
-    }
-
     /// A handle for one stream, if the connection is open.
     pub fn open_sender(&self, route: Route) -> Option<SendRequest<Chunk>> {
         self.links[route as usize].borrow().as_ref().map(|link| link.0.borrow().clone())
@@ -73,7 +67,7 @@ impl Upstreams {
     }
 
     async fn open(self: &Rc<Self>, route: Route) -> Result<SendRequest<Chunk>, Box<dyn Error>> {
-        let wire = Wire::new(self.port.connect(route, self.client_address).await?, &self.port);
+        let transport = Transport::new(self.port.connect(route, self.client_address).await?, &self.port);
         if self.port.pressure() >= Pressure::Critical {
             return Err("the memory budget is spent".into());
         }
@@ -81,11 +75,11 @@ impl Upstreams {
         builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
         builder.max_header_list_size(MAX_HEADER_LIST).enable_push(false).initial_max_send_streams(0);
         let stall_limit = self.port.limits().idle_timeout;
-        let mut handshake = pin!(builder.handshake(wire.clone()));
+        let mut handshake = pin!(builder.handshake(transport.clone()));
         let (sender, mut connection) =
-            wire.drive(stall_limit, |cx| handshake.as_mut().poll(cx)).await.ok_or("stalled")??;
+            transport.drive(stall_limit, |cx| handshake.as_mut().poll(cx)).await.ok_or("stalled")??;
         // No stream is allowed until the server's settings have come.
-        let settled = wire.drive(stall_limit, |cx| match Pin::new(&mut connection).poll(cx) {
+        let settled = transport.drive(stall_limit, |cx| match Pin::new(&mut connection).poll(cx) {
             Poll::Ready(ended) => Poll::Ready(Err(ended.map_or_else(Box::<dyn Error>::from, |()| "hung up".into()))),
             Poll::Pending if sender.current_max_send_streams() > 0 => Poll::Ready(Ok(())),
             Poll::Pending => Poll::Pending,
@@ -97,10 +91,10 @@ impl Upstreams {
         self.links[route as usize].replace(Some(link));
         let mut driver = Box::new(driver);
         spawn_local(async move {
-            wire.drive(stall_limit, |cx| driver.poll(cx)).await;
+            transport.drive(stall_limit, |cx| driver.poll(cx)).await;
             driver.retire();
             drop(driver);
-            Box::pin(wire.close()).await;
+            Box::pin(transport.close()).await;
         });
         Ok(sender)
     }
@@ -111,7 +105,7 @@ struct Driver {
     upstreams: Weak<Upstreams>,
     route: Route,
     link: Weak<Link>,
-    connection: Connection<Wire, Chunk>,
+    connection: Connection<Transport, Chunk>,
 }
 
 impl Driver {

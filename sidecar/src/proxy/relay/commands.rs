@@ -1,11 +1,11 @@
-//! Calls the protocol and carries out its orders, opening the upstream connection when there is something to send.
+//! Calls the protocol and carries out its commands, opening the upstream connection when there is something to send.
 
 use std::rc::Rc;
 use std::task::{Context, Poll};
 
 use super::Relay;
 use crate::proxy::pipe::{Buffers, Pipe};
-use crate::proxy::protocol::{Hangup, Orders, Protocol, Turn};
+use crate::proxy::protocol::{Commands, Hangup, Protocol, Turn};
 
 impl Relay {
     pub(super) fn tell(
@@ -14,53 +14,56 @@ impl Relay {
         buffers: &mut Buffers,
         call: impl FnOnce(&mut dyn Protocol, &mut Turn<'_>),
     ) {
-        self.tell_and_switch(cx, buffers, call);
+        self.tell_and_switch(cx, buffers, &[], call);
     }
 
-    /// Says whether another protocol has taken over.
+    /// `offered` is what the call gives the protocol. Says whether another protocol has taken over.
     pub(super) fn tell_and_switch(
         &mut self,
         cx: &mut Context<'_>,
         buffers: &mut Buffers,
+        offered: &[u8],
         call: impl FnOnce(&mut dyn Protocol, &mut Turn<'_>),
     ) -> bool {
         let Buffers { to_client, to_upstream, .. } = buffers;
         let (port, now, from_peer) = (&*self.port, self.now, self.caller.is_peer());
-        let mut turn = Turn { port, now, from_peer, to_client, to_upstream, orders: Orders::default() };
+        let mut turn =
+            Turn { port, now, from_peer, route: self.route, to_client, to_upstream, commands: Commands::default() };
         call(&mut *self.protocol, &mut turn);
-        let orders = turn.orders;
-        let switched = orders.switch.map(|protocol| self.protocol = protocol).is_some();
+        let commands = turn.commands;
+        let switched = commands.switch.map(|protocol| self.protocol = protocol).is_some();
 
-        if let Some(route) = orders.route.filter(|&route| route != self.route) {
+        self.permit = self.permit.take().or(commands.keep_until_sent);
+        if let Some(route) = commands.route.filter(|&route| route != self.route) {
             self.drop_upstream();
             self.route = route;
         }
-        if orders.upstream == Some(Hangup::Drop) {
+        if commands.upstream == Some(Hangup::Drop) {
             self.drop_upstream();
         } else if !to_upstream.is_empty() {
             if self.protocol.is_writing() {
                 self.count_write();
             }
             self.connect();
-            self.upstream.send(cx, to_upstream);
+            to_upstream.parts(offered).into_iter().for_each(|part| self.upstream.send(cx, part));
         }
-        self.client.send(cx, to_client);
+        to_client.parts(offered).into_iter().for_each(|part| self.client.send(cx, part));
         to_upstream.clear();
         to_client.clear();
 
-        match orders.upstream {
+        match commands.upstream {
             Some(Hangup::End) => self.upstream.end(),
             Some(Hangup::Release) => self.release_upstream(),
             Some(Hangup::Drop) | None => {}
         }
-        if orders.end_client {
+        if commands.end_client {
             self.client.end();
         }
-        if orders.reset_client {
+        if commands.reset_client {
             std::mem::take(&mut self.client).reset();
             self.client.ended = true;
         }
-        if let Some(close) = orders.close {
+        if let Some(close) = commands.close {
             self.start_closing(close);
         }
         self.count_write();
@@ -71,7 +74,7 @@ impl Relay {
         (self.upstream, self.connecting, self.borrowed) = (Pipe::default(), None, false);
     }
 
-    pub(super) fn release_upstream(&mut self) {
+    fn release_upstream(&mut self) {
         if self.upstream.owed() == 0
             && let Some(socket) = std::mem::take(&mut self.upstream).into_idle_socket()
         {
@@ -79,12 +82,14 @@ impl Relay {
         }
     }
 
-    fn connect(&mut self) {
+    pub(super) fn connect(&mut self) {
         if self.upstream.socket.is_some() || self.connecting.is_some() {
             return;
         }
         let (route, client) = (self.route, self.caller.address);
-        self.upstream.socket = self.port.upstream(route).pool.take(self.port.tied_to(route, client), self.now);
+        if self.protocol.may_borrow() {
+            self.upstream.socket = self.port.upstream(route).pool.take(self.port.tied_to(route, client), self.now);
+        }
         self.borrowed = self.upstream.socket.is_some();
         if !self.borrowed {
             let port = Rc::clone(&self.port);

@@ -1,0 +1,69 @@
+//! The kernel's memory for a socket: how much it is, and holding it down for a while.
+#![cfg_attr(target_os = "linux", expect(unsafe_code, reason = "no library has a safe call for these two options"))]
+
+use std::os::fd::AsFd;
+
+use rustix::net::sockopt;
+
+/// What a socket may receive while memory is short.
+const SMALL_RECEIVE_BUFFER: usize = 16 << 10;
+
+/// The kernel doubles what it is asked for. If this fails the connection is gone.
+fn set_receive_buffer(socket: impl AsFd, size: usize) {
+    let _ = sockopt::set_socket_recv_buffer_size(socket, size / 2);
+}
+
+/// The kernel drops what does not fit, and the sender sends it again.
+pub fn shrink_receive_buffer(socket: impl AsFd) {
+    set_receive_buffer(socket, SMALL_RECEIVE_BUFFER);
+}
+
+/// Lets the kernel size the buffer again. Before Linux 5.15 it will not, so there the buffer is made as large as allowed.
+pub fn free_receive_buffer(socket: impl AsFd) {
+    const USUAL: usize = 128 << 10;
+    set_receive_buffer(&socket, USUAL);
+    if !unlock_buffers(&socket) {
+        set_receive_buffer(socket, 1 << 30);
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub use linux::charged;
+#[cfg(target_os = "linux")]
+use linux::unlock_buffers;
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::os::fd::{AsFd, AsRawFd};
+
+    // From asm-generic/socket.h and linux/sock_diag.h.
+    const SO_MEMINFO: libc::c_int = 55;
+    const SO_BUF_LOCK: libc::c_int = 72;
+    const RECEIVED: usize = 0;
+    const QUEUED_TO_SEND: usize = 5;
+
+    /// What the container is charged for the bytes in the socket's queues. Sandboxed kernels say nothing, and charge nothing.
+    pub fn charged(socket: impl AsFd) -> usize {
+        let (mut figures, mut length) = ([0_u32; 6], 24);
+        let (socket, buffer) = (socket.as_fd().as_raw_fd(), figures.as_mut_ptr().cast());
+        // SAFETY: the kernel writes at most `length` bytes, which is the size of `figures`.
+        unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, SO_MEMINFO, buffer, &raw mut length) };
+        figures[RECEIVED] as usize + figures[QUEUED_TO_SEND] as usize
+    }
+
+    pub fn unlock_buffers(socket: impl AsFd) -> bool {
+        let (socket, no_locks) = (socket.as_fd().as_raw_fd(), 0_u32);
+        // SAFETY: the kernel reads the four bytes of `no_locks`.
+        unsafe { libc::setsockopt(socket, libc::SOL_SOCKET, SO_BUF_LOCK, (&raw const no_locks).cast(), 4) == 0 }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn charged(_socket: impl AsFd) -> usize {
+    0
+}
+
+#[cfg(not(target_os = "linux"))]
+fn unlock_buffers(_socket: impl AsFd) -> bool {
+    false
+}
