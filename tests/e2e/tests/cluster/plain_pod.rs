@@ -80,8 +80,8 @@ fn local_a_dead_sidecar_fails_no_liveness_probe_of_the_application() {
 #[test]
 fn a_quota_on_limits_that_has_room_for_five_small_pods_admits_them_with_their_sidecars() {
     let t = Test::new();
-    t.apply(&json!({"kind": "ResourceQuota", "metadata": {"name": "cpu"}, "spec": {"hard": {"limits.cpu": "2"}}}));
-    let used = || t.get("ResourceQuota", "cpu")["status"]["used"]["limits.cpu"].take();
+    t.apply(&json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "cpu"}, "spec": {"hard": {"limits.cpu": "2"}}}));
+    let used = || t.get("v1/ResourceQuota", "cpu")["status"]["used"]["limits.cpu"].take();
     wait_eq("the quota's use", "0", || text(&used()).to_owned());
 
     let limited = Workload::stateful_set("a", 5).set(&format!("{CONTAINER}/resources/limits"), json!({"cpu": "200m"}));

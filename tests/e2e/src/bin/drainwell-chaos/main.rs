@@ -121,8 +121,9 @@ fn explain_loss(t: &Test, removed: &[&Seen], name: &str, lost: u64) {
     println!("{name} lost {lost}");
     for Seen { pod, .. } in removed.iter().filter(|seen| seen.pod.name() == name) {
         let (release, status) = (pod.annotation("released"), &pod["status"]);
-        let [sidecar, application] =
-            ["initContainerStatuses", "containerStatuses"].map(|list| &status[list][0]["state"]);
+        // The sidecar comes after the init container of `redirect`.
+        let (sidecar, application) =
+            (&status["initContainerStatuses"][1]["state"], &status["containerStatuses"][0]["state"]);
         println!("  released: {release:?}; sidecar: {sidecar}; application: {application}");
     }
     let is_about_it = |line: &&String| line.starts_with("Warning") && line.contains("Drain/") && line.contains(name);
