@@ -123,7 +123,7 @@ networkPolicy:
   httpsFrom: []
   # Who may scrape the coordinators, and the sidecars in isolatedNamespaces. Empty: anyone may scrape the coordinators.
   metricsFrom: []
-  # It must cover the API server, and port 9820 of managed pods.
+  # It must cover the API server, and port 9820 of managed pods; for those with hostNetwork, ports 63300 to 65502 of the nodes.
   egress: [{}]
   # Only namespaces that already deny ingress by default: a policy isolates the pods that it selects.
   isolatedNamespaces: []

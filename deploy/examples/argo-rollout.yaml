@@ -10,7 +10,7 @@ spec:
     drainwell.dev/ingest: open
   ports:
     - port: 8080
-      targetPort: http # by name, so that it leads through the sidecar
+      targetPort: http
 ---
 apiVersion: argoproj.io/v1alpha1
 kind: Rollout

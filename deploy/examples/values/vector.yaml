@@ -6,7 +6,7 @@ podAnnotations:
   # Longer than the interval of the internal metrics, and than any transform holds an event.
   drainwell.dev/delay: 1m
   # The vector source is gRPC; the fluent and logstash sources are raw streams. List the sources that you use.
-  # The chart's Service targets them by number, so the ports themselves are redirected.
+  # The chart's Service targets them by number, so this must be redirect whatever the install's default is.
   drainwell.dev/ingest-ports: 6000, 24224/tcp, 5044/tcp
   drainwell.dev/intercept: redirect
   # The chart's Service selects closed pods too.
