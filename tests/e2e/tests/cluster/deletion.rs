@@ -16,7 +16,7 @@ fn protected(workload: Workload) -> Workload {
 fn report(t: &Test, pod: &Pod) -> Value {
     wait("the sidecar's report", || {
         let last = t.wait_deleted(pod.uid()).pod;
-        let message = &last["status"]["initContainerStatuses"][0]["state"]["terminated"]["message"];
+        let message = &last.container_status(last.sidecar())["state"]["terminated"]["message"];
         serde_json::from_str::<Value>(text(message)).map_err(|_| last["status"].to_string())
     })
 }

@@ -59,7 +59,11 @@ fn the_application_outlives(harm: impl Fn(&Pod)) {
         harm_both();
         restarts(&pod) == 0
     });
-    assert!(!t.events().iter().any(|event| event.contains("direct-0") && event.contains("Liveness probe failed")));
+    // The sidecar's own probe does fail, at another path.
+    let failed = |name: &str| {
+        t.events().iter().any(|event| [name, "Liveness probe failed", "/read\""].iter().all(|it| event.contains(it)))
+    };
+    assert_eq!((failed("control-0"), failed("direct-0")), (true, false));
     for pod in [pod, control] {
         pod.reread().signal(pod.sidecar(), "SIGCONT");
     }
