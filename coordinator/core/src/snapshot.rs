@@ -49,7 +49,7 @@ impl Workload {
     }
 
     /// The pods that its controller counts.
-    pub fn active(&self) -> impl Iterator<Item = &Pod> {
+    pub(crate) fn active(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|pod| pod.is_active())
     }
 
@@ -59,7 +59,7 @@ impl Workload {
     }
 
     /// Everything that makes it Invalid.
-    pub fn all_problems(&self) -> Vec<Problem> {
+    pub(crate) fn all_problems(&self) -> Vec<Problem> {
         let mut problems: Vec<_> = self.config.problems.iter().chain(&self.problems).cloned().collect();
         if let (Some(source), Some(Err(why))) = (self.config.policy.size.source(), &self.source) {
             problems.push(Problem { key: source.key.to_owned(), message: why.clone() });

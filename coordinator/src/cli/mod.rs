@@ -1,7 +1,7 @@
 //! The program: parses the command line and runs the command.
 
 pub mod check;
-pub mod flags;
+mod flags;
 mod install_check;
 mod serve;
 mod uninstall;

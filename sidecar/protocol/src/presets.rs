@@ -20,7 +20,6 @@ static ALL: LazyLock<Vec<Preset>> =
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-#[non_exhaustive]
 pub struct Preset {
     #[serde(skip)]
     pub name: &'static str,
@@ -83,7 +82,7 @@ pub fn expand(annotations: &Annotations) -> Cow<'_, Annotations> {
 }
 
 /// Says so if the problem is with a value from the preset, which its reader would look for in the manifest in vain.
-pub fn attribute(mut problem: Problem, expanded: &Annotations) -> Problem {
+pub(crate) fn attribute(mut problem: Problem, expanded: &Annotations) -> Problem {
     if let Ok(Some(preset)) = Preset::of(expanded)
         && preset.keys.get(&problem.key).is_some_and(|value| expanded.get(&problem.key) == Some(value))
     {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::duration;
 
 /// The longest limit that a request may give.
-pub const LONGEST: Duration = Duration::from_secs(3600);
+const LONGEST: Duration = Duration::from_secs(3600);
 
 /// Reads a request's limit.
 pub fn limit(text: &str) -> Result<Duration, String> {

@@ -49,7 +49,6 @@ pub struct Claims {
 /// Tokens never expire, so a sidecar takes these only if their number is higher than the last.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct ExtraClaims {
     pub number: u64,
     /// The open pods that late writes may be forwarded to.

@@ -96,12 +96,12 @@ impl Control {
         }
         let (refused, refusal) = self.check_state.refused.borrow().clone().unzip();
         let taken = machine.notes().correction.as_ref().map(|(_, check)| check.clone());
-        let mut unproven_check = UnprovenCheck::default();
-        unproven_check.missing.clone_from(&self.check_state.missing.borrow());
-        unproven_check.check = refused.or(taken).unwrap_or_else(|| own.to_string());
-        unproven_check.corrected = self.check_state.corrected.borrow().is_some();
-        unproven_check.refusal = refusal;
-        Some(unproven_check)
+        Some(UnprovenCheck {
+            missing: self.check_state.missing.borrow().clone(),
+            check: refused.or(taken).unwrap_or_else(|| own.to_string()),
+            corrected: self.check_state.corrected.borrow().is_some(),
+            refusal,
+        })
     }
 
     /// Takes the template's check, if the pod's own has never worked and the pod has what the new one needs.

@@ -128,7 +128,7 @@ impl Hooks {
                 Order::Exec(words.iter().map(|word| word.fill(variables)).collect::<Result<_, _>>()?)
             }
             Handler::Signal(signal) => Order::Signal(signal.clone()),
-            _ => return Err("only the coordinator can tell".to_owned()),
+            Handler::Exit => return Err("only the coordinator can tell".to_owned()),
         };
         let ended = match &self.runner {
             Some(socket) => commands::send(socket, &order).await?,

@@ -25,8 +25,7 @@ fn workload(ip: &str) -> [(App, Sidecar); 2] {
 }
 
 fn name_peer(sidecar: &Sidecar, number: u64, peer: Option<(&str, &str)>) -> u64 {
-    let mut extra_claims = ExtraClaims::default();
-    extra_claims.number = number;
+    let mut extra_claims = ExtraClaims { number, ..ExtraClaims::default() };
     extra_claims.peers.extend(peer.map(|(uid, ip)| Peer { uid: uid.to_owned(), ip: ip.parse().unwrap(), pass: None }));
     let token = sidecar.signer.sign_with(&Sidecar::claims(Action::Status, 1), Some(&extra_claims));
     Sidecar::present(Client::to(sidecar.admin), Action::Status, &token).status().extra_claims_number
@@ -241,8 +240,7 @@ fn a_peer_with_a_pass_is_told_the_clients_address_and_its_words_before_that_are_
     let sidecar = Sidecar::start(&[&format!("--proxy=127.0.0.1:0=:{target}/tcp"), "--late-writes=forward"]);
     let peer = TcpListener::bind(("127.0.0.41", sidecar.port)).unwrap();
     sidecar.signed(Action::Prepare, 1);
-    let mut extra_claims = ExtraClaims::default();
-    extra_claims.number = 1;
+    let mut extra_claims = ExtraClaims { number: 1, ..ExtraClaims::default() };
     extra_claims.peers.push(Peer { uid: "pod-2".into(), ip: [127, 0, 0, 41].into(), pass: Some("signed".into()) });
     let token = sidecar.signer.sign_with(&Sidecar::claims(Action::Status, 1), Some(&extra_claims));
     Sidecar::present(Client::to(sidecar.admin), Action::Status, &token);

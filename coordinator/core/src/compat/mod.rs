@@ -17,27 +17,27 @@ pub use zone_budget::ZoneAwareBudget;
 
 use crate::config::{Description, WorkloadConfig, value};
 use crate::keys::Meta;
-pub use crate::zone_budget::MaxUnavailable;
+pub(crate) use crate::zone_budget::MaxUnavailable;
 use crate::{Cause, Kind, Policy, Problem};
 
 pub const GROUP: &str = "rollout-group";
 pub const NO_DOWNSCALE: &str = "grafana.com/no-downscale";
-pub const PREPARE: &str = "grafana.com/prepare-downscale";
-pub const GAP: &str = "grafana.com/min-time-between-zones-downscale";
+pub(crate) const PREPARE: &str = "grafana.com/prepare-downscale";
+pub(crate) const GAP: &str = "grafana.com/min-time-between-zones-downscale";
 pub const MAX_UNAVAILABLE: &str = "rollout-max-unavailable";
-pub const PREPARE_PATH: &str = "grafana.com/prepare-downscale-http-path";
-pub const PREPARE_PORT: &str = "grafana.com/prepare-downscale-http-port";
+pub(crate) const PREPARE_PATH: &str = "grafana.com/prepare-downscale-http-path";
+pub(crate) const PREPARE_PORT: &str = "grafana.com/prepare-downscale-http-port";
 pub const LAST_DOWNSCALE: &str = "grafana.com/last-downscale";
-pub const LEADER: &str = "grafana.com/rollout-downscale-leader";
-pub const LEADER_READY: &str = "grafana.com/rollout-upscale-only-when-leader-ready";
-pub const MIRROR_NAME: &str = "grafana.com/rollout-mirror-replicas-from-resource-name";
-pub const MIRROR_KIND: &str = "grafana.com/rollout-mirror-replicas-from-resource-kind";
-pub const MIRROR_VERSION: &str = "grafana.com/rollout-mirror-replicas-from-resource-api-version";
-pub const WRITE_BACK: &str = "grafana.com/rollout-mirror-replicas-from-resource-write-back";
+pub(crate) const LEADER: &str = "grafana.com/rollout-downscale-leader";
+pub(crate) const LEADER_READY: &str = "grafana.com/rollout-upscale-only-when-leader-ready";
+pub(crate) const MIRROR_NAME: &str = "grafana.com/rollout-mirror-replicas-from-resource-name";
+pub(crate) const MIRROR_KIND: &str = "grafana.com/rollout-mirror-replicas-from-resource-kind";
+pub(crate) const MIRROR_VERSION: &str = "grafana.com/rollout-mirror-replicas-from-resource-api-version";
+pub(crate) const WRITE_BACK: &str = "grafana.com/rollout-mirror-replicas-from-resource-write-back";
 pub const DELAY: &str = "grafana.com/rollout-delayed-downscale";
-pub const DELAY_URL: &str = "grafana.com/rollout-prepare-delayed-downscale-url";
-pub const FORCE_REPLICAS: &str = "grafana.com/rollout-force-replicas";
-pub const PAUSED: &str = "grafana.com/rollout-paused";
+pub(crate) const DELAY_URL: &str = "grafana.com/rollout-prepare-delayed-downscale-url";
+pub(crate) const FORCE_REPLICAS: &str = "grafana.com/rollout-force-replicas";
+pub(crate) const PAUSED: &str = "grafana.com/rollout-paused";
 
 const LABELS: [&str; 4] = [GROUP, NO_DOWNSCALE, PREPARE, GAP];
 const ANNOTATIONS: [&str; 14] = [

@@ -100,7 +100,7 @@ impl Pod {
     }
 
     /// It is closed, or may be by now. Every limit counts it so.
-    pub fn counts_as_closed(&self) -> bool {
+    pub(crate) fn counts_as_closed(&self) -> bool {
         !self.is_open() || self.close_in_flight
     }
 

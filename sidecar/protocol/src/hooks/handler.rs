@@ -13,7 +13,6 @@ pub(super) const SIGNALS: [&str; 11] =
     ["HUP", "INT", "QUIT", "USR1", "USR2", "TERM", "CONT", "TSTP", "TTIN", "TTOU", "WINCH"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Handler {
     Http(Request),
     /// A program and its arguments, with no shell.
@@ -25,7 +24,6 @@ pub enum Handler {
 
 /// A call to a port of the pod. It has no host, so a setting cannot send the sidecar anywhere else.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Request {
     pub method: &'static str,
     pub port: u16,

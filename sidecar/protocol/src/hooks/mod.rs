@@ -28,14 +28,15 @@ pub use progress::{Losses, Progress};
 pub use report::{Exit, HookRequest, HookStatus, UnprovenCheck};
 pub use secrets::Secrets;
 pub use set::HookSettings;
-pub use text::{BUILT_IN_VARIABLES, Text, Variables};
+pub(crate) use text::BUILT_IN_VARIABLES;
+pub use text::{Text, Variables};
 
 use crate::settings::Condition;
 
 /// How long one HTTP read of a check may take. Shorter than a seal waits, so that one that hangs is reported as such.
-pub const HTTP_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
+const HTTP_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long one command of a check may take.
-pub const EXEC_CHECK_TIMEOUT: Duration = Duration::from_secs(30);
+const EXEC_CHECK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What a list is for, which decides the fields that its entries may have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +49,6 @@ pub enum Purpose {
 
 /// One call of a hook, or one condition of a check.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Entry {
     pub handler: Handler,
     pub expect: Expect,
@@ -65,7 +65,6 @@ pub struct Entry {
 
 /// What counts as a good answer.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub enum Expect {
     /// A 2xx status, or the exit code 0.
     Success,

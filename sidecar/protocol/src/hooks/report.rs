@@ -7,7 +7,6 @@ use crate::deletion::Terminating;
 /// What the coordinator signs beside its claims.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct HookRequest {
     /// The pod is to stay, so `on-start` may run. Any call without this stops further tries.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -37,7 +36,6 @@ pub enum Exit {
 /// What the sidecar says of its hooks and check, beyond the state of the drain.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct HookStatus {
     /// `on-start` has not succeeded yet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -59,7 +57,6 @@ pub struct HookStatus {
 /// A check that has never given a known result.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct UnprovenCheck {
     /// What the latest try lacked.
     pub missing: String,

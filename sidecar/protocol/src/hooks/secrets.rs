@@ -65,7 +65,7 @@ impl Secrets {
     }
 
     /// The start of the text, on one line, with `$(NAME)` wherever a variable's value stood.
-    pub fn quote(&self, text: &str) -> String {
+    pub(crate) fn quote(&self, text: &str) -> String {
         // More is searched than is shown, so that the cut does not leave the start of a value standing.
         let chars: Vec<_> = text.trim().char_indices().take(QUOTED + PIECE).collect();
         let end = chars.last().map_or(0, |(at, c)| at + c.len_utf8());

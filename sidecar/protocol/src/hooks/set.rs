@@ -8,7 +8,6 @@ use crate::keys;
 use crate::settings::{ContainerPort, Problem};
 
 #[derive(Clone, Debug, Default, PartialEq)]
-#[non_exhaustive]
 pub struct HookSettings {
     pub on_start: Entries,
     pub on_prepare: Entries,
@@ -42,7 +41,7 @@ impl HookSettings {
     }
 
     /// Whether this text of `on-cancel` is the word `replace`.
-    pub fn means_replace(text: &str) -> bool {
+    pub(crate) fn means_replace(text: &str) -> bool {
         text.trim().eq_ignore_ascii_case("replace")
     }
 

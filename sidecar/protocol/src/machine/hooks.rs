@@ -21,7 +21,6 @@ pub(super) struct Options {
 /// What must be remembered of hooks and checks when the sidecar restarts.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Notes {
     /// `on-start` has succeeded.
     pub started: bool,

@@ -1,7 +1,5 @@
 //! The one-line spelling of `drained-when`. [`crate::hooks`] makes an entry of it.
 
-use std::fmt;
-
 use super::hooks::{Endpoint, Hook};
 use super::list;
 use super::metric::Condition;
@@ -10,7 +8,7 @@ use super::ports::ContainerPort;
 const FORMS: &str = "write GET :8080/drained, or metric :8080/metrics queue_size <= 0, or exit, or a YAML list";
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum DrainedWhen {
+pub(crate) enum DrainedWhen {
     /// The call answers 2xx.
     Http(Hook),
     /// A page of Prometheus metrics meets the condition.
@@ -28,21 +26,6 @@ impl DrainedWhen {
                 Ok(Self::Metric(Endpoint::parse(endpoint, declared)?, Condition::parse(condition)?))
             }
             _ => Err(format!("{text:?} is not a check; {FORMS}")),
-        }
-    }
-
-    pub fn endpoint(&self) -> &Endpoint {
-        match self {
-            Self::Http(Hook { endpoint, .. }) | Self::Metric(endpoint, _) => endpoint,
-        }
-    }
-}
-
-impl fmt::Display for DrainedWhen {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Http(call) => call.fmt(f),
-            Self::Metric(endpoint, condition) => write!(f, "metric {endpoint} {condition}"),
         }
     }
 }

@@ -1,7 +1,5 @@
 //! The one-line spelling of calls to the application: `POST :8080/flush`. [`crate::hooks`] makes entries of them.
 
-use std::fmt;
-
 use super::list;
 use super::ports::{self, ContainerPort};
 
@@ -9,7 +7,7 @@ const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OP
 
 /// A port and path of the application. It has no host, so a setting cannot send the sidecar anywhere else.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     pub port: u16,
     /// The path and query, in characters that are safe in a request line.
     pub path: String,
@@ -33,15 +31,9 @@ impl Endpoint {
     }
 }
 
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, ":{}{}", self.port, self.path)
-    }
-}
-
 /// One call to the application.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Hook {
+pub(crate) struct Hook {
     pub method: &'static str,
     pub endpoint: Endpoint,
 }
@@ -57,15 +49,9 @@ impl Hook {
     }
 }
 
-impl fmt::Display for Hook {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.method, self.endpoint)
-    }
-}
-
 /// Calls that are made in order.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Hooks(pub Vec<Hook>);
+pub(crate) struct Hooks(pub Vec<Hook>);
 
 impl Hooks {
     pub fn parse(text: &str, declared: &[ContainerPort]) -> Result<Self, String> {
@@ -78,12 +64,6 @@ impl std::ops::Deref for Hooks {
 
     fn deref(&self) -> &[Hook] {
         &self.0
-    }
-}
-
-impl fmt::Display for Hooks {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        list::write(f, &self.0)
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Condition {
 }
 
 impl Condition {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let (selector, rest) = Selector::take(text)?;
         let name = selector.name();
         let (operator, bound) =

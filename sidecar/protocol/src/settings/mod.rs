@@ -18,12 +18,13 @@ use std::fmt;
 use std::time::Duration;
 
 pub use application::ContainerSpec;
-pub use drained::DrainedWhen;
-pub use hooks::{Endpoint, Hook, Hooks};
+pub(crate) use drained::DrainedWhen;
+pub(crate) use hooks::{Endpoint, Hook, Hooks};
 pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};
 pub use intercept::{Intercept, PodNetwork};
 pub use metric::Condition;
-pub use ports::{ContainerPort, FIRST_LISTENER, Gated, gated_udp_port, split_protocol};
+pub(crate) use ports::split_protocol;
+pub use ports::{ContainerPort, FIRST_LISTENER, Gated, gated_udp_port};
 pub use resources::{Amounts, Resource, Resources, quantity};
 pub use routes::{GRPC_PROBE, Routes};
 pub(crate) use series::{Selector, Sum, is_sample};
@@ -33,7 +34,7 @@ use crate::presets::{self, Preset};
 use crate::spec::{Address, PortPair, Proxied, RedirectSpec, SidecarSpec};
 use crate::{ADMIN_PORT, duration, keys};
 
-pub const DEFAULT_SHED_PERIOD: Duration = Duration::from_secs(2);
+pub(crate) const DEFAULT_SHED_PERIOD: Duration = Duration::from_secs(2);
 
 /// A key that cannot be used as written.
 #[derive(Clone, Debug, PartialEq, Eq)]

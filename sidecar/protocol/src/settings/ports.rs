@@ -124,7 +124,7 @@ fn udp(item: &str) -> String {
 }
 
 /// Takes the `/tcp` suffix off an entry, and says whether it had one.
-pub fn split_protocol(item: &str) -> Result<(&str, bool), String> {
+pub(crate) fn split_protocol(item: &str) -> Result<(&str, bool), String> {
     let Some((ports, protocol)) = item.split_once('/') else { return Ok((item.trim(), false)) };
     match protocol.trim().to_ascii_lowercase().as_str() {
         "tcp" => Ok((ports.trim(), true)),

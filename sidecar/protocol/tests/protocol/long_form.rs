@@ -2,7 +2,7 @@
 
 use drainwell_protocol::hooks::{Entries, Handler, HookSettings, Purpose, Request, Variables};
 use drainwell_protocol::keys::{DRAINED_WHEN, INGEST_PORTS, ON_CANCEL, ON_PREPARE, ON_SEAL};
-use drainwell_protocol::settings::{ContainerPort, DrainedWhen, Hooks, PodNetwork, Settings};
+use drainwell_protocol::settings::{ContainerPort, PodNetwork, Settings};
 use fastrand::Rng;
 
 use crate::noise::{mutate, pick};
@@ -163,27 +163,35 @@ fn a_value_stays_text_wherever_it_goes() {
 }
 
 #[test]
-fn every_one_line_form_is_read_as_it_always_was() {
+fn a_one_line_form_has_no_variables_and_stays_one_line_in_its_flag() {
     let mut rng = Rng::with_seed(21);
     let mut accepted = 0;
-    for _ in 0..10_000 {
-        let text = pick(&mut rng, &["POST :8080/flush?a=$(B)$$(c),\ndelete :web/a", "get http://localhost:1"]);
-        let text = mutate(&mut rng, text);
-        let Ok(before) = Hooks::parse(&text, &declared()) else { continue };
-        let mut settings = HookSettings::default();
-        settings.set(ON_PREPARE, &text, &declared()).unwrap();
-        assert_eq!(settings.args(), [format!("--on-prepare={before}")], "{text:?}");
-        assert!(settings.variables().is_empty(), "{text:?}");
-        accepted += 1;
+    for (key, text, flag) in [
+        (
+            ON_PREPARE,
+            "POST :8080/flush?a=$(B)$$(c),\ndelete :web/a",
+            "--on-prepare=POST :8080/flush?a=$(B)$$(c), DELETE :8080/a",
+        ),
+        (ON_PREPARE, "get http://localhost:1", "--on-prepare=GET :1/"),
+        (DRAINED_WHEN, "GET :web/drained?a,b", "--drained-when=GET :8080/drained?a,b"),
+        (DRAINED_WHEN, "metric :1/m q{a=\"b: $(c)\"}<=0.5", "--drained-when=metric :1/m q{a=\"b: $(c)\"} <= 0.5"),
+    ] {
+        let read = |text: &str| {
+            let mut settings = HookSettings::default();
+            settings.set(key, text, &declared()).map(|()| settings)
+        };
+        assert_eq!(read(text).unwrap().args(), [flag]);
+        for _ in 0..5000 {
+            let text = mutate(&mut rng, text);
+            let is_one_line_form = text.trim_start().starts_with(char::is_alphabetic);
+            let Some(settings) = read(&text).ok().filter(|_| is_one_line_form) else { continue };
+            let flag = settings.args().concat();
+            assert!(settings.variables().is_empty() && !flag.contains('\n'), "{text:?}");
+            assert_eq!(read(flag.split_once('=').unwrap().1), Ok(settings), "{text:?}");
+            accepted += 1;
+        }
     }
-    for _ in 0..10_000 {
-        let text = pick(&mut rng, &["GET :web/drained?a,b", "metric :8080/metrics queue{a=\"b: $(c)\"} <= 0.5"]);
-        let text = mutate(&mut rng, text);
-        let Ok(before) = DrainedWhen::parse(&text, &declared()) else { continue };
-        assert_eq!(read(&text, Purpose::Check).unwrap().to_string(), before.to_string(), "{text:?}");
-        accepted += 1;
-    }
-    assert!(accepted > 8000);
+    assert!(accepted > 8000, "{accepted}");
 }
 
 /// The injector reads an annotation, and the sidecar reads the flag made from it. They must agree.

@@ -19,8 +19,7 @@ use crate::rig::{Client, Reply, Sidecar, wait};
 /// A token with this hook request, numbered after all earlier ones.
 fn token(sidecar: &Sidecar, action: Action, epoch: u64, request_hooks: impl FnOnce(&mut HookRequest)) -> String {
     static NUMBER: AtomicU64 = AtomicU64::new(1);
-    let mut extra_claims = ExtraClaims::default();
-    extra_claims.number = NUMBER.fetch_add(1, Ordering::Relaxed);
+    let mut extra_claims = ExtraClaims { number: NUMBER.fetch_add(1, Ordering::Relaxed), ..ExtraClaims::default() };
     request_hooks(&mut extra_claims.hooks);
     sidecar.signer.sign_with(&Sidecar::claims(action, epoch), Some(&extra_claims))
 }

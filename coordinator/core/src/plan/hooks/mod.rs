@@ -43,12 +43,14 @@ pub(super) fn hook_requests(
     asked: &BTreeSet<&str>,
 ) -> BTreeMap<String, HookRequest> {
     let request_for = |pod: &Pod| {
-        let mut hook_request = HookRequest::default();
-        hook_request.start = pod.is_starting() && start::may_start(context, pod);
-        hook_request.ask_idle = asked.contains(pod.uid());
-        hook_request.exit = pod.hooks.exit;
-        hook_request.correction = unproven_check::correction(context, pod);
-        (pod.uid().to_owned(), hook_request)
+        let request = HookRequest {
+            start: pod.is_starting() && start::may_start(context, pod),
+            ask_idle: asked.contains(pod.uid()),
+            exit: pod.hooks.exit,
+            correction: unproven_check::correction(context, pod),
+            terminating: None,
+        };
+        (pod.uid().to_owned(), request)
     };
     let pods = context.workload.pods.iter().filter(|pod| called.contains(pod.uid()));
     pods.map(request_for).filter(|(_, hook_request)| !hook_request.is_empty()).collect()
