@@ -287,8 +287,9 @@ impl<P> Connection<P> {
         if stream.silenced != [false; 2] {
             self.leaving.ended_by_us.push(stream.id);
         }
-        if self.streams.is_empty() {
-            self.streams.shrink_to(USUAL_STREAMS);
+        if self.streams.is_empty() && self.streams.capacity() > USUAL_STREAMS {
+            // Shrunk in place, it would leave a hole in the heap that is too small for the next connection's burst.
+            self.streams = VecDeque::new();
         }
         stream.permit
     }
