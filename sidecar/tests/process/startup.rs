@@ -1,10 +1,11 @@
 //! Flags, addresses, and finding the application.
 
 use std::collections::BTreeMap;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::{ContainerPort, PodNetwork, Settings};
+use tokio::net::TcpSocket;
 
 use crate::rig::{App, Client, Sidecar, UID, command};
 
@@ -79,10 +80,26 @@ fn it_takes_the_flags_that_the_injector_makes() {
     assert_eq!((sidecar.write(), sidecar.client().request("POST /query").code), (503, 200));
 }
 
+/// Starts an application on one address, and keeps other tests from listening on its port at the others.
+fn alone_on_its_port(ip: &str, all: &[&str]) -> (App, Vec<TcpSocket>) {
+    let hold = |ip: &str, port| {
+        let address = SocketAddr::new(ip.parse().unwrap(), port);
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }.unwrap();
+        socket.bind(address).ok().map(|()| socket)
+    };
+    let attempt = |_| {
+        let app = App::start_on(ip);
+        let held = all.iter().filter(|&&other| other != ip).map(|other| hold(other, app.port));
+        held.collect::<Option<_>>().map(|held| (app, held))
+    };
+    (0..100).find_map(attempt).expect("some port is free at every address")
+}
+
 #[test]
 fn an_application_is_found_on_the_pod_ip_or_on_either_loopback() {
-    for ip in ["127.0.0.3", "127.0.0.1", "::1"] {
-        let app = App::start_on(ip);
+    let ips = ["127.0.0.3", "127.0.0.1", "::1"];
+    for ip in ips {
+        let (app, _held) = alone_on_its_port(ip, &ips);
         let hook = format!("--on-prepare=POST :{}/stop", app.port);
         let sidecar = Sidecar::gating(app.port, &["--pod-ip=127.0.0.3", &hook]);
         assert_eq!(sidecar.write(), 200, "{ip}");
