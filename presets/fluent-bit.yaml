@@ -1,7 +1,7 @@
 summary: Moves forward connections to the other pods, and stays until it holds no chunk.
 run-against: Fluent Bit 5.1.1
 needs:
-  - A forward input listens on 24224 without TLS, and that container port has a name, as in the chart fluent-bit-aggregator.
+  - A forward input listens on 24224 without TLS, as in the chart fluent-bit-aggregator. Under intercept port, that container port also has a name.
   - Its HTTP server is on port 2020, as in that chart, and the service has storage.metrics on.
   - Each output has retry_limit no_limits. By default it drops a chunk after one retry, which Drainwell can only report.
 keys:

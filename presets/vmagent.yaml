@@ -1,7 +1,7 @@
 summary: Hands pushes to the other pods, and stays until every block has reached the remote storage.
 run-against: vmagent 1.140.0
 needs:
-  - It listens on 8429 without TLS or a password, and that container port has a name, as in the chart victoria-metrics-agent.
+  - It listens on 8429 without TLS or a password, as in the chart victoria-metrics-agent. Under intercept port, that container port also has a name.
   - Any pod may take any push. With stream aggregation, set late-writes to refuse, and the delay to more than its interval.
 keys:
   # Samples wait for up to two -remoteWrite.flushInterval before they become a block.

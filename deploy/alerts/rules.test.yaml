@@ -181,7 +181,7 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: "n", pod: a-0, severity: warning}
             exp_annotations:
-              summary: "The sidecar of n/a-0 is turning clients away at its limits."
+              summary: "The sidecar of n/a-0 is breaking off connections for want of memory or file descriptors."
               runbook: docs/runbook.md#drainwellsidecaroverloaded
 
   - name: a cut fires at once, and for a while after its pod has gone

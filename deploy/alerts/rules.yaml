@@ -84,7 +84,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The sidecar of {{ $labels.namespace }}/{{ $labels.pod }} is turning clients away at its limits.
+          summary: The sidecar of {{ $labels.namespace }}/{{ $labels.pod }} is breaking off connections for want of memory or file descriptors.
           runbook: docs/runbook.md#drainwellsidecaroverloaded
 
       # A pod may be gone soon after its cut, and `increase` keeps the alert up for an hour all the same.
