@@ -1,5 +1,5 @@
 //! The kernel's memory for a socket: how much it is, and holding it down for a while.
-#![cfg_attr(target_os = "linux", expect(unsafe_code, reason = "no library has a safe call for these two options"))]
+#![cfg_attr(target_os = "linux", expect(unsafe_code, reason = "no library has a safe call for these options"))]
 
 use std::os::fd::AsFd;
 
@@ -23,14 +23,19 @@ pub fn free_receive_buffer(socket: impl AsFd) {
     const USUAL: usize = 128 << 10;
     set_receive_buffer(&socket, USUAL);
     if !unlock_buffers(&socket) {
-        set_receive_buffer(socket, 1 << 30);
+        set_receive_buffer(&socket, 1 << 30);
+    }
+    // Newer kernels lower the window's ceiling with the buffer, and raise it only when they grow the buffer themselves,
+    // which they never do while the window is that small.
+    if let Ok(size) = sockopt::socket_recv_buffer_size(&socket) {
+        allow_window(socket, size);
     }
 }
 
 #[cfg(target_os = "linux")]
 pub use linux::charged;
 #[cfg(target_os = "linux")]
-use linux::unlock_buffers;
+use linux::{allow_window, unlock_buffers};
 
 #[cfg(target_os = "linux")]
 mod linux {
@@ -52,9 +57,16 @@ mod linux {
     }
 
     pub fn unlock_buffers(socket: impl AsFd) -> bool {
-        let (socket, no_locks) = (socket.as_fd().as_raw_fd(), 0_u32);
-        // SAFETY: the kernel reads the four bytes of `no_locks`.
-        unsafe { libc::setsockopt(socket, libc::SOL_SOCKET, SO_BUF_LOCK, (&raw const no_locks).cast(), 4) == 0 }
+        set_option(socket, libc::SOL_SOCKET, SO_BUF_LOCK, 0)
+    }
+
+    pub fn allow_window(socket: impl AsFd, size: usize) {
+        set_option(socket, libc::IPPROTO_TCP, libc::TCP_WINDOW_CLAMP, size.try_into().unwrap_or(i32::MAX));
+    }
+
+    fn set_option(socket: impl AsFd, level: libc::c_int, name: libc::c_int, value: i32) -> bool {
+        // SAFETY: the kernel reads the four bytes of `value`.
+        unsafe { libc::setsockopt(socket.as_fd().as_raw_fd(), level, name, (&raw const value).cast(), 4) == 0 }
     }
 }
 
@@ -67,3 +79,6 @@ pub fn charged(_socket: impl AsFd) -> usize {
 fn unlock_buffers(_socket: impl AsFd) -> bool {
     false
 }
+
+#[cfg(not(target_os = "linux"))]
+fn allow_window(_socket: impl AsFd, _size: usize) {}
