@@ -82,14 +82,14 @@ fn it_takes_the_flags_that_the_injector_makes() {
 
 /// Starts an application on one address, and keeps other tests from listening on its port at the others.
 fn alone_on_its_port(ip: &str, all: &[&str]) -> (App, Vec<TcpSocket>) {
-    let hold = |ip: &str, port| {
+    let reserve = |ip: &str, port| {
         let address = SocketAddr::new(ip.parse().unwrap(), port);
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }.unwrap();
         socket.bind(address).ok().map(|()| socket)
     };
     let attempt = |_| {
         let app = App::start_on(ip);
-        let held = all.iter().filter(|&&other| other != ip).map(|other| hold(other, app.port));
+        let held = all.iter().filter(|&&other| other != ip).map(|other| reserve(other, app.port));
         held.collect::<Option<_>>().map(|held| (app, held))
     };
     (0..100).find_map(attempt).expect("some port is free at every address")

@@ -132,7 +132,10 @@ impl<P> Connection<P> {
             match piece.begins.map(|frame| frame.content) {
                 _ if self.directions[from as usize].withholding => {}
                 Some(Content::GoAway { last_stream }) if from == End::Application => {
-                    frames::rewrite_goaway(&bytes[part], self.leaving.lower_last_stream(last_stream), &mut out.added);
+                    match self.leaving.lower_last_stream(last_stream) {
+                        same if same == last_stream => out.pass(bytes, part),
+                        lower => frames::rewrite_goaway(&bytes[part], lower, &mut out.added),
+                    }
                 }
                 _ => out.pass(bytes, part),
             }
