@@ -197,7 +197,9 @@ impl<P> Connection<P> {
         let passes = self.lets_pass(from, frame, gate)?;
         match (&frame.content, self.position(frame.stream)) {
             (Content::GoAway { last_stream }, _) if from == End::Application => {
-                self.streams.retain(|stream| stream.id <= *last_stream);
+                while self.streams.back().is_some_and(|stream| stream.id > *last_stream) {
+                    self.remove(self.streams.len() - 1);
+                }
             }
             (Content::Reset, Some(at)) => {
                 if from == End::Client {
