@@ -1,6 +1,6 @@
 //! The Drain object: one for each managed workload, holding its cancel, its `/scale` and its status.
 
-use drainwell_core::Kind;
+use drainwell_core::{Kind, PodRef};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,9 @@ const NAME_LIMIT: usize = 253;
 
 /// The most pods that a status lists.
 pub const LEAVING_LIMIT: usize = 200;
+
+/// How many of the pods that have ended a status lists.
+pub const REMOVED_LIMIT: usize = 20;
 
 /// The label of a Drain that stands for the pods of another owner. It has no owner reference.
 pub(crate) const OTHER_OWNER: &str = "drainwell.dev/other-owner";
@@ -84,6 +87,10 @@ pub struct DrainStatus {
     pub selector: String,
     /// The pods that are wanted gone or are being reopened, at most 200 of them.
     pub leaving: Vec<Leaving>,
+    /// The last 20 pods that ended, in the order in which they were reported.
+    pub removed: Vec<Removed>,
+    /// The pods whose end is still to be reported, as `PREFIX{SUFFIX:TAG,...}`. A tag is the end of a UID.
+    pub pods: Vec<String>,
     /// The last declared size that the workload reached.
     pub applied: Option<i32>,
     /// Whether the workload has kept that size since.
@@ -116,6 +123,42 @@ pub struct Leaving {
     pub prepared_at: Option<String>,
     /// When its delay ends, by the same clock (RFC 3339).
     pub due_at: Option<String>,
+}
+
+/// A pod that has ended.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Removed {
+    pub pod: String,
+    /// The end of its UID.
+    pub tag: String,
+    /// When it was deleted, or else when its end was noticed (RFC 3339).
+    pub time: String,
+    /// scale-down, update, eviction, deletion, workload-deleted, finished or unknown.
+    pub cause: String,
+    /// As in the metric `drainwell_pods_removed_total`.
+    pub outcome: String,
+    /// What happened, if something may have been lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// How long its drain took.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub took_seconds: Option<i64>,
+    /// The last values of its `drained-when`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    /// Who forced it, by their own word, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forced_by: Option<String>,
+    /// How many of its clients' connections the sidecar ended.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connections_moved: Option<i64>,
+}
+
+impl Removed {
+    pub fn id(&self) -> PodRef<'_> {
+        PodRef::new(&self.pod, &self.tag)
+    }
 }
 
 /// A standard Kubernetes condition.
@@ -156,6 +199,7 @@ mod tests {
         });
         let drain: Drain = serde_json::from_value(stored.clone()).unwrap();
         stored["status"]["cancelledBy"] = json!(null);
+        (stored["status"]["removed"], stored["status"]["pods"]) = (json!([]), json!([]));
         assert_eq!(json!(drain), stored);
     }
 }

@@ -75,7 +75,7 @@ impl Replica {
         };
         let injector = inject::router(context.clone(), sidecar, signer.clone(), &registry)?;
         let webhooks = webhooks::router(context).merge(injector);
-        let executor = Arc::new(Executor { api, cache, pods, limiter, clock });
+        let executor = Arc::new(Executor { api, cache, pods, limiter, reporter: reporter.clone(), clock });
         Ok(Self { namespaces, executor, reporter, signer, webhooks, synced: Arc::default() })
     }
 

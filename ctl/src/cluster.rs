@@ -241,6 +241,19 @@ impl Cluster {
         }
     }
 
+    /// The name that the API server knows the caller by, if it will say.
+    pub async fn user(&self) -> Result<Option<String>, Error> {
+        let reviews = Resource::new("authentication.k8s.io", "v1", "selfsubjectreviews");
+        match self
+            .request(Method::POST, &reviews.path(None), Some(&json!({})), Right::to("create", reviews), None)
+            .await
+        {
+            Ok(answer) => Ok(answer["status"]["userInfo"]["username"].as_str().map(str::to_owned)),
+            Err(Error::MissingRight { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     pub fn unreachable(&self, why: String) -> Error {
         Error::Unreachable { server: self.server.clone(), why }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use drainwell_coordinator::drain::{self, DrainSpec, DrainStatus, Leaving};
 use drainwell_core::Phase;
 use drainwell_protocol::keys;
@@ -30,12 +30,14 @@ impl Drain {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let unreadable = |error| Error::Answer(format!("holds a Drain that cannot be read: {error}"));
         let metadata = &object["metadata"];
+        let controller =
+            metadata["ownerReferences"].as_array().into_iter().flatten().find(|it| it["controller"] == true);
         Ok(Self {
             namespace: text(&metadata["namespace"]),
             name: text(&metadata["name"]),
             spec: Option::deserialize(&object["spec"]).map_err(unreadable)?.unwrap_or_default(),
             status: Option::deserialize(&object["status"]).map_err(unreadable)?.unwrap_or_default(),
-            owner: metadata["ownerReferences"][0]["name"].as_str().map(str::to_owned),
+            owner: controller.map(|owner| text(&owner["name"])),
         })
     }
 
@@ -59,6 +61,20 @@ impl Drain {
             return Ok(drain);
         }
         choose(Self::list(cluster, Some(&cluster.namespace)).await?, target, &cluster.namespace)
+    }
+
+    /// The Drains that a command's optional workload and its `-A` stand for.
+    pub async fn select(cluster: &Cluster, target: Option<&Target>, all_namespaces: bool) -> anyhow::Result<Vec<Self>> {
+        match target {
+            None => Ok(Self::list(cluster, cluster.scope(all_namespaces)).await?),
+            Some(target) if all_namespaces => {
+                let mut drains = Self::list(cluster, None).await?;
+                drains.retain(|drain| drain.answers_to(target));
+                ensure!(!drains.is_empty(), "Drainwell manages no {target} in any namespace");
+                Ok(drains)
+            }
+            Some(target) => Ok(vec![Self::of(cluster, target).await?]),
+        }
     }
 
     pub async fn of_pod(cluster: &Cluster, pod: &Pod) -> Result<Option<Self>, Error> {

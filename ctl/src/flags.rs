@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use drainwell_protocol::duration;
 
-use crate::{cancel, check, force, presets, rehearse, restart, status, target};
+use crate::{cancel, check, force, history, presets, rehearse, restart, status, target};
 
 const AFTER_HELP: &str = "\
 A WORKLOAD is written as for kubectl: sts/ingester, statefulset ingester, deploy/api, ds/agent, or just its name.
@@ -31,6 +31,8 @@ pub struct Cli {
 pub enum Command {
     /// Show each leaving pod, what it waits for, and the time left
     Status(status::Flags),
+    /// Show how each workload's last 20 pods ended
+    History(history::Flags),
     /// Reopen a workload's draining pods, and keep them
     Cancel(cancel::Flags),
     /// Let a cancelled drain go on

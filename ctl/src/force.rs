@@ -83,7 +83,7 @@ pub async fn run(cluster: &Cluster, flags: &Flags, output: Output) -> anyhow::Re
         drain = Drain::of_pod(cluster, &pod).await?;
     }
 
-    let annotation = json!({keys::FORCE_REMOVE: flags.reason});
+    let annotation = json!({keys::FORCE_REMOVE: flags.reason, keys::FORCED_BY: cluster.user().await?});
     let (released, message) = match (effect(&pod, drain.as_ref()), &drain) {
         (Effect::Cancelled, Some(drain)) => {
             bail!("a cancel keeps {name}; first run: {}", Commands::new(drain, &cluster.selection).resume())

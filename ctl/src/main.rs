@@ -7,6 +7,7 @@ mod cancel;
 mod check;
 mod complete;
 mod force;
+mod history;
 mod presets;
 mod rehearse;
 mod restart;
@@ -57,6 +58,7 @@ async fn run(Cli { command, connection, output }: Cli) -> anyhow::Result<()> {
     let cluster = || Cluster::connect(&connection);
     match command {
         Command::Status(flags) => status::run(&cluster().await?, &flags, output).await,
+        Command::History(flags) => history::run(&cluster().await?, &flags, output).await,
         Command::Cancel(flags) => cancel::cancel(&cluster().await?, &flags, output).await,
         Command::Resume(flags) => cancel::resume(&cluster().await?, &flags, output).await,
         Command::Force(flags) => force::run(&cluster().await?, &flags, output).await,

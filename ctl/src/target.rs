@@ -70,6 +70,26 @@ impl WorkloadArgument {
     }
 }
 
+/// The arguments of a command that shows one workload, or all.
+#[derive(Debug, Args)]
+pub struct WorkloadsArgument {
+    /// The workload, such as sts/ingester [default: all in the namespace]
+    #[arg(value_name = "WORKLOAD")]
+    first: Option<String>,
+    #[arg(hide = true, value_name = "NAME")]
+    second: Option<String>,
+    /// Show every namespace
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+}
+
+impl WorkloadsArgument {
+    pub fn target(&self) -> anyhow::Result<Option<Target>> {
+        let target = self.first.as_ref().map(|first| Target::parse(first, self.second.as_deref()));
+        target.transpose().map_err(anyhow::Error::msg)
+    }
+}
+
 /// The argument of a command that takes one pod.
 #[derive(Debug, Args)]
 pub struct PodArgument {

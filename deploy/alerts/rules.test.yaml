@@ -38,18 +38,18 @@ tests:
               runbook: docs/runbook.md#drainwellpodremovedundrained
       - {eval_time: 140m, alertname: DrainwellPodRemovedUndrained, exp_alerts: []}
 
-  - name: a pod forced out before a new leader's first scrape fires too
+  - name: a pod that a new leader reports before its first scrape fires too
     interval: 1m
     input_series:
-      - series: drainwell_pods_removed_total{namespace="n",kind="StatefulSet",name="a",outcome="forced",instance="2"}
+      - series: drainwell_pods_removed_total{namespace="n",kind="StatefulSet",name="a",outcome="unknown",instance="2"}
         values: _x70 1x10
     alert_rule_test:
       - eval_time: 72m
         alertname: DrainwellPodRemovedUndrained
         exp_alerts:
-          - exp_labels: {namespace: "n", kind: StatefulSet, name: a, outcome: forced, severity: critical}
+          - exp_labels: {namespace: "n", kind: StatefulSet, name: a, outcome: unknown, severity: critical}
             exp_annotations:
-              summary: "A pod of n/a went undrained: forced."
+              summary: "A pod of n/a went undrained: unknown."
               runbook: docs/runbook.md#drainwellpodremovedundrained
 
   - name: a blocked drain fires across a change of leader

@@ -15,8 +15,8 @@ groups:
       - alert: DrainwellPodRemovedUndrained
         expr: |
           sum by (namespace, kind, name, outcome) (
-            increase(drainwell_pods_removed_total{outcome=~"forced|lossy|out-of-time|vanished"}[1h]) > 0
-            or (drainwell_pods_removed_total{outcome=~"forced|lossy|out-of-time|vanished"} > 0 unless drainwell_pods_removed_total offset 1h)
+            increase(drainwell_pods_removed_total{outcome=~"forced|lossy|out-of-time|vanished|unknown"}[1h]) > 0
+            or (drainwell_pods_removed_total{outcome=~"forced|lossy|out-of-time|vanished|unknown"} > 0 unless drainwell_pods_removed_total offset 1h)
           )
         labels: {severity: critical}
         annotations:

@@ -36,6 +36,8 @@ pub struct Control {
     counters: Rc<Counters>,
     /// The number of the newest extra claims.
     extra_claims_number: Cell<u64>,
+    /// The same among those that said that the pod is terminating.
+    notice_number: Cell<u64>,
     /// Wakes [`Control::run`].
     wake: Notify,
     /// Wakes everybody who waits for the machine.
@@ -55,6 +57,7 @@ impl Control {
             reporting: deletion::Reporting::default(),
             counters,
             extra_claims_number: Cell::new(0),
+            notice_number: Cell::new(0),
             wake,
             changed,
         }
@@ -63,9 +66,10 @@ impl Control {
     pub fn status(&self) -> Status {
         let (gate, machine) = (&self.proxy.gate, self.machine.borrow());
         Status {
-            no_writes: machine.keeps_writes_out() && !gate.has_passed_a_write(),
+            no_writes: machine.had_no_work_but_writes() && !gate.has_passed_a_write(),
             oldest_write_ms: u64::try_from(gate.oldest_write().as_millis()).unwrap_or(u64::MAX),
             writes_cut: gate.writes_cut(),
+            connections_moved: gate.connections_moved(),
             extra_claims_number: self.extra_claims_number.get(),
             hooks: self.hook_status(),
             ..machine.status(clock::now(), gate.in_flight())
@@ -79,15 +83,15 @@ impl Control {
 
     /// Takes what the coordinator says beside a call, unless it is a replay or has been overtaken. Says whether it did.
     pub fn take_extra_claims(&self, extra_claims: ExtraClaims) -> bool {
-        // That is final, so it can be neither stale nor a reason to forget the peers.
-        if let Some(told) = extra_claims.hooks.terminating {
-            self.change(|machine| machine.set_terminating(told));
-            return true;
-        }
-        if extra_claims.number <= self.extra_claims_number.get() {
+        // A pod that is terminating stays so, and whoever says that knows more than anyone who has not.
+        let is_notice = extra_claims.hooks.terminating.is_some();
+        let last = if is_notice { &self.notice_number } else { &self.extra_claims_number };
+        if extra_claims.number <= last.get() {
             return false;
         }
-        self.extra_claims_number.set(extra_claims.number);
+        last.set(extra_claims.number);
+        self.extra_claims_number.update(|number| number.max(extra_claims.number));
+        self.change(|machine| machine.take_notice(&extra_claims.hooks, clock::now()));
         self.obey(extra_claims.number, extra_claims.hooks);
         self.proxy.set_peers(extra_claims.peers);
         true
@@ -112,6 +116,7 @@ impl Control {
         spawn_local(Rc::clone(&self).start_up());
         spawn_local(Rc::clone(&self).try_check());
         spawn_local(Rc::clone(&self).watch_losses());
+        spawn_local(Rc::clone(&self).note_listening());
         loop {
             // Read before the count, so that the wait cannot run out in between and be missed.
             let unsure_until = gate.unsure_until();
@@ -120,6 +125,7 @@ impl Control {
             gate.set(self.machine.borrow().gate());
             // A failure is reported by the next hook or check, which tries again.
             let _ = self.set_restart_lock();
+            self.hurry_writes(now);
             self.report_deletion();
             self.changed.notify_waiters();
             self.log_change(&mut logged);
@@ -152,6 +158,11 @@ impl Control {
         }
     }
 
+    async fn note_listening(self: Rc<Self>) {
+        self.proxy.application_listens.notified().await;
+        self.change(|machine| machine.notes_mut().has_listened = true);
+    }
+
     /// A slow disk must not stall the proxy, so the write runs on another thread.
     async fn save(self: Rc<Self>, stored: Stored) {
         let store = Arc::clone(&self.store);
@@ -163,7 +174,7 @@ impl Control {
     async fn work(self: Rc<Self>, job: Job) {
         let outcome = tokio::select! {
             outcome = self.run_job(job) => outcome,
-            outcome = self.until(|machine| (!machine.wants(job)).then(Default::default)), if job.task == Task::Check => outcome,
+            outcome = self.until(|machine| machine.cuts_short(job).then(Default::default)) => outcome,
         };
         self.counters.count_hook(job.task, outcome.ok);
         if outcome.ok && job.task != Task::Check {

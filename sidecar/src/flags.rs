@@ -40,7 +40,20 @@ pub enum Other {
         #[arg(long, value_name = "DIR", env = "DRAINWELL_STATE_DIR")]
         state_dir: PathBuf,
     },
-    /// Copy this program to a path, for the runner's container, then exit
+    /// Started by pre-stop: ends the sidecar if it hangs while its pod is being deleted
+    #[command(hide = true)]
+    Watchdog,
+    /// Wait until the sidecar of this pod lets a container go, then run that container's own preStop command
+    AfterDrain {
+        /// The port of the sidecar's API
+        #[arg(long)]
+        port: u16,
+        #[arg(long, value_name = "NAME")]
+        container: String,
+        #[arg(last = true, required = true)]
+        command: Vec<String>,
+    },
+    /// Copy this program to a path, for other containers to run, then exit
     Install { path: PathBuf },
     /// Run the commands and send the signals that a sidecar asks for on a Unix socket
     Runner { socket: PathBuf },

@@ -12,6 +12,7 @@ mod hooks;
 mod log;
 mod metrics;
 mod pod_epoch;
+mod pre_stop;
 mod proxy;
 #[cfg(target_os = "linux")]
 mod redirect;
@@ -43,8 +44,13 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
         Command::Other(Other::Redirect(rules)) => Ok(redirect::install(&rules)?),
         #[cfg(not(target_os = "linux"))]
         Command::Other(Other::Redirect(_)) => Err("redirect needs Linux".into()),
-        Command::Other(Other::PreStop { state_dir }) => store::announce_pre_stop(&state_dir)
+        Command::Other(Other::PreStop { state_dir }) => pre_stop::announce(&state_dir)
             .map_err(|error| format!("no sidecar with a --delete-grace uses {}: {error}", state_dir.display()).into()),
+        Command::Other(Other::Watchdog) => Ok(pre_stop::watch()?),
+        Command::Other(Other::AfterDrain { port, container, command }) => {
+            let error = pre_stop::wait_then_run(port, &container, &command[0], &command[1..]);
+            Err(format!("cannot run {}: {error}", command[0]).into())
+        }
         Command::Other(Other::Install { path }) => {
             commands::install(&path).map_err(|error| format!("cannot install as {}: {error}", path.display()).into())
         }

@@ -121,7 +121,7 @@ impl Default for Counters {
             latency: add(&registry, HistogramVec::new(latency.buckets(LATENCY_BUCKETS.into()), &["port", "kind"])),
         };
         let hooks = counters("hook_calls_total", "Calls made to the application's hooks.", &["hook", "result"]);
-        for hook in ["on-start", "on-prepare", "on-cancel", "on-seal"] {
+        for hook in ["on-start", "on-close", "on-prepare", "on-cancel", "on-seal"] {
             for result in ["error", "ok"] {
                 hooks.with_label_values(&[hook, result]);
             }
@@ -170,6 +170,7 @@ impl Counters {
         let hook = match task {
             Task::OnPrepare(_) => "on-prepare",
             Task::OnCancel(_) => "on-cancel",
+            Task::OnClose(_) => "on-close",
             Task::OnSeal(_) => "on-seal",
             Task::Check => return,
         };

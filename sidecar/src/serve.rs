@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use drainwell_protocol::deletion::DeleteGrace;
 use drainwell_protocol::machine::{Machine, MachineConfig};
 use drainwell_protocol::settings::Intercept;
 use drainwell_protocol::spec::SidecarSpec;
@@ -24,7 +23,7 @@ use crate::hooks::Hooks;
 use crate::metrics::Counters;
 use crate::proxy::{self, Budget, Gate, Limits, Listener, Port, Proxy, ProxyConfig, WriteRecord};
 use crate::store::Store;
-use crate::{clock, pod_epoch};
+use crate::{clock, pod_epoch, pre_stop};
 
 /// Descriptors that connections may not use up, beside the listeners': those for files, hooks and the runtime.
 const RESERVED_FILES: usize = 64;
@@ -46,6 +45,7 @@ pub enum Error {
 pub async fn run(spec: SidecarSpec, flags: Flags) -> Result<(), Error> {
     let mut terminate = signal(SignalKind::terminate()).map_err(Error::Signals)?;
     let mut interrupt = signal(SignalKind::interrupt()).map_err(Error::Signals)?;
+    pre_stop::obey_watchdog().map_err(Error::Signals)?;
     let (proxy, control) = start(&spec, &flags)?;
     tokio::select! {
         _ = terminate.recv() => {}
@@ -78,7 +78,7 @@ fn start(spec: &SidecarSpec, flags: &Flags) -> Result<(Rc<Proxy>, Rc<Control>), 
     let directory = flags.state_dir.clone().unwrap_or_default();
     let unusable = |error| Error::StateDir(directory.clone(), error);
     let store = Store::open(&directory).map_err(unusable)?;
-    let pre_stop = (!spec.delete_grace.is_zero()).then(|| store.listen_for_pre_stop());
+    let pre_stop = spec.deletion.is_on().then(|| store.listen_for_pre_stop());
     let pre_stop = pre_stop.transpose().map_err(unusable)?;
     let epoch = match &spec.epoch_file {
         Some(path) => pod_epoch::read(path).map_err(|error| Error::EpochFile(path.clone(), error))?,
@@ -92,6 +92,7 @@ fn start(spec: &SidecarSpec, flags: &Flags) -> Result<(Rc<Proxy>, Rc<Control>), 
         boot_id: clock::boot_id(),
         gated: !spec.proxies.is_empty(),
         shed_ms: millis(spec.shed_period),
+        on_close: hooks.settings.on_close.len(),
         on_prepare: hooks.settings.on_prepare.len(),
         on_cancel: hooks.settings.on_cancel.len(),
         on_seal: hooks.settings.on_seal.len(),
@@ -99,7 +100,7 @@ fn start(spec: &SidecarSpec, flags: &Flags) -> Result<(Rc<Proxy>, Rc<Control>), 
     };
     let machine = Machine::start(config, found, clock::now())
         .with_hooks(&hooks.settings)
-        .with_delete_grace(DeleteGrace { limit_ms: millis(spec.delete_grace), delay_ms: millis(spec.delay) })
+        .with_deletion(spec.deletion.clone())
         .with_pod_epoch(epoch);
     let counters = Counters::default();
     let gate = Gate::start(machine.gate(), spec.in_flight.cut_after(), record);

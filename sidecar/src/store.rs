@@ -76,7 +76,7 @@ impl Store {
         self.directory.sync_all()
     }
 
-    /// Listens for [`announce_pre_stop`]. Unlike a port, this cannot be reached from the network.
+    /// Listens for [`connect_for_pre_stop`]. Unlike a port, this cannot be reached from the network.
     pub fn listen_for_pre_stop(&self) -> io::Result<UnixListener> {
         let socket = self.path.join(SOCKET);
         // An earlier process leaves its socket behind. If it cannot be removed, binding says so.
@@ -86,8 +86,8 @@ impl Store {
 }
 
 /// Tells the sidecar that uses this directory that its container is about to be stopped.
-pub fn announce_pre_stop(directory: &Path) -> io::Result<()> {
-    UnixStream::connect(directory.join(SOCKET)).map(drop)
+pub fn connect_for_pre_stop(directory: &Path) -> io::Result<UnixStream> {
+    UnixStream::connect(directory.join(SOCKET))
 }
 
 fn create_directory(path: &Path) -> io::Result<()> {

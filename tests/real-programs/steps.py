@@ -12,7 +12,7 @@ LONG_OUTAGE = 25
 # Longer than the grace period, and within delete-grace.
 SHORT_OUTAGE = 12
 # Warning Events that say that a pod went undrained, or that the preset does not fit its program.
-ALARMS = {"Lossy", "Forced", "Vanished", "OutOfTime", "WritesCut", "CheckKept", "Warning", "Invalid"}
+ALARMS = {"Lossy", "Forced", "Vanished", "Unknown", "OutOfTime", "WritesCut", "CheckKept", "Warning", "Invalid"}
 
 
 def cancel(it: Installation) -> None:

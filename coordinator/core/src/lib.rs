@@ -3,11 +3,13 @@
 //! - [`config`] reads Drainwell's keys into a [`Policy`], and [`compat`] adds what rollout-operator's keys say.
 //! - [`workloads`] knows how each kind's controller behaves: which pods are surplus, and in what order they can go.
 //! - [`plan()`] takes a [`Workload`] snapshot and returns the [`Step`]s to take next, with a [`Report`] for the status.
+//! - `end` judges how each pod ended.
 //! - [`verdict`] answers the webhooks.
 
 pub mod compat;
 pub mod config;
 mod departure;
+mod end;
 mod history;
 pub mod keys;
 mod plan;
@@ -28,11 +30,12 @@ mod tests;
 
 pub use config::{Policy, Size, Source, WorkloadConfig};
 pub use drainwell_protocol::settings::Problem;
+pub use end::{End, EndCause, Outcome, PodRef, Roster};
 pub use history::{History, SavedDrain};
 pub use plan::{Plan, plan};
 pub use pod::{
-    Application, Cause, ContainerState, DrainAnnotations, EVICTION_LAPSE, Endpoint, EvictionDetails, Ingest, LastCall,
-    Lifecycle, ObservedContainer, Pod, PodDeletion, PodHooks, PodRehearsal, Release,
+    Application, Cause, ContainerState, DrainAnnotations, EVICTION_LAPSE, Ending, Endpoint, EvictionDetails, Ingest,
+    LastCall, LastStatus, Lifecycle, ObservedContainer, Pod, PodDeletion, PodHooks, PodRehearsal, Release, Requester,
 };
 pub use report::{Phase, PodReport, Report, Stage};
 pub use snapshot::{DisruptionBudget, Drain, ObjectVersion, Scale, VolumeClaim, VolumeClaims, Workload};

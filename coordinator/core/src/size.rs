@@ -19,7 +19,7 @@ impl DesiredSize {
             Size::Hold => return Self::Hold,
             Size::Unreadable => return Self::Unknown,
             Size::Fixed(size) => Some(*size),
-            Size::OwnDrain => workload.drain.as_ref().map(|drain| drain.replicas),
+            Size::OwnDrain => workload.drain.as_ref().filter(|_| !workload.has_inherited_drain()).map(|it| it.replicas),
             Size::From(_) => match &workload.source {
                 Some(Ok(scale)) => Some(scale.replicas),
                 Some(Err(_)) | None => None,

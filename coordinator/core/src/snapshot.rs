@@ -1,8 +1,9 @@
 //! A workload as the coordinator sees it: the snapshot from which every decision is made.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::{History, Pod, PodLayout, Problem, Time, WorkloadConfig};
+use crate::{History, Pod, PodLayout, PodRef, Problem, Roster, Time, WorkloadConfig};
 
 /// One version of an object. A write that carries this has no effect if the object has changed since.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -25,6 +26,12 @@ pub struct Workload {
     /// What is particular to its kind. Only [`crate::workloads`] looks inside.
     pub layout: PodLayout,
     pub pods: Vec<Pod>,
+    /// The pods that it no longer controls or that are gone, as they last were, until their ends are reported.
+    pub former_pods: Vec<Pod>,
+    /// The pods whose ends have been reported lately, each as its [`PodRef`] prints.
+    pub reported: Arc<BTreeSet<String>>,
+    /// It is gone, or it or its namespace is being deleted.
+    pub is_deleted: bool,
     /// `pods` also holds those without Drainwell's label, so a pod that is not listed does not exist.
     pub all_pods: bool,
     /// The `/scale` of the resource that the size comes from, or why it cannot be read.
@@ -53,9 +60,27 @@ impl Workload {
         self.pods.iter().filter(|pod| pod.is_active())
     }
 
+    /// Stands in for its earlier size when no Drain has kept that. Any surplus may be a scale-down's.
+    pub(crate) fn greatest_recent_size(&self) -> u32 {
+        self.replicas.max(crate::size::count(self.active()))
+    }
+
     /// The pod is released and its controller wants it gone, so it may be deleted at any moment.
     pub(crate) fn is_removing(&self, pod: &Pod) -> bool {
         pod.is_active() && pod.release().is_some() && self.controller().is_condemned(pod, self.replicas)
+    }
+
+    /// Its Drain was left by an earlier workload of the same name. If that only let its pods go, as with
+    /// `--cascade=orphan`, this one carries on with them and with their Drain.
+    pub(crate) fn has_inherited_drain(&self) -> bool {
+        self.drain.as_ref().is_some_and(|drain| match &drain.owner {
+            Some(owner) => owner != self.uid(),
+            None => {
+                let active = self.pods.iter().chain(&self.former_pods).filter(|pod| pod.is_active());
+                let active: BTreeSet<_> = active.map(PodRef::of).collect();
+                drain.outlives_workload && !drain.roster.pods().any(|listed| active.contains(&listed))
+            }
+        })
     }
 
     /// Everything that makes it Invalid.
@@ -81,9 +106,12 @@ pub struct Drain {
     pub object_version: ObjectVersion,
     /// The UID of the workload that owns it.
     pub owner: Option<String>,
+    /// The garbage collector leaves it when its workload goes, so it is the coordinator's to delete.
+    pub outlives_workload: bool,
     pub replicas: u32,
     pub cancelled: bool,
     pub turn_until: Option<Time>,
+    pub roster: Roster,
 }
 
 /// One reading of a workload's claims.

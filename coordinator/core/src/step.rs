@@ -4,7 +4,7 @@ use drainwell_protocol::rehearsal::Record;
 use drainwell_protocol::token::{Action, Claims};
 
 use crate::words::words;
-use crate::{DrainAnnotations, ObjectVersion, Release, Time};
+use crate::{DrainAnnotations, End, ObjectVersion, Outcome, Release, Time};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
@@ -19,6 +19,15 @@ pub enum Step {
         pod: ObjectVersion,
         claims: Claims,
     },
+    /// The same, to tell a terminating pod whether it is to drain, and how much time it has.
+    Notify {
+        pod: ObjectVersion,
+        claims: Claims,
+        /// It is let go undrained because its workload will replace it. That is wrong if their namespace is being deleted.
+        rests_on_workload: bool,
+    },
+    /// Count the end of a pod, and announce it. It leaves the roster only once its Warning has been written.
+    Report(End),
     /// Give the pod's sidecar the present public key.
     Rekey {
         pod: ObjectVersion,
@@ -87,6 +96,8 @@ pub enum DrainEdit {
     TurnUntil(Time),
     /// Make the workload its owner.
     Adopt,
+    /// The same for a Drain that an earlier workload left: it gets this size, and loses that one's cancel.
+    Renew(u32),
     Delete,
 }
 
@@ -116,10 +127,12 @@ impl Step {
         match self {
             Self::Mark { pod, .. }
             | Self::Call { pod, .. }
+            | Self::Notify { pod, .. }
             | Self::Rekey { pod }
             | Self::Delete { pod }
             | Self::Rehearsal { pod, .. } => Some(pod),
-            Self::Scale { .. }
+            Self::Report(_)
+            | Self::Scale { .. }
             | Self::ReadClaims { .. }
             | Self::Disown { .. }
             | Self::CreateDrain { .. }
@@ -132,6 +145,14 @@ impl Step {
         }
     }
 
+    pub fn call(&self) -> Option<(&ObjectVersion, &Claims)> {
+        if let Self::Call { pod, claims } | Self::Notify { pod, claims, .. } = self {
+            Some((pod, claims))
+        } else {
+            None
+        }
+    }
+
     /// Whether acting on a stale cache could restart a clock, lose a cancel or pass a point of no return.
     /// Such a step is taken only from a snapshot that was just read from the API server.
     pub fn needs_live_read(&self) -> bool {
@@ -139,9 +160,14 @@ impl Step {
             Self::Mark { change: Change::Release, annotations, .. } => annotations.released != Some(Release::Drained),
             Self::Mark { change, .. } => *change == Change::Cancel,
             Self::Call { claims, .. } => claims.action == Action::Seal,
+            Self::Notify { rests_on_workload, .. } => *rests_on_workload,
+            // Another leader may have reported the one, and the other may turn out to have gone for good.
+            Self::Report(end) => end.is_unseen || end.outcome == Outcome::Other,
             Self::EditDrain { edit, .. } => match edit {
                 DrainEdit::Cancelled(cancelled) => !cancelled,
-                DrainEdit::ForgetEarlierSize(_) | DrainEdit::TurnUntil(_) | DrainEdit::Delete => true,
+                DrainEdit::ForgetEarlierSize(_) | DrainEdit::TurnUntil(_) | DrainEdit::Renew(_) | DrainEdit::Delete => {
+                    true
+                }
                 DrainEdit::Replicas(_) | DrainEdit::Adopt => false,
             },
             Self::Delete { .. } | Self::Disown { .. } | Self::RestoreDrain { .. } | Self::ResizeStable { .. } => true,

@@ -1,33 +1,12 @@
-//! What a change to one object means for the reconciler: workloads to plan again, and pods that have ended.
+//! Which workloads have to be planned again when an object changes.
 
-use std::collections::BTreeSet;
+use drainwell_core::Kind;
 
-use drainwell_core::{Kind, Pod, PodDeletion};
-
+use super::WorkloadKey;
 use super::namespace::{Id, NamespaceCache, id};
+use super::other_owner;
 use super::read::{Facts, Object};
-use super::{WorkloadKey, other_owner};
 use crate::k8s::ObjectKind;
-
-/// What happened since the reconciler last looked.
-#[derive(Default)]
-pub struct Changes {
-    pub dirty: BTreeSet<WorkloadKey>,
-    /// Pods that have just stopped being active, as they last were. One that drains on deletion comes again when it ends.
-    pub exits: Vec<(WorkloadKey, Pod)>,
-}
-
-/// The pod and its workload, if this change ends it.
-pub(super) fn exit(objects: &NamespaceCache, old: &Object, new: Option<&Object>) -> Option<(Id, Pod)> {
-    let before = &old.pod().filter(|facts| facts.pod.is_active() || facts.pod.awaits_deletion_outcome())?.pod;
-    let last = match new.filter(|new| new.object_version.uid == old.object_version.uid).and_then(Object::pod) {
-        Some(after) if after.pod.is_active() => return None,
-        Some(after) if after.pod.awaits_deletion_outcome() && !before.is_active() => return None,
-        Some(after) => after.pod.clone(),
-        None => Pod { deletion: PodDeletion { has_ended: true, ..before.deletion.clone() }, ..before.clone() },
-    };
-    Some((objects.present_or_former_owner(old)?, last))
-}
 
 /// The workloads whose plan may depend on an object that changes from `old` to `new`.
 pub(super) fn concerned(
@@ -55,6 +34,7 @@ pub(super) fn concerned(
             Facts::Pod(_) | Facts::ReplicaSet(_) | Facts::Experiment => {
                 ids.extend(objects.owner_of(object).and_then(id));
                 ids.extend(other_owner::id(object));
+                ids.extend(objects.answerable_for(object));
             }
             Facts::Drain(_) => {
                 let key = WorkloadKey::of_drain("", name);
@@ -77,7 +57,7 @@ pub(super) fn concerned(
             // It may select a StatefulSet that is not managed yet.
             Facts::ZoneBudget(_) => ids.extend(objects.all(ObjectKind::Workload(Kind::StatefulSet)).filter_map(id)),
             // A node's pods are in other namespaces, so the store looks for them.
-            Facts::Node { .. } | Facts::Present => {}
+            Facts::Node(_) | Facts::Interruption(_) | Facts::Present => {}
         }
     }
     ids.into_iter()

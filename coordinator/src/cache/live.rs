@@ -1,6 +1,6 @@
 //! Requests that go past the cache: reads of what must not be stale, and writes whose answer updates it.
 
-use drainwell_core::{Kind, ObjectVersion, Time, VolumeClaims, Workload};
+use drainwell_core::{Endpoint, Kind, ObjectVersion, PodRef, Time, VolumeClaims, Workload};
 use futures::future::try_join_all;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -125,6 +125,37 @@ pub async fn read_zones(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -
         Ok(zone)
     }))
     .await
+}
+
+/// Fails unless the cache has every pod that the workload has now.
+pub async fn confirm_pods(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<(), Error> {
+    let zones = read_zones(api, cache, std::slice::from_ref(key)).await?;
+    let store = cache.lock();
+    let mut watched =
+        zones.iter().flat_map(|zone| &zone.pods).filter(|pod| pod.is_active() && pod.endpoint == Endpoint::Sidecar);
+    match watched.find(|pod| store.namespace(&key.namespace).find(PodRef::of(pod)).is_none()) {
+        Some(unseen) => Err(Error::Behind(unseen.name().to_owned())),
+        None => Ok(()),
+    }
+}
+
+/// Whether a pod that only the roster knows of is gone. It may have lost its label, or be ahead of the cache.
+pub async fn is_gone(
+    api: &ApiServer,
+    cache: &Cache,
+    key: &WorkloadKey,
+    owner: &str,
+    pod: PodRef<'_>,
+) -> Result<bool, Error> {
+    let found = api.find(&ObjectKind::Pod.path(&key.namespace, &pod.name())).await?;
+    let found = found.map(|found| read::object(ObjectKind::Pod, &found)).transpose()?;
+    let Some(facts) = found.as_ref().and_then(Object::pod).filter(|facts| PodRef::of(&facts.pod) == pod) else {
+        return Ok(true);
+    };
+    let is_controlled = found.iter().flat_map(|found| &found.controller).any(|controller| controller.uid == owner);
+    let is_direct =
+        cache.lock().namespace(&key.namespace).config(key).is_some_and(|config| config.policy.grafana.direct);
+    if facts.is_enabled || is_direct && is_controlled { Err(Error::Behind(pod.name())) } else { Ok(false) }
 }
 
 /// Claims are not watched, since most of a cluster's are none of Drainwell's business.

@@ -1,11 +1,12 @@
 //! What is known of the cluster. Reflectors fill a store with slim facts, and the core's snapshots are made from it.
 
 mod changes;
-mod cordons;
 pub mod discovery;
+mod ends;
 mod key;
 pub mod live;
 mod namespace;
+mod nodes;
 pub mod other_owner;
 pub mod read;
 pub mod reflector;

@@ -1,6 +1,7 @@
 //! One namespace's objects, indexed by name, by controller and by group.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use drainwell_core::config::Description;
@@ -9,6 +10,7 @@ use drainwell_core::workloads::rollout;
 use drainwell_core::{Kind, WorkloadConfig};
 use kube::core::Selector;
 
+use super::ends::Ends;
 use super::other_owner;
 use crate::cache::ReadOptions;
 use crate::cache::read::manifest::WorkloadFacts;
@@ -53,8 +55,7 @@ pub struct NamespaceCache {
     followers: HashMap<String, BTreeSet<Id>>,
     /// The names of the Services, by one label that a pod must have to be selected.
     services_by_label: HashMap<String, BTreeSet<String>>,
-    /// By pod UID, the workload that a pod had before it or its ReplicaSet was deleted or let go.
-    former_owners: HashMap<String, Id>,
+    pub(super) ends: Ends,
 }
 
 impl NamespaceCache {
@@ -90,7 +91,7 @@ impl NamespaceCache {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.entries.values().all(BTreeMap::is_empty)
+        self.entries.values().all(BTreeMap::is_empty) && self.ends.is_empty()
     }
 
     /// Puts `entry` in the place of the object of this name.
@@ -117,6 +118,9 @@ impl NamespaceCache {
         relink(&mut self.children, old_parent, new_parent, name.to_owned());
         relink(&mut self.other_owners, old.as_ref().and_then(drain), new_drain, name.to_owned());
         relink(&mut self.services_by_label, old.as_ref().and_then(required_label), new_label, name.to_owned());
+        if class == ObjectKind::Pod {
+            self.keep_if_ending(name);
+        }
     }
 
     /// The garbage collector removes an owner before its pods, and their ends must still count for their workload.
@@ -127,20 +131,19 @@ impl NamespaceCache {
             return;
         }
         if class == ObjectKind::Pod && same.is_none() {
-            let uid = old.object_version.uid.clone();
-            self.former_owners.remove(&uid);
-            return;
+            return self.ends.set_former_owner(name, None);
         }
         let owners = self
             .pods_under(old)
             .into_iter()
-            .filter_map(|pod| Some((pod.object_version.uid.clone(), id(self.owner_of(pod)?)?)));
-        let owners: Vec<_> = owners.collect();
-        self.former_owners.extend(owners);
+            .filter_map(|pod| Some((pod.object_version.name.clone(), id(self.owner_of(pod)?)?)));
+        for (pod, owner) in owners.collect::<Vec<_>>() {
+            self.ends.set_former_owner(&pod, Some(owner));
+        }
     }
 
     /// A pod itself, or the pods of a ReplicaSet or a workload.
-    fn pods_under<'a>(&'a self, object: &'a Object) -> Vec<&'a Object> {
+    pub(super) fn pods_under<'a>(&'a self, object: &'a Object) -> Vec<&'a Object> {
         if object.pod().is_some() {
             return vec![object];
         }
@@ -162,13 +165,6 @@ impl NamespaceCache {
     /// The workload in whose snapshot the pod is.
     pub(super) fn workload_of(&self, pod: &Object) -> Option<Id> {
         self.owner_of(pod).and_then(id).or_else(|| other_owner::id(pod))
-    }
-
-    /// A pod can end before a watch has brought its owner. It is then counted as the pods of other owners are.
-    pub(super) fn present_or_former_owner(&self, pod: &Object) -> Option<Id> {
-        let former = || self.former_owners.get(&pod.object_version.uid).cloned();
-        let unknown = || pod.pod()?.is_enabled.then(|| (other_owner::drain_name(pod), Kind::Other));
-        self.owner_of(pod).and_then(id).or_else(former).or_else(unknown)
     }
 
     pub fn workload(&self, kind: Kind, name: &str) -> Option<&WorkloadFacts> {
@@ -284,7 +280,12 @@ fn required_label(entry: &Entry) -> Option<String> {
 }
 
 /// Moves `item` from one key of an index to another.
-fn relink<T: Ord>(index: &mut HashMap<String, BTreeSet<T>>, from: Option<String>, to: Option<String>, item: T) {
+pub(super) fn relink<K: Eq + Hash, T: Ord>(
+    index: &mut HashMap<K, BTreeSet<T>>,
+    from: Option<K>,
+    to: Option<K>,
+    item: T,
+) {
     if from == to {
         return;
     }

@@ -49,8 +49,8 @@ fn is_dns_name(name: &str) -> bool {
 }
 
 impl Store {
-    /// `None` if there is no pod to look after and no Drain to delete. `live` is a pod that was read just now.
-    pub fn other_owner_snapshot(&self, key: &WorkloadKey, live: Option<&PodFacts>) -> Option<Snapshot> {
+    /// It is managed while there is a pod to look after. `live` is a pod that was read just now.
+    pub fn other_owner_snapshot(&self, key: &WorkloadKey, live: Option<&PodFacts>) -> Snapshot {
         let (objects, now) = (self.namespace(&key.namespace), self.clock.now());
         let names = objects.other_owners.get(&key.name).into_iter().flatten();
         let names = names.filter(|name| live.is_none_or(|live| live.pod.name() != *name));
@@ -59,13 +59,11 @@ impl Store {
         let pods: Vec<_> = cached.chain(live).collect();
         let active = pods.iter().filter(|facts| facts.pod.is_active()).count();
         let drain = objects.drain(&key.name).map(|facts| facts.drain.clone());
-        let has_drain = drain.as_ref().is_some_and(|drain| drain.owner.as_ref() == Some(&key.name));
-        if active == 0 && !has_drain {
-            return None;
-        }
+        let drain = drain.filter(|drain| active > 0 || drain.owner.as_ref() == Some(&key.name));
         let owner = OtherOwner { configs: configs(&pods) };
+        let is_managed = active > 0 || drain.is_some() && !pods.is_empty();
         let config =
-            if pods.is_empty() { WorkloadConfig::default() } else { owner.config(pods.iter().map(|facts| &facts.pod)) };
+            if is_managed { owner.config(pods.iter().map(|facts| &facts.pod)) } else { WorkloadConfig::default() };
         let is_evicted = pods.iter().any(|facts| facts.pod.eviction_until(now).is_some());
         let warnings = config.warnings.clone();
         let workload = Workload {
@@ -77,6 +75,9 @@ impl Store {
             layout: PodLayout::Other(owner),
             budgets: if is_evicted { budgets(objects, &pods, now) } else { Vec::new() },
             pods: pods.iter().map(|facts| self.pod(facts, &config, now)).collect(),
+            former_pods: Vec::new(),
+            reported: Arc::default(),
+            is_deleted: false,
             all_pods: false,
             source: None,
             drain,
@@ -85,12 +86,12 @@ impl Store {
             claims: None,
             config: Arc::new(config),
         };
-        Some(Snapshot { workload, warnings, lacks_template: false })
+        Snapshot { workload, warnings, lacks_template: false }
     }
 }
 
 /// By pod UID. Nearly all of an owner's pods have the same keys, and those are read once.
-fn configs(pods: &[&PodFacts]) -> BTreeMap<String, Arc<WorkloadConfig>> {
+pub(super) fn configs(pods: &[&PodFacts]) -> BTreeMap<String, Arc<WorkloadConfig>> {
     let mut known = BTreeMap::new();
     let mut configs = BTreeMap::new();
     for facts in pods {

@@ -10,12 +10,13 @@ use futures::StreamExt;
 use futures::future::join_all;
 use kube::core::{Expression, Selector};
 use kube::runtime::watcher::{self, Event};
-use kube::{Resource, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use tokio::task::AbortHandle;
 
 use super::namespace::Origin;
 use super::{Cache, WorkloadKey};
+use crate::cache::read::node::{self, NodeFacts, NodeObject};
 use crate::cache::read::pod::PodObject;
 use crate::cache::read::{self, Facts, Object, selector};
 use crate::k8s::watch::{RetryingWatch, changes};
@@ -66,6 +67,10 @@ pub fn start_all(api: &ApiServer, cache: &Cache, namespaces: &[String]) -> impl 
     }
     if namespaces.is_empty() {
         reflectors.push(Reflector::start(api, cache, ObjectKind::Node, None, "", None));
+        let interruptions = Reflector::start(api, cache, ObjectKind::Event, None, "", None);
+        // Nothing waits for these, since some clusters keep their Events in a store that is slow or down.
+        cache.lock().unsynced.remove(&interruptions.number);
+        reflectors.push(interruptions);
     }
     let zone_budgets = cache.lock().options.grafana.then_some(ObjectKind::ZoneBudget);
     let mut optional = Vec::new();
@@ -146,16 +151,25 @@ impl Reflector {
     ) -> Self {
         let resource = class.resource();
         let number = unsynced(cache, format!("{} in {}", resource.plural, namespace.unwrap_or("all namespaces")));
-        let config = match class {
-            ObjectKind::Node => watcher::Config::default().fields(super::cordons::UNSCHEDULABLE),
-            _ => watcher::Config::default().labels(labels),
-        };
-        let task = if class == ObjectKind::Pod {
-            let events = RetryingWatch::<PodObject>::new(api.api(&resource, namespace), config.page_size(POD_PAGE));
-            tokio::spawn(fill(cache.clone(), class, number, events, |_, pod| Ok(read::pod(pod)), key))
-        } else {
-            let events = RetryingWatch::new(api.api(&resource, namespace), config.page_size(PAGE));
-            tokio::spawn(fill(cache.clone(), class, number, events, read::object, key))
+        let (config, filled) = (watcher::Config::default().labels(labels).page_size(PAGE), cache.clone());
+        let task = match class {
+            ObjectKind::Pod => {
+                let events = RetryingWatch::<PodObject>::new(api.api(&resource, namespace), config.page_size(POD_PAGE));
+                tokio::spawn(fill(filled, class, number, events, |_, pod| Ok(read::pod(pod)), key))
+            }
+            ObjectKind::Node => {
+                let events = RetryingWatch::<NodeObject>::new(api.api(&resource, namespace), config);
+                tokio::spawn(fill(filled, class, number, events, |_, it| Ok(node::node(it)), key))
+            }
+            ObjectKind::Event => {
+                let events =
+                    RetryingWatch::new(Api::namespaced(api.0.clone(), "default"), config.fields(node::INTERRUPTIONS));
+                tokio::spawn(fill(filled, class, number, events, |_, it| Ok(node::interruption(it)), key))
+            }
+            _ => {
+                let events = RetryingWatch::new(api.api(&resource, namespace), config);
+                tokio::spawn(fill(filled, class, number, events, read::object, key))
+            }
         };
         let task = task.abort_handle();
         Self { number, class, cache: cache.clone(), task }
@@ -167,10 +181,7 @@ impl Drop for Reflector {
         self.task.abort();
         self.cache.update(|store| {
             store.unsynced.remove(&self.number);
-            // These pods have not gone anywhere.
-            let exits = std::mem::take(&mut store.changes.exits);
-            store.sweep(self.class, Origin { reflector: self.number, list: u64::MAX });
-            store.changes.exits = exits;
+            store.forget_watch(self.class, self.number);
         });
     }
 }
@@ -194,7 +205,7 @@ async fn fill<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
                 cache.update(|store| {
                     store.sweep(class, origin);
                     store.unsynced.remove(&reflector);
-                    store.changes.dirty.extend(waiting.clone());
+                    store.dirty.extend(waiting.clone());
                 });
                 continue;
             }
@@ -208,6 +219,9 @@ async fn fill<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
         cache.update(|store| match read {
             // A Rollout's own ReplicaSet from before it opted in.
             Ok(Object { facts: Facts::ReplicaSet(set), .. }) if !set.is_experiment && !has_label() => {
+                store.remove(&namespace, class, &name, reflector);
+            }
+            Ok(Object { facts: Facts::Node(node), .. }) if node == NodeFacts::default() => {
                 store.remove(&namespace, class, &name, reflector);
             }
             Ok(object) if !deleted => store.apply(&namespace, class, object, origin, listed),

@@ -64,7 +64,7 @@ impl Store {
     pub fn set_reading(&mut self, key: &WorkloadKey, reading: SourceReading) {
         if self.sources.get(key).is_none_or(|known| !is_newer(&known.object_version, &reading.object_version)) {
             self.sources.insert(key.clone(), reading);
-            self.changes.dirty.insert(key.clone());
+            self.dirty.insert(key.clone());
         }
     }
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use drainwell_core::config::services;
 use drainwell_core::{
-    DisruptionBudget, Endpoint, History, Ingest, Kind, Pod, PodLayout, Scale, Time, Workload, WorkloadConfig,
+    DisruptionBudget, Endpoint, History, Ingest, Kind, ObjectVersion, OtherOwner, Pod, PodLayout, Scale, Time,
+    Workload, WorkloadConfig,
 };
 use drainwell_protocol::keys;
 use kube::core::{Expression, SelectorExt};
 
-use super::WorkloadKey;
-use super::{NamespaceCache, Store};
+use super::{NamespaceCache, Store, WorkloadKey, other_owner};
 
 use crate::cache::read::pod::PodFacts;
 use crate::cache::read::{Facts, Object, selector};
@@ -29,7 +29,7 @@ impl Store {
     /// What the reconciler remembers of the workload is left empty.
     pub fn snapshot(&self, key: &WorkloadKey) -> Option<Snapshot> {
         if key.kind == Kind::Other {
-            return self.other_owner_snapshot(key, None);
+            return Some(self.other_owner_snapshot(key, None));
         }
         let objects = self.namespace(&key.namespace);
         let object = objects.get(ObjectKind::Workload(key.kind), &key.name)?;
@@ -37,22 +37,68 @@ impl Store {
         self.assemble(key, object, config)
     }
 
-    /// The snapshot of a workload that is managed or still has a Drain, with the selector of its open pods and the
-    /// Drain's stored status.
+    /// The snapshot of a workload that is managed, or still has a Drain or a pod's end to see to. It comes with the
+    /// selector of its open pods and the Drain's stored status.
     pub fn for_plan(&self, key: &WorkloadKey, public_key: &str) -> Option<(Snapshot, String, Option<DrainStatus>)> {
-        let objects = self.namespace(&key.namespace);
-        let stored = objects.drain(&key.drain_name()).map(|facts| facts.status.clone());
-        if stored.is_none() && objects.config(key).is_none() && key.kind != Kind::Other {
+        let (objects, now) = (self.namespace(&key.namespace), self.clock.now());
+        let mut snapshot = self.snapshot(key).unwrap_or_else(|| self.deleted(key));
+        let workload = &mut snapshot.workload;
+        let stored =
+            objects.drain(&key.drain_name()).filter(|_| workload.drain.is_some()).map(|facts| facts.status.clone());
+        let former = objects.former_pods(&(key.name.clone(), key.kind), workload, now);
+        workload.former_pods = former.iter().map(|facts| self.pod(facts, &workload.config, now)).collect();
+        if let PodLayout::Other(owner) = &mut workload.layout {
+            owner.configs.extend(other_owner::configs(&former));
+        }
+        let is_ending = |pod: &Pod| pod.is_terminating() || pod.deletion.is_news;
+        if stored.is_none()
+            && !workload.config.managed
+            && !workload.pods.iter().chain(&workload.former_pods).any(is_ending)
+        {
             return None;
         }
-        let mut snapshot = self.snapshot(key)?;
-        for pod in &mut snapshot.workload.pods {
+        workload.reported = objects.reported(workload, stored.as_ref().map_or(&[], |status| &status.removed));
+        for pod in &mut workload.pods {
             pod.stale_key =
                 objects.pod(&pod.object_version.name).and_then(|facts| facts.public_key.as_deref()) != Some(public_key);
         }
         let open = Expression::Equal(keys::INGEST.to_owned(), Ingest::Open.as_str().to_owned());
         let selector = objects.workload(key.kind, &key.name).map(|facts| selector::and(objects.selector(facts), open));
         Some((snapshot, selector.unwrap_or_default(), stored))
+    }
+
+    /// Stands in for a workload that is gone or is being deleted.
+    fn deleted(&self, key: &WorkloadKey) -> Snapshot {
+        let objects = self.namespace(&key.namespace);
+        // The Drain may be one that somebody made as a source of sizes, or have a name that was cut to fit.
+        let drain = objects.get(ObjectKind::Drain, &key.drain_name()).and_then(|object| match &object.facts {
+            Facts::Drain(facts)
+                if object.controller.as_ref().map_or(facts.drain.outlives_workload, |it| it.name == key.name) =>
+            {
+                Some(facts.drain.clone())
+            }
+            _ => None,
+        });
+        let workload = Workload {
+            object_version: ObjectVersion { name: key.name.clone(), ..ObjectVersion::default() },
+            replicas: 0,
+            observed: true,
+            config: Arc::default(),
+            problems: Vec::new(),
+            layout: PodLayout::Other(OtherOwner::default()),
+            pods: Vec::new(),
+            former_pods: Vec::new(),
+            reported: Arc::default(),
+            is_deleted: true,
+            all_pods: false,
+            source: None,
+            drain,
+            history: History::default(),
+            last_downscale: None,
+            claims: None,
+            budgets: Vec::new(),
+        };
+        Snapshot { workload, warnings: Vec::new(), lacks_template: false }
     }
 
     /// The snapshot of a workload that was read live or is being admitted, among the cached rest.
@@ -103,6 +149,9 @@ impl Store {
             layout,
             budgets: if is_evicted { budgets(objects, &pods, now) } else { Vec::new() },
             pods: pods.into_iter().map(|facts| self.pod(facts, &config, now)).collect(),
+            former_pods: Vec::new(),
+            reported: Arc::default(),
+            is_deleted: false,
             all_pods: false,
             source: self.source(key, &config),
             drain: objects.drain(&key.drain_name()).map(|facts| facts.drain.clone()),
@@ -134,12 +183,15 @@ impl Store {
 
     pub(super) fn pod(&self, facts: &PodFacts, config: &WorkloadConfig, now: Time) -> Pod {
         let is_direct = config.policy.grafana.direct && facts.pod.endpoint == Endpoint::Missing;
-        Pod {
+        let mut pod = Pod {
             endpoint: if is_direct { Endpoint::Application } else { facts.pod.endpoint },
             close_in_flight: facts.has_close_in_flight(now),
             was_uncordoned: self.was_uncordoned(facts),
             ..facts.pod.clone()
-        }
+        };
+        pod.deletion.is_news = facts.is_news(now) && (facts.is_enabled || config.managed);
+        pod.deletion.node_ends = self.node_ends(facts, now);
+        pod
     }
 }
 

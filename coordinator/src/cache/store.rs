@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use drainwell_core::{ObjectVersion, Time};
+use drainwell_core::{Ending, ObjectVersion, Time};
 
 use super::WorkloadKey;
-use super::changes::{Changes, concerned, exit};
+use super::changes::concerned;
 use super::namespace::{Entry, Id, NamespaceCache, Origin};
 use super::scale_source::SourceReading;
 use crate::cache::ReadOptions;
@@ -20,14 +20,18 @@ pub struct Store {
     pub(super) reflectors: u64,
     /// How many lists they have begun.
     lists: u64,
-    namespaces: BTreeMap<String, NamespaceCache>,
+    pub(super) namespaces: BTreeMap<String, NamespaceCache>,
     /// The watches that have not finished their first list, by their number.
     pub(super) unsynced: BTreeMap<u64, String>,
     /// The `/scale` that each workload follows, where that is not a Drain's.
     pub(super) sources: HashMap<WorkloadKey, SourceReading>,
     /// Only a leader reads the changes, and it begins by planning everything.
-    tracks_changes: bool,
-    pub changes: Changes,
+    pub(super) tracks_changes: bool,
+    /// The workloads that are to be planned again.
+    pub dirty: BTreeSet<WorkloadKey>,
+    /// By name, when each node that is doomed will be taken away.
+    pub(super) node_ends: HashMap<String, Time>,
+    pub(super) ends_tidied_at: Time,
 }
 
 impl Store {
@@ -41,7 +45,9 @@ impl Store {
             unsynced: BTreeMap::new(),
             sources: HashMap::new(),
             tracks_changes: false,
-            changes: Changes::default(),
+            dirty: BTreeSet::new(),
+            node_ends: HashMap::new(),
+            ends_tidied_at: clock.now(),
         }
     }
 
@@ -61,7 +67,7 @@ impl Store {
 
     /// Drops the changes so far, and says whether to note further ones.
     pub fn restart_changes(&mut self, tracks_changes: bool) {
-        self.changes = Changes::default();
+        self.dirty.clear();
         self.tracks_changes = tracks_changes;
     }
 
@@ -69,25 +75,20 @@ impl Store {
         self.namespaces.values().any(|objects| !objects.configs.is_empty() || !objects.other_owners.is_empty())
     }
 
-    /// Marks every workload that is managed or still has a Drain.
+    /// Marks every workload that is managed, or still has a Drain or a pod to account for.
     pub fn touch_all(&mut self) {
         for (namespace, objects) in &self.namespaces {
-            self.changes
-                .dirty
-                .extend(objects.configs.keys().map(|(name, kind)| WorkloadKey::new(namespace, *kind, name)));
-            self.changes.dirty.extend(
+            self.dirty.extend(
+                objects
+                    .configs
+                    .keys()
+                    .chain(objects.ends.workloads())
+                    .map(|(name, kind)| WorkloadKey::new(namespace, *kind, name)),
+            );
+            self.dirty.extend(
                 objects.all(ObjectKind::Drain).map(|it| WorkloadKey::of_drain(namespace, &it.object_version.name)),
             );
-            self.changes.dirty.extend(objects.other_owners.keys().map(|name| WorkloadKey::of_drain(namespace, name)));
-        }
-    }
-
-    /// Marks the workloads whose pods somebody has tried to evict from this node while it was cordoned.
-    fn touch_evicted_from(&mut self, node: &str) {
-        let is_evicted = |pod: &&Object| pod.pod().is_some_and(|it| it.pod.eviction.cordoned && *it.node == *node);
-        for (namespace, objects) in self.namespaces.iter().filter(|_| self.tracks_changes) {
-            let owners = objects.all(ObjectKind::Pod).filter(is_evicted).filter_map(|pod| objects.workload_of(pod));
-            self.changes.dirty.extend(owners.map(|(name, kind)| WorkloadKey::new(namespace, kind, &name)));
+            self.dirty.extend(objects.other_owners.keys().map(|name| WorkloadKey::of_drain(namespace, name)));
         }
     }
 
@@ -110,6 +111,12 @@ impl Store {
         let newer =
             known.filter(|known| may_be_behind && is_newer(&known.object.object_version, &object.object_version));
         let object = newer.map_or(object, |known| known.object.clone());
+        if class == ObjectKind::Pod
+            && known.is_some_and(|known| known.object.object_version.uid != object.object_version.uid)
+        {
+            self.keep_gone(namespace, &object.object_version.name, Ending::Missed);
+        }
+        self.note_node_end(&object, listed);
         self.replace(
             namespace,
             class,
@@ -166,12 +173,32 @@ impl Store {
     /// An object has left a watch. If another watch has taken it over meanwhile, it stays.
     pub fn remove(&mut self, namespace: &str, class: ObjectKind, name: &str, reflector: u64) {
         if self.namespace(namespace).entry(class, name).is_some_and(|entry| entry.origin.reflector == reflector) {
+            if class == ObjectKind::Pod {
+                self.keep_gone(namespace, name, Ending::Removed);
+            }
             self.replace(namespace, class, name, None);
         }
     }
 
     /// Drops what the watch delivered before this list, and did not deliver again.
     pub fn sweep(&mut self, class: ObjectKind, origin: Origin) {
+        for (namespace, name) in self.delivered_before(class, origin) {
+            if class == ObjectKind::Pod {
+                self.keep_gone(&namespace, &name, Ending::Missed);
+            }
+            self.replace(&namespace, class, &name, None);
+        }
+    }
+
+    /// Drops all that a watch has delivered, although those objects have not gone anywhere.
+    pub fn forget_watch(&mut self, class: ObjectKind, reflector: u64) {
+        for (namespace, name) in self.delivered_before(class, Origin { reflector, list: u64::MAX }) {
+            self.replace(&namespace, class, &name, None);
+        }
+    }
+
+    /// Each as its namespace and its name.
+    fn delivered_before(&self, class: ObjectKind, origin: Origin) -> Vec<(String, String)> {
         let is_gone = |entry: &&Entry| entry.origin.reflector == origin.reflector && entry.origin.list < origin.list;
         let gone = self.namespaces.iter().flat_map(|(namespace, objects)| {
             objects
@@ -179,28 +206,25 @@ impl Store {
                 .filter(is_gone)
                 .map(move |entry| (namespace.clone(), entry.object.object_version.name.clone()))
         });
-        for (namespace, name) in gone.collect::<Vec<_>>() {
-            self.replace(&namespace, class, &name, None);
-        }
+        gone.collect()
     }
 
     fn replace(&mut self, namespace: &str, class: ObjectKind, name: &str, mut entry: Option<Entry>) {
-        if class == ObjectKind::Node && self.namespace(namespace).get(class, name).is_some() != entry.is_some() {
-            self.touch_evicted_from(name);
-        }
-        let objects = self.namespaces.entry(namespace.to_owned()).or_default();
-        let old = objects.get(class, name);
+        let old = self.namespace(namespace).get(class, name);
+        let is_changed_node =
+            class == ObjectKind::Node && old.map(|old| &old.facts) != entry.as_ref().map(|new| &new.object.facts);
         if let Some(entry) = &mut entry {
             time_eviction(old, &mut entry.object, self.clock.now());
             keep_expected_close(old, &mut entry.object);
+            self.follow_end(namespace, old, &mut entry.object);
         }
+        if is_changed_node {
+            self.touch_pods_on(name);
+        }
+        let objects = self.namespaces.entry(namespace.to_owned()).or_default();
+        let old = objects.get(class, name);
         let new = entry.as_ref().map(|entry| &entry.object);
         let is_configuration = matches!(class, ObjectKind::Workload(_) | ObjectKind::ZoneBudget);
-        if self.tracks_changes
-            && let Some((owner, pod)) = old.and_then(|old| exit(objects, old, new))
-        {
-            self.changes.exits.push((WorkloadKey::new(namespace, owner.1, &owner.0), pod));
-        }
         let mut touched: BTreeSet<Id> = BTreeSet::new();
         if self.tracks_changes || is_configuration {
             touched.extend(concerned(objects, class, old, new));
@@ -213,7 +237,7 @@ impl Store {
                 objects.configure(id, self.options);
             }
         }
-        self.changes.dirty.extend(touched.into_iter().map(|(name, kind)| WorkloadKey {
+        self.dirty.extend(touched.into_iter().map(|(name, kind)| WorkloadKey {
             namespace: namespace.to_owned(),
             name,
             kind,

@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex};
 
 use axum::{Json, Router};
-use drainwell_core::{Kind, Time};
+use drainwell_core::{Ending, Kind, Pod, PodRef, Time};
 use drainwell_protocol::keys;
 use http::{StatusCode, Uri};
 use serde_json::{Value, json};
@@ -48,6 +48,17 @@ fn key() -> WorkloadKey {
     WorkloadKey::new("n", Kind::Deployment, "app")
 }
 
+/// A pod that has opted in, and is terminating.
+fn deleted(mut pod: Value) -> Value {
+    pod["metadata"]["labels"] = json!({keys::ENABLED: "true", "pod-template-hash": "a"});
+    pod["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+    pod
+}
+
+fn former_pods(store: &Store, key: &WorkloadKey) -> Vec<Pod> {
+    store.for_plan(key, "").map(|(snapshot, ..)| snapshot.workload.former_pods).unwrap_or_default()
+}
+
 #[test]
 fn a_pod_ends_once_and_for_its_workload_whatever_went_before_it() {
     let before: [fn(&mut Store); 5] = [
@@ -60,28 +71,34 @@ fn a_pod_ends_once_and_for_its_workload_whatever_went_before_it() {
     for (index, change) in before.into_iter().enumerate() {
         let mut store = deployment_with_a_pod();
         change(&mut store);
-        put(&mut store, ObjectKind::Pod, "pod", 3, &json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+        put(&mut store, ObjectKind::Pod, "pod", 3, &deleted(json!({})));
         store.remove("n", ObjectKind::Pod, "pod", 1);
-        let owners: Vec<_> = store.changes.exits.into_iter().map(|(key, _)| key).collect();
-        assert_eq!(owners, [key()], "case {index}");
+        let ended = former_pods(&store, &key());
+        assert_eq!(
+            ended.iter().map(|pod| &pod.deletion.ending).collect::<Vec<_>>(),
+            [&Ending::Removed],
+            "case {index}"
+        );
+        store.note_reported(&key(), PodRef::of(&ended[0]));
+        assert_eq!(former_pods(&store, &key()), [], "case {index}");
     }
 }
 
 #[test]
-fn a_pod_that_drains_on_deletion_comes_again_when_it_has_ended() {
+fn a_terminating_pod_stays_in_the_plan_of_a_deleted_workload_and_ends_with_its_last_status() {
     for last_phase in ["Running", "Succeeded"] {
         let mut store = deployment_with_a_pod();
-        let mut pod = owned_by("ReplicaSet", "set");
-        pod["metadata"]["deletionTimestamp"] = json!("2026-01-01T00:00:00Z");
+        let mut pod = deleted(owned_by("ReplicaSet", "set"));
         pod["spec"] = json!({"initContainers": [{"name": "drainwell", "args": ["--delete-grace=30s"]}]});
         for (version, phase) in [(2, "Running"), (3, "Running"), (4, last_phase)] {
             pod["status"] = json!({"phase": phase, "containerStatuses": [{"state": {"running": {}}}]});
             put(&mut store, ObjectKind::Pod, "pod", version, &pod);
             store.remove("n", DEPLOYMENT, "app", 1);
+            assert_eq!(former_pods(&store, &key())[0].is_terminating(), phase == "Running");
         }
         store.remove("n", ObjectKind::Pod, "pod", 1);
-        let exits = store.changes.exits.into_iter().map(|(key, pod)| (key, pod.awaits_deletion_outcome()));
-        assert_eq!(exits.collect::<Vec<_>>(), [(key(), true), (key(), false)]);
+        let [ended] = &former_pods(&store, &key())[..] else { panic!("it ends once") };
+        assert_eq!(ended.deletion.ending == Ending::Removed, last_phase == "Running");
     }
 }
 
@@ -176,8 +193,8 @@ fn labelled(owner: Option<(&str, &str, &str)>, label: &str) -> Value {
     json!({"metadata": {"ownerReferences": owners, "labels": labels, "annotations": annotations}, "spec": {"nodeName": "node"}})
 }
 
-fn pods_of(store: &Store, drain: &str) -> Option<Vec<drainwell_core::Pod>> {
-    store.snapshot(&WorkloadKey::of_drain("n", drain)).map(|snapshot| snapshot.workload.pods)
+fn pods_of(store: &Store, drain: &str) -> Option<Vec<Pod>> {
+    store.for_plan(&WorkloadKey::of_drain("n", drain), "").map(|(snapshot, ..)| snapshot.workload.pods)
 }
 
 #[test]
@@ -228,7 +245,12 @@ fn each_of_a_jobs_many_pods_ends_once_and_leaves_nothing_behind() {
         put(&mut store, ObjectKind::Pod, &format!("work-{index}"), 2, &pod);
     }
     let job = WorkloadKey::of_drain("n", "job-work");
-    assert_eq!(store.changes.exits.iter().filter(|(key, pod)| *key == job && pod.completed).count(), 100);
+    let ended = former_pods(&store, &job);
+    assert_eq!(ended.iter().filter(|pod| pod.completed).count(), 100);
+    for pod in &ended {
+        store.note_reported(&job, PodRef::of(pod));
+        store.remove("n", ObjectKind::Pod, pod.name(), 1);
+    }
     assert!(!store.has_managed_workloads() && pods_of(&store, "job-work").is_none());
 }
 
@@ -249,12 +271,36 @@ fn a_drain_without_pods_is_cleared_away_only_if_it_was_made_for_another_owner() 
 #[test]
 fn a_pod_that_ends_before_its_replica_set_is_cached_is_still_counted() {
     let mut store = deployment_with_a_pod();
-    let mut pod = owned_by("ReplicaSet", "unseen");
-    pod["metadata"]["labels"] = json!({"drainwell.dev/enabled": "true", "pod-template-hash": "a"});
+    let pod = deleted(owned_by("ReplicaSet", "unseen"));
     put(&mut store, ObjectKind::Pod, "new", 2, &pod);
     store.remove("n", ObjectKind::Pod, "new", 1);
-    let ended: Vec<_> = store.changes.exits.iter().map(|(_, pod)| pod.name()).collect();
-    assert_eq!(ended, ["new"]);
+    let ended = former_pods(&store, &WorkloadKey::of_drain("n", "replicaset-unseen"));
+    assert_eq!(ended.iter().map(Pod::name).collect::<Vec<_>>(), ["new"]);
+}
+
+#[test]
+fn a_nodes_end_is_known_from_a_spot_taint_or_from_karpenters_event() {
+    let tainted = |key: &str, label: &str| json!({"metadata": {"labels": {label: "true"}}, "spec": {"taints": [{"key": key, "effect": "NoSchedule"}]}});
+    let gke = "cloud.google.com/impending-node-termination";
+    let event = json!({"metadata": {"creationTimestamp": "1970-01-01T00:00:10Z"}, "involvedObject": {"name": "node"}});
+    for (kind, object, seconds) in [
+        (ObjectKind::Node, tainted("aws-node-termination-handler/spot-itn", "any"), Some(120)),
+        (ObjectKind::Node, tainted(gke, "cloud.google.com/gke-spot"), Some(15)),
+        (ObjectKind::Node, tainted(gke, "any"), None),
+        (ObjectKind::Node, tainted("karpenter.sh/disrupted", "any"), None),
+        (ObjectKind::Event, event, Some(130)),
+    ] {
+        let mut store = Store::new(ReadOptions::default(), Clock::starting_at(Time(0)));
+        put(&mut store, ObjectKind::Pod, "p", 1, &labelled(None, "app"));
+        let object = manifest("node", 1, &object);
+        let read = match kind {
+            ObjectKind::Node => read::node::node(&serde_json::from_value(object.clone()).unwrap()),
+            _ => read::node::interruption(&serde_json::from_value(object.clone()).unwrap()),
+        };
+        store.apply("", kind, read, ORIGIN, false);
+        let node_ends = pods_of(&store, "pod-p").unwrap()[0].deletion.node_ends;
+        assert_eq!(node_ends.map(|ends| ends.0 / 1000), seconds, "{object}");
+    }
 }
 
 #[test]

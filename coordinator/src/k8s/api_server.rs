@@ -91,6 +91,10 @@ impl ApiServer {
         }
     }
 
+    pub async fn namespace(&self, name: &str) -> Result<ApiObject, Error> {
+        self.get(&format!("/api/v1/namespaces/{name}")).await
+    }
+
     /// What `keep` makes of the objects, a page at a time.
     pub async fn list<T>(
         &self,

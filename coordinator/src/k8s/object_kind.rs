@@ -17,6 +17,7 @@ pub enum ObjectKind {
     ZoneBudget,
     Claim,
     Node,
+    Event,
     Definition,
 }
 
@@ -41,6 +42,7 @@ impl ObjectKind {
             }
             Self::Claim => ("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"),
             Self::Node => ("", "v1", "Node", "nodes"),
+            Self::Event => ("", "v1", "Event", "events"),
             Self::Definition => ("apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"),
         };
         ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural)

@@ -13,13 +13,19 @@ pub(super) fn patch(facts: &PodFacts, change: Change, annotations: &DrainAnnotat
     let mut changes = json!({
         keys::EPOCH: (annotations.epoch > 0).then(|| annotations.epoch.to_string()),
         keys::PREPARED_AT: annotations.prepared_at.map(|seconds| clock::format(Time::from_secs(seconds))),
-        keys::RELEASED: annotations.released.map(Release::as_str),
+        keys::RELEASED: annotations.released.map(Release::stored),
         keys::LOST: (annotations.lost > 0).then(|| annotations.lost.to_string()),
         keys::WRITES_CUT: (annotations.writes_cut > 0).then(|| annotations.writes_cut.to_string()),
+        keys::CONNECTIONS_MOVED: (annotations.connections_moved > 0).then(|| annotations.connections_moved.to_string()),
+        keys::RESTARTS: annotations.restarts.map(|restarts| restarts.to_string()),
+        keys::CRASHED: annotations.crashed.then_some("true"),
         keys::LEAVING: annotations.cause.map(Cause::as_str),
         keys::LEAVING_SINCE: annotations.since.map(clock::format),
         keys::FORCE_REMOVE: annotations.force,
     });
+    if annotations.force.is_none() {
+        changes[keys::FORCED_BY] = Value::Null;
+    }
     // The note may be all that makes the pod a managed one, so it stays until the pod is open again.
     let is_forgotten = !facts.pod.remembers_eviction(now) && annotations.ingest != Some(Ingest::Closed);
     if is_forgotten || change == Change::Withdraw {
@@ -69,6 +75,9 @@ mod tests {
             released: Some(Release::NeverStarted),
             lost: 7,
             writes_cut: 2,
+            connections_moved: 5,
+            restarts: Some(0),
+            crashed: true,
             cause: Some(Cause::Update),
             since: Some(Time(1_700_000_000_123)),
             force: Some("a \"quoted\" reason".to_owned()),
@@ -104,7 +113,15 @@ mod tests {
         for cost in ["-2147483647", "-2147483648"] {
             pod["metadata"]["annotations"][DELETION_COST] = json!(cost);
             let read = read::pod::facts(&serde_json::from_value(pod.clone()).unwrap()).pod;
-            assert_eq!((read.annotations, read.cost), (DrainAnnotations { lost: 0, writes_cut: 0, ..released() }, 7));
+            let first = DrainAnnotations {
+                lost: 0,
+                writes_cut: 0,
+                connections_moved: 0,
+                restarts: None,
+                crashed: false,
+                ..released()
+            };
+            assert_eq!((read.annotations, read.cost), (first, 7));
         }
         write(&mut pod, &DrainAnnotations { ingest: Some(Ingest::Open), epoch: 4, ..DrainAnnotations::default() });
         assert_eq!(pod["metadata"]["annotations"], json!({keys::EPOCH: "4", DELETION_COST: "7"}));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drainwell_core::compat::LAST_DOWNSCALE;
 use drainwell_core::workloads::rollout::SIZED_FOR;
-use drainwell_core::{DrainEdit, Kind, ObjectVersion, Step, VolumeClaims};
+use drainwell_core::{DrainEdit, End, Kind, ObjectVersion, Step, VolumeClaims};
 use drainwell_protocol::hooks::HookRequest;
 use drainwell_protocol::keys;
 use drainwell_protocol::token::ExtraClaims;
@@ -17,12 +17,14 @@ use crate::clock::{self, Clock};
 use crate::drain::OTHER_OWNER;
 use crate::k8s::{ApiServer, Error, ObjectKind, WriteLimiter};
 use crate::pods::{Answer, PodClient};
+use crate::status::{Reporter, Subject};
 
 pub struct Executor {
     pub api: ApiServer,
     pub cache: Cache,
     pub pods: Arc<PodClient>,
     pub limiter: Arc<WriteLimiter>,
+    pub reporter: Arc<Reporter>,
     pub clock: Clock,
 }
 
@@ -34,6 +36,10 @@ pub enum StepOutcome {
     /// With the hook request that it answers.
     Answer(Box<Answer>, HookRequest),
     Claims(VolumeClaims),
+    /// A pod's end has been announced and counted.
+    Reported,
+    /// The pod was not let go undrained, since nothing will replace it.
+    NamespaceIsGoing,
 }
 
 impl Executor {
@@ -45,15 +51,20 @@ impl Executor {
     /// `owner` is the workload's UID. `extra_claims` goes with a call.
     pub async fn take(
         &self,
-        key: &WorkloadKey,
+        subject: &Subject,
         owner: &str,
         step: &Step,
         extra_claims: &ExtraClaims,
     ) -> Result<StepOutcome, Error> {
-        let namespace = &key.namespace;
-        let _permit = if matches!(step, Step::Call { .. }) { None } else { Some(self.limiter.acquire().await) };
+        let (key, namespace) = (&subject.key, &subject.key.namespace);
+        let is_write = step.call().is_none() && !matches!(step, Step::Report(_));
+        let _permit = if is_write { Some(self.limiter.acquire().await) } else { None };
         match step {
-            Step::Call { pod, claims } => {
+            Step::Notify { rests_on_workload: true, .. } if self.is_going(namespace).await? => {
+                Ok(StepOutcome::NamespaceIsGoing)
+            }
+            Step::Report(end) => self.report(subject, owner, end).await,
+            Step::Call { pod, claims } | Step::Notify { pod, claims, .. } => {
                 let answer = self.pods.call(&self.cache, key, pod, claims, Some(extra_claims)).await;
                 Ok(StepOutcome::Answer(Box::new(answer), extra_claims.hooks.clone()))
             }
@@ -110,6 +121,34 @@ impl Executor {
         }
     }
 
+    async fn is_going(&self, namespace: &str) -> Result<bool, Error> {
+        Ok(self.api.namespace(namespace).await?.metadata.deletion_timestamp.is_some())
+    }
+
+    async fn report(&self, subject: &Subject, owner: &str, end: &End) -> Result<StepOutcome, Error> {
+        let has_ended = !end.is_unseen || {
+            let _permit = self.limiter.acquire().await;
+            live::is_gone(&self.api, &self.cache, &subject.key, owner, end.id()).await?
+        };
+        if has_ended {
+            self.reporter.end(subject, end).await?;
+        }
+        Ok(if has_ended { StepOutcome::Reported } else { StepOutcome::Done })
+    }
+
+    /// The metadata that makes a Drain this workload's. With its namespace as a second owner, it outlives the workload.
+    async fn ownership(&self, key: &WorkloadKey, uid: &str) -> Result<Value, Error> {
+        if key.kind == Kind::Other {
+            return Ok(json!({"labels": {OTHER_OWNER: "true"}}));
+        }
+        let (resource, namespace) =
+            (ObjectKind::Workload(key.kind).resource(), self.api.namespace(&key.namespace).await?);
+        Ok(json!({"ownerReferences": [
+            {"apiVersion": resource.api_version, "kind": resource.kind, "name": key.name, "uid": uid, "controller": true},
+            {"apiVersion": "v1", "kind": "Namespace", "name": key.namespace, "uid": namespace.uid()},
+        ]}))
+    }
+
     async fn create_drain(
         &self,
         key: &WorkloadKey,
@@ -117,7 +156,7 @@ impl Executor {
         replicas: u32,
         cancelled: bool,
     ) -> Result<StepOutcome, Error> {
-        let mut metadata = ownership(key, owner);
+        let mut metadata = self.ownership(key, owner).await?;
         metadata["name"] = key.drain_name().into();
         let drain = json!({
             "apiVersion": ObjectKind::Drain.resource().api_version,
@@ -137,11 +176,17 @@ impl Executor {
     ) -> Result<StepOutcome, Error> {
         let (part, patch) = match edit {
             DrainEdit::Cancelled(cancelled) => ("", json!({"spec": {"cancelled": cancelled}})),
-            DrainEdit::Replicas(replicas) | DrainEdit::ForgetEarlierSize(replicas) => {
+            DrainEdit::Replicas(replicas) => ("", json!({"spec": {"replicas": replicas}})),
+            DrainEdit::ForgetEarlierSize(replicas) => {
+                live::confirm_pods(&self.api, &self.cache, key).await?;
                 ("", json!({"spec": {"replicas": replicas}}))
             }
             DrainEdit::TurnUntil(until) => ("/status", json!({"status": {"turnUntil": clock::format(until)}})),
-            DrainEdit::Adopt => ("", json!({"metadata": ownership(key, owner)})),
+            DrainEdit::Adopt => ("", json!({"metadata": self.ownership(key, owner).await?})),
+            DrainEdit::Renew(replicas) => {
+                let spec = json!({"replicas": replicas, "cancelled": false});
+                ("", json!({"metadata": self.ownership(key, owner).await?, "spec": spec}))
+            }
             DrainEdit::Delete => return self.api.delete(&key.drain_path(), drain).await.map(|_| StepOutcome::Unseen),
         };
         self.patch(&key.namespace, ObjectKind::Drain, drain, part, patch).await
@@ -176,14 +221,4 @@ impl Executor {
         live::patch(&self.api, &self.cache, namespace, class, object_version, part, patch).await?;
         Ok(StepOutcome::Done)
     }
-}
-
-/// The metadata that makes a Drain this workload's.
-fn ownership(key: &WorkloadKey, uid: &str) -> Value {
-    if key.kind == Kind::Other {
-        return json!({"labels": {OTHER_OWNER: "true"}});
-    }
-    let resource = ObjectKind::Workload(key.kind).resource();
-    let (version, kind) = (resource.api_version, resource.kind);
-    json!({"ownerReferences": [{"apiVersion": version, "kind": kind, "name": key.name, "uid": uid, "controller": true}]})
 }

@@ -24,8 +24,7 @@ pub(super) struct WorkloadState {
     sidecar_restarts: HashMap<String, u32>,
     /// With the [`claims_basis`] from before they were read.
     pub claims: Option<(u64, VolumeClaims)>,
-    /// The UIDs of the pods that the last plan had waiting for a drain.
-    pub undrained: Vec<String>,
+    pub namespace_is_going: bool,
     /// Since when the Drain's status has differed from the plan.
     pub status_outdated_since: Option<Time>,
     pub wake: Option<Time>,
@@ -43,7 +42,7 @@ impl WorkloadState {
     pub fn recall(&mut self, workload: &mut Workload) {
         let mut last_calls = std::mem::take(&mut self.last_calls);
         let restarts_before = std::mem::take(&mut self.sidecar_restarts);
-        for pod in &mut workload.pods {
+        for pod in workload.pods.iter_mut().chain(&mut workload.former_pods) {
             if pod.volatile_sidecar_restarts > 0 {
                 self.sidecar_restarts.insert(pod.object_version.uid.clone(), pod.volatile_sidecar_restarts);
                 // What it said before, such as that it is sealed, may no longer be so.
@@ -59,6 +58,7 @@ impl WorkloadState {
         self.claims.take_if(|(basis, _)| *basis != claims_basis(workload));
         workload.claims = self.claims.as_ref().map(|(_, claims)| claims.clone());
         workload.history = self.history;
+        workload.is_deleted |= self.namespace_is_going;
     }
 
     /// Asked before the snapshot is made, so that a yes covers all that the snapshot holds.

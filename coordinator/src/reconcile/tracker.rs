@@ -20,6 +20,8 @@ const PERSISTENT: u32 = 4;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum StepTarget {
     Pod(String),
+    /// The report of a pod's end, by its namespace and its [`PodRef`](drainwell_core::PodRef).
+    End(String, String),
     Workload(WorkloadKey),
     ReplicaSet(String),
     Claims(WorkloadKey),
@@ -36,12 +38,14 @@ impl StepTarget {
         match step {
             Step::Mark { pod, .. }
             | Step::Call { pod, .. }
+            | Step::Notify { pod, .. }
             | Step::Rekey { pod }
             | Step::Delete { pod }
             | Step::Rehearsal { pod, .. } => (Self::Pod(pod.uid.clone()), Some(pod)),
             Step::Scale { workload, .. }
             | Step::NoteDownscale { workload, .. }
             | Step::FinishUpdate { workload, .. } => (Self::Workload(key.clone()), Some(workload)),
+            Step::Report(end) => (Self::End(key.namespace.clone(), end.id().to_string()), None),
             Step::ResizeStable { set, .. } => (Self::ReplicaSet(set.uid.clone()), Some(set)),
             Step::ReadClaims { .. } | Step::Disown { .. } => (Self::Claims(key.clone()), None),
             Step::WriteBack { .. } => (Self::Source(key.clone()), None),

@@ -1,13 +1,17 @@
 //! Turns a plan's report into the Drain's status.
 
-use drainwell_core::{Drain, Phase, Plan, PodReport, Policy, Report, Stage, Step, Time};
+use std::time::Duration;
+
+use drainwell_core::{Drain, End, Phase, Plan, PodReport, Report, Step, Time};
 use drainwell_protocol::token::Action;
 
 use crate::clock;
-use crate::drain::{Condition, DrainStatus, LEAVING_LIMIT, Leaving};
+use crate::drain::{Condition, DrainStatus, LEAVING_LIMIT, Leaving, REMOVED_LIMIT, Removed};
 
 /// The most bytes of a reason or a condition's message.
 const TEXT_LIMIT: usize = 2048;
+/// The same for each text in the record of an end.
+const RECORD_TEXT_LIMIT: usize = 300;
 /// The conditions that are bad news when true.
 pub(super) const ALARMS: [&str; 3] = ["Conflict", "StableShort", "Warning"];
 
@@ -18,6 +22,7 @@ pub fn of(
     selector: &str,
     warnings: &[String],
     old: &DrainStatus,
+    unrecorded: &[Removed],
     now: Time,
 ) -> DrainStatus {
     let (report, history) = (&plan.report, plan.history);
@@ -42,6 +47,7 @@ pub fn of(
                 .map_or_else(|| clock::format(clock::whole(now)), |old| old.last_transition_time.clone()),
         }
     });
+    let too_many = (old.removed.len() + unrecorded.len()).saturating_sub(REMOVED_LIMIT);
     let awaits_delay = report.pods.iter().filter(|pod| pod.due.is_some_and(|due| now < due));
     DrainStatus {
         phase: report.phase.as_str().to_owned(),
@@ -53,6 +59,8 @@ pub fn of(
         replicas: signed(drain.replicas),
         selector: selector.to_owned(),
         leaving: report.pods.iter().take(LEAVING_LIMIT).map(leaving).collect(),
+        removed: old.removed.iter().chain(unrecorded).skip(too_many).cloned().collect(),
+        pods: plan.roster.0.clone(),
         applied: history.applied.map(signed),
         applied_holds: history.holds,
         overwrites: signed(history.overwrites),
@@ -101,19 +109,21 @@ pub fn show_failure(report: &mut Report, step: &str, error: &str) {
     }
 }
 
-/// The pods that, going by this status alone, cannot have been released by `now`.
-pub fn unfinished(status: &DrainStatus, now: Time) -> impl Iterator<Item = &Leaving> {
-    status.leaving.iter().filter(move |entry| {
-        let is_early = entry.due_at.as_deref().and_then(clock::parse).is_some_and(|due| now < due);
-        matches!(entry.state.as_str(), "closing" | "draining") && (is_early || is_failing_check(&entry.waiting_for))
-    })
-}
-
-/// The UIDs of the pods that would be lost undrained if they went now.
-pub fn undrained(report: &Report, policy: &Policy) -> Vec<String> {
-    let is_at_risk =
-        |pod: &&PodReport| pod.stage != Stage::Released && pod.cause.is_some_and(|cause| policy.drains(cause));
-    report.pods.iter().filter(is_at_risk).map(|pod| pod.uid.clone()).collect()
+/// The record of an end.
+pub fn removed(end: &End) -> Removed {
+    let short = |text: &String| text[..text.floor_char_boundary(RECORD_TEXT_LIMIT)].to_owned();
+    Removed {
+        pod: end.pod.clone(),
+        tag: end.tag.clone(),
+        time: clock::format(clock::whole(end.at)),
+        cause: end.cause.as_str().to_owned(),
+        outcome: end.outcome.as_str().to_owned(),
+        message: end.outcome.may_be_a_loss().then(|| short(&end.message)),
+        took_seconds: end.took.and_then(|took| (took + Duration::from_millis(500)).as_secs().try_into().ok()),
+        check: end.check.as_ref().map(short),
+        forced_by: end.forced_by.as_ref().map(short),
+        connections_moved: end.connections_moved.try_into().ok().filter(|moved| *moved > 0),
+    }
 }
 
 pub fn step_name(step: &Step) -> &'static str {
@@ -125,6 +135,8 @@ pub fn step_name(step: &Step) -> &'static str {
             Action::Seal => "seal",
             Action::Cancel => "cancel",
         },
+        Step::Notify { .. } => "notify",
+        Step::Report(_) => "report",
         Step::Rekey { .. } => "rekey",
         Step::Delete { .. } => "delete-pod",
         Step::Scale { .. } => "scale",

@@ -1,4 +1,4 @@
-//! Writes Kubernetes Events on Drains, from a queue that no step waits for.
+//! Writes Kubernetes Events on Drains, from a queue that no step waits for. Only the Warning at a pod's end is a step.
 
 use drainwell_core::Time;
 use futures::StreamExt;
@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, mpsc};
 
 use super::Subject;
 use crate::clock::Clock;
-use crate::k8s::{ApiServer, ObjectKind, WriteLimiter, in_time};
+use crate::k8s::{ApiServer, Error, ObjectKind, WriteLimiter, in_time};
 
 /// Events beyond this many waiting are only logged.
 const QUEUE: usize = 4096;
@@ -62,9 +62,7 @@ impl Events {
         let mut queue = self.queue.lock().await;
         let write = |(subject, note, at): Queued| async move {
             limiter.wait_out_burst(at).await;
-            // A recorder folds Events of one reason into the first, and drops their notes. Ours name different pods.
-            let recorder = Recorder::new(api.0.clone(), self.reporter.clone());
-            if let Err(error) = in_time(recorder.publish(&event(&note), &regarding(&subject))).await {
+            if let Err(error) = self.write(api, &regarding(&subject), &note).await {
                 tracing::debug!(workload = %subject.key, %error, "cannot write an Event");
             }
         };
@@ -72,15 +70,47 @@ impl Events {
     }
 
     pub fn send(&self, subject: &Subject, note: Note) {
-        let (workload, reason, text) = (&subject.key, note.reason, &note.text);
-        if note.event_type == Some(EventType::Warning) {
-            tracing::warn!(%workload, reason, "{text}");
-        } else {
-            tracing::info!(%workload, reason, "{text}");
-        }
+        let (workload, reason) = (&subject.key, note.reason);
+        log(subject, &note);
         if note.event_type.is_some() && self.sender.try_send((subject.clone(), note, self.clock.now())).is_err() {
             tracing::warn!(%workload, reason, "too many Events are waiting; this one is only in the log");
         }
+    }
+
+    /// Goes past the queue. A namespace that is being deleted takes no Event, so the Event is then about the namespace,
+    /// and lands in `default`. A coordinator with no right there has only its log.
+    pub async fn write_now(&self, api: &ApiServer, subject: &Subject, note: &Note) -> Result<(), Error> {
+        let namespace = ObjectReference {
+            api_version: Some("v1".to_owned()),
+            kind: Some("Namespace".to_owned()),
+            name: Some(subject.key.namespace.clone()),
+            ..ObjectReference::default()
+        };
+        for about in [regarding(subject), namespace] {
+            match self.write(api, &about, note).await {
+                Ok(()) => break,
+                Err(Error::Refused(status)) if matches!(status.code, 403 | 404) => {
+                    tracing::warn!(workload = %subject.key, error = status.message, "an Event was refused");
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        log(subject, note);
+        Ok(())
+    }
+
+    async fn write(&self, api: &ApiServer, about: &ObjectReference, note: &Note) -> Result<(), Error> {
+        // A recorder folds Events of one reason into the first, and drops their notes. Ours name different pods.
+        let recorder = Recorder::new(api.0.clone(), self.reporter.clone());
+        in_time(recorder.publish(&event(note), about)).await
+    }
+}
+
+fn log(subject: &Subject, Note { event_type, reason, text }: &Note) {
+    if *event_type == Some(EventType::Warning) {
+        tracing::warn!(workload = %subject.key, reason, "{text}");
+    } else {
+        tracing::info!(workload = %subject.key, reason, "{text}");
     }
 }
 

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use drainwell_core::verdict::Exit;
-use drainwell_core::{Cause, Phase, Release, Report, Time};
+use drainwell_core::{Cause, Outcome, Phase, Report, Time};
 use prometheus::core::{Collector, Desc};
 use prometheus::proto::MetricFamily;
 use prometheus::{GaugeVec, IntCounterVec, Registry, opts};
@@ -35,13 +34,8 @@ struct Shown {
 #[derive(Default)]
 pub(super) struct Counts {
     pub cancelled: u64,
-    vanished: u64,
-    lossy: u64,
-    drained_on_deletion: u64,
-    out_of_time: u64,
-    other: u64,
-    /// In the order of `Release::ALL`.
-    released: [u64; Release::ALL.len()],
+    /// In the order of `Outcome::ALL`.
+    removed: [u64; Outcome::ALL.len()],
 }
 
 impl Metrics {
@@ -89,18 +83,11 @@ impl Metrics {
         self.workloads().retain(|_, shown| shown.report.is_some() || now < shown.kept_until);
     }
 
-    pub(super) fn removed(&self, key: &WorkloadKey, exit: Exit) {
+    pub(super) fn removed(&self, key: &WorkloadKey, outcome: Outcome) {
         let mut workloads = self.workloads();
         let shown = workloads.entry(key.clone()).or_default();
         shown.kept_until = self.clock.now() + KEPT;
-        match exit {
-            Exit::Released(release) => shown.counts.released[release as usize] += 1,
-            Exit::Lossy | Exit::LossyOnDeletion { .. } => shown.counts.lossy += 1,
-            Exit::DrainedOnDeletion => shown.counts.drained_on_deletion += 1,
-            Exit::OutOfTime(_) => shown.counts.out_of_time += 1,
-            Exit::Vanished => shown.counts.vanished += 1,
-            Exit::Ordinary => shown.counts.other += 1,
-        }
+        shown.counts.removed[outcome as usize] += 1;
     }
 
     pub(super) fn count(&self, key: &WorkloadKey, add: impl FnOnce(&mut Counts)) {
@@ -164,7 +151,7 @@ impl Scrape {
             )?,
             removed: counter(
                 "drainwell_pods_removed_total",
-                "Managed pods that ended, by outcome. Those that may have lost data are forced, lossy, out-of-time or vanished.",
+                "Managed pods that ended, by outcome. Those that may have lost data are forced, lossy, out-of-time, vanished or unknown.",
                 &["outcome"],
             )?,
             cancelled: counter("drainwell_pods_cancelled_total", "Pods whose drain was cancelled.", &[])?,
@@ -176,15 +163,7 @@ impl Scrape {
         let set = |gauge: &GaugeVec, more: &[&str], value: f64| {
             gauge.with_label_values(&[&workload, more].concat()).set(value);
         };
-        let released = Release::ALL.iter().map(|why| why.as_str()).zip(counts.released);
-        let others = [
-            ("lossy", counts.lossy),
-            ("drained-on-deletion", counts.drained_on_deletion),
-            ("out-of-time", counts.out_of_time),
-            ("vanished", counts.vanished),
-            ("other", counts.other),
-        ];
-        for (outcome, count) in released.chain(others) {
+        for (outcome, count) in Outcome::ALL.iter().map(|outcome| outcome.as_str()).zip(counts.removed) {
             self.removed.with_label_values(&[&workload[..], &[outcome]].concat()).inc_by(count);
         }
         let Some(report) = report else { return };

@@ -1,8 +1,8 @@
 //! Tells people what happens: the Drain's status, Events, metrics and the log.
 
 pub mod drain_status;
+mod ends;
 mod events;
-mod exits;
 mod metrics;
 
 use std::sync::Arc;
@@ -10,11 +10,10 @@ use std::sync::Arc;
 use drainwell_core::{Change, DrainEdit, Kind, LastCall, ObjectVersion, Phase, Release, Step, Time, Workload};
 use drainwell_protocol::rehearsal::{Finding, Record};
 use prometheus::Registry;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use self::events::{Events, Note};
-use self::exits::Counted;
 use self::metrics::Metrics;
 use crate::cache::{Cache, WorkloadKey, live};
 use crate::clock::{self, Clock};
@@ -32,11 +31,6 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// A workload that is gone. Its Events name the Drain that it had.
-    pub fn gone(key: &WorkloadKey) -> Self {
-        Self { key: key.clone(), drain_uid: None }
-    }
-
     pub fn new(key: &WorkloadKey, workload: &Workload) -> Self {
         Self { key: key.clone(), drain_uid: workload.drain.as_ref().map(|drain| drain.object_version.uid.clone()) }
     }
@@ -54,12 +48,10 @@ pub enum StepResult<'a> {
 pub struct Reporter {
     pub metrics: Metrics,
     events: Events,
-    counted: Counted,
     writers: Semaphore,
     api: ApiServer,
     cache: Cache,
     limiter: Arc<WriteLimiter>,
-    clock: Clock,
 }
 
 impl Reporter {
@@ -72,16 +64,7 @@ impl Reporter {
         registry: &Registry,
     ) -> prometheus::Result<Self> {
         let (metrics, events) = (Metrics::register(registry, clock)?, Events::new(identity, clock));
-        Ok(Self {
-            metrics,
-            events,
-            counted: Counted::default(),
-            writers: Semaphore::new(STATUS_WRITERS),
-            api,
-            cache,
-            limiter,
-            clock,
-        })
+        Ok(Self { metrics, events, writers: Semaphore::new(STATUS_WRITERS), api, cache, limiter })
     }
 
     /// Writes Events, for as long as it is polled.
@@ -133,9 +116,8 @@ impl Reporter {
         self.events.send(subject, note);
     }
 
-    /// Forgets the pods and workloads that went long ago.
+    /// Forgets the workloads that went long ago.
     pub fn tidy(&self) {
-        self.counted.tidy(self.clock.now());
         self.metrics.tidy();
     }
 
@@ -157,7 +139,7 @@ impl Reporter {
             ObjectKind::Drain,
             drain,
             "/status",
-            json!({"status": new}),
+            json!({"status": changed_fields(old, new)}),
         )
         .await?;
         let reason = new.reason.clone();
@@ -178,6 +160,15 @@ impl Reporter {
         }
         Ok(())
     }
+}
+
+/// The roster of a large workload is long, and seldom changes with the rest.
+fn changed_fields(old: &DrainStatus, new: &DrainStatus) -> Value {
+    let mut fields = json!(new);
+    if let Some(fields) = fields.as_object_mut().filter(|_| new.pods == old.pods) {
+        fields.remove("pods");
+    }
+    fields
 }
 
 /// The Event for a step that was taken, if it is a transition.
@@ -232,7 +223,7 @@ fn announce(step: &Step) -> Option<Note> {
         }
         (Change::Release, release) => {
             let mut text =
-                format!("released {pod}: {}; it leaves for {}", release?.as_str(), annotations.cause?.as_str());
+                format!("released {pod}: {}; it leaves for {}", release?.stored(), annotations.cause?.as_str());
             if let Some(seconds) = annotations.prepared_at {
                 text = format!("{text}, and its ingest stopped at {}", clock::format(Time::from_secs(seconds)));
             }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use drainwell_core::config::ENABLED;
-use drainwell_core::verdict::{self, Eviction};
+use drainwell_core::verdict::{self, Eviction, Zones};
 use drainwell_core::{Kind, Time, Workload};
 use drainwell_protocol::keys;
 use kube::ResourceExt;
@@ -73,14 +73,17 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
         Found::Absent => return doubt,
     };
     let (facts, now) = (pod.pod()?, context.clock.now());
-    let needs_zone_room = verdict::needs_zone_room(&facts.pod, &workload);
-    let Eviction { refusal, note } = judge(context, &key, workload, facts, now);
-    let refusal = refusal.or(doubt);
-    if refusal.is_none() && needs_zone_room {
-        let refusal = zone_budget::refusal(context, &key, &facts.pod, is_dry_run(request));
-        return until(deadline, refusal).await.unwrap_or_else(|error| Some(not_yet(error)));
-    }
-    if !note || is_dry_run(request) {
+    let (refusal, is_to_be_noted) = match (judge(context, &key, workload, facts, now), doubt) {
+        (Eviction::Refuse(why) | Eviction::AwaitRoom(why), _) => (Some(why), false),
+        (Eviction::RefuseAndNote(why), _) => (Some(why), true),
+        (Eviction::PassOnceNoted, doubt) => (doubt, true),
+        (Eviction::Pass, doubt) | (Eviction::ListZones, doubt @ Some(_)) => (doubt, false),
+        (Eviction::ListZones, None) => {
+            let refusal = zone_budget::refusal(context, &key, &facts.pod, is_dry_run(request));
+            return until(deadline, refusal).await.unwrap_or_else(|error| Some(not_yet(error)));
+        }
+    };
+    if !is_to_be_noted || is_dry_run(request) {
         return refusal;
     }
     let Some(details) = details_to_note(context, &key, facts, now) else { return refusal };
@@ -100,11 +103,11 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
     }
 }
 
-/// The workload of a pod that takes its policy from its own annotations; `None` if it has not opted in, or has ended.
+/// The workload of a pod that takes its policy from its own annotations; `None` if it has not opted in.
 fn own_workload(context: &Context, namespace: &str, pod: &Object) -> Option<(WorkloadKey, Workload)> {
     let facts = pod.pod().filter(|facts| facts.is_enabled)?;
     let key = WorkloadKey::new(namespace, Kind::Other, &other_owner::drain_name(pod));
-    let snapshot = context.cache.lock().other_owner_snapshot(&key, Some(facts))?;
+    let snapshot = context.cache.lock().other_owner_snapshot(&key, Some(facts));
     Some((key, snapshot.workload))
 }
 
@@ -145,8 +148,10 @@ fn judge(context: &Context, key: &WorkloadKey, mut workload: Workload, pod: &Pod
     let store = context.cache.lock();
     workload.budgets = snapshot::budgets(store.namespace(&key.namespace), &[pod], now);
     let group: Vec<_> = store.group(key).iter().filter_map(|zone| Some(store.snapshot(zone)?.workload)).collect();
+    let mut judged = pod.pod.clone();
+    judged.deletion.node_ends = store.node_ends(pod, now);
     drop(store);
-    verdict::eviction(&pod.pod, &workload, &group, now)
+    verdict::eviction(&judged, &workload, &group, Zones::Cached, now)
 }
 
 /// `kubectl drain --dry-run=server` says so only inside the Eviction.

@@ -1,8 +1,8 @@
-//! The last check on an eviction under `max-unavailable`. [`verdict::zone_room`] says why it is exact.
+//! The last check on an eviction under `max-unavailable`. [`verdict::eviction`] says why it is exact.
 
 use std::time::Duration;
 
-use drainwell_core::verdict::{self, ZoneRoom};
+use drainwell_core::verdict::{self, Eviction, Zones};
 use drainwell_core::{EvictionDetails, Pod};
 use tokio::time::{Instant, sleep};
 
@@ -23,30 +23,26 @@ pub(super) async fn refusal(
     pod: &Pod,
     is_dry_run: bool,
 ) -> Result<Option<String>, Error> {
-    let mut room = room(context, key, pod).await?;
-    if !is_dry_run && !matches!(room, ZoneRoom::Full(_)) {
-        // The note asks for a release, or keeps one from lapsing before the pod has gone.
-        let only_if_unchanged = room == ZoneRoom::Reserved;
-        // Room that no drain went into is not kept for an evicter that has gone away.
-        let details = if only_if_unchanged { pod.eviction } else { EvictionDetails::default() };
+    let note = |pod: &Pod, details, only_if_unchanged| {
         let (namespace, at) = (key.namespace.clone(), context.clock.now());
         let note = Note { namespace, pod: pod.object_version.clone(), at, details, only_if_unchanged };
-        context.eviction_notes.write(&context.api, note).await?;
-        if room == ZoneRoom::Free {
-            let pod = await_release(context, &key.namespace, pod).await?;
-            room = self::room(context, key, &pod).await?;
-        }
+        context.eviction_notes.write(&context.api, note)
+    };
+    let (mut pod, mut verdict) = (pod.clone(), judge(context, key, pod).await?);
+    if matches!(verdict, Eviction::AwaitRoom(_)) && !is_dry_run {
+        // Room that no drain went into is not kept for an evicter that has gone away.
+        note(&pod, EvictionDetails::default(), false).await?;
+        pod = await_release(context, &key.namespace, &pod).await?;
+        verdict = judge(context, key, &pod).await?;
     }
-    Ok(match room {
-        ZoneRoom::Reserved => None,
-        ZoneRoom::Free if is_dry_run => None,
-        ZoneRoom::Free => Some(format!(
-            "pod {} cannot be evicted yet: it waits to be given room in the zone budget; \
-             keep retrying, and see kubectl get drains",
-            pod.name()
-        )),
-        ZoneRoom::Full(why) => Some(why),
-    })
+    match verdict {
+        // The note keeps the release from lapsing, and shows that it still stood after the list.
+        Eviction::PassOnceNoted if !is_dry_run => note(&pod, pod.eviction, true).await.map(|()| None),
+        Eviction::AwaitRoom(_) if is_dry_run => Ok(None),
+        Eviction::Pass | Eviction::PassOnceNoted => Ok(None),
+        Eviction::Refuse(why) | Eviction::RefuseAndNote(why) | Eviction::AwaitRoom(why) => Ok(Some(why)),
+        Eviction::ListZones => Err(Error::Behind(key.name.clone())),
+    }
 }
 
 /// Whether the pod belongs to a workload under a zone budget whose pods have no sidecar, and may have no label.
@@ -59,11 +55,11 @@ pub(super) fn covers_unlabelled(context: &Context, namespace: &str, pod: &ApiObj
     config.is_some_and(|config| config.policy.grafana.direct && config.policy.zone_budget.is_some())
 }
 
-async fn room(context: &Context, key: &WorkloadKey, pod: &Pod) -> Result<ZoneRoom, Error> {
+async fn judge(context: &Context, key: &WorkloadKey, pod: &Pod) -> Result<Eviction, Error> {
     let keys = context.cache.lock().group(key);
     let group = live::read_zones(&context.api, &context.cache, &keys).await?;
     let own = keys.iter().position(|zone| zone == key).ok_or_else(|| Error::Behind(key.name.clone()))?;
-    Ok(verdict::zone_room(pod, &group[own], &group, context.clock.now()))
+    Ok(verdict::eviction(pod, &group[own], &group, Zones::Listed, context.clock.now()))
 }
 
 /// The pod once it is released, or as it is when the wait ends. A follower's cache lacks pods without the sidecar.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use drainwell_core::{Cause, Policy};
+use drainwell_core::Policy;
 use drainwell_protocol::settings::{ContainerPort, PodNetwork, Settings};
 use drainwell_protocol::{duration, keys};
 use serde_json::Value;
@@ -47,7 +47,7 @@ fn the_tables_of_keys_have_not_drifted() {
 fn the_defaults_in_the_tables_of_keys_are_those_of_the_code() {
     let least = BTreeMap::from([(keys::ON_PREPARE.to_owned(), "POST :8080/stop".to_owned())]);
     let settings = Settings::from_annotations(&least, &[], PodNetwork::default()).unwrap();
-    let policy = Policy { drain_on: Cause::ALL.to_vec(), ..Policy::default() };
+    let policy = Policy::default();
     let reference = read("docs/reference.md");
     // The first piece of code in the second cell of the key's row.
     let documented = |key: &str| {
@@ -57,7 +57,7 @@ fn the_defaults_in_the_tables_of_keys_are_those_of_the_code() {
     for (key, default) in [
         (keys::GROUP_GAP, policy.group_gap),
         (keys::RETRY_WINDOW, policy.retry_window),
-        (keys::DELETE_GRACE, policy.default_delete_grace()),
+        (keys::DELETE_GRACE, drainwell_core::config::DEFAULT_DELETE_GRACE),
         (keys::SHED_PERIOD, settings.shed_period),
         (keys::WRITE_GRACE, settings.in_flight.cut_after().unwrap()),
     ] {

@@ -218,7 +218,7 @@ fn outcome(pod: &Pod, release: Release) -> String {
         (Release::Drained, Some(lost), _) => format!("was drained, but its application threw away {lost}"),
         (Release::Drained, None, Some(cut)) => format!("was drained, but {cut} writes in flight were cut"),
         (Release::Drained, None, None) => "was drained".to_owned(),
-        (Release::Forced | Release::Exempt, ..) => "was forced to go undrained".to_owned(),
+        (Release::Forced | Release::Exempt | Release::ZoneRoom, ..) => "was forced to go undrained".to_owned(),
         (Release::NeverStarted | Release::Empty | Release::NoWrites, ..) => "held nothing".to_owned(),
     }
 }

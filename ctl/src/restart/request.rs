@@ -3,7 +3,7 @@
 //! Asking with an eviction would not do. That webhook fails open, and passes what the workload does not drain.
 //! The note lapses unless it is renewed, so the pod reopens by itself if this program is killed.
 
-use drainwell_core::{EVICTION_LAPSE, EvictionDetails};
+use drainwell_core::{EVICTION_LAPSE, EvictionDetails, Requester};
 use drainwell_protocol::keys;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -20,19 +20,19 @@ pub struct Request {
 impl Request {
     /// The annotations to write; `None` if those on the pod will still do.
     pub fn note_due(&self, pod: &Pod, now: Timestamp) -> Option<Value> {
-        let (written, downtime) = (details(pod), self.allows_downtime);
+        let requester = if self.allows_downtime { Requester::RestartWithDowntime } else { Requester::Restart };
         let noted_at = pod.annotation(keys::EVICTION_REQUESTED).and_then(|time| time.parse::<Timestamp>().ok());
         let age = noted_at.map(|time| now.duration_since(time).unsigned_abs());
         let is_fresh = age.is_some_and(|age| age < EVICTION_LAPSE / RENEWALS_PER_LAPSE);
         // The other words would make the note last for an hour, or end when a node is uncordoned.
-        let wanted = EvictionDetails { restart: true, retrying: true, downtime, ..EvictionDetails::default() };
-        let says_the_same = written.restart && written.downtime == downtime;
+        let wanted = EvictionDetails { requester, retrying: true, ..EvictionDetails::default() };
+        let says_the_same = details(pod).requester == requester;
         let note = json!({keys::EVICTION_REQUESTED: format!("{now:.0}"), keys::EVICTION_DETAILS: wanted.to_string()});
         (!is_fresh || !says_the_same).then_some(note)
     }
 
     pub fn is_on(pod: &Pod) -> bool {
-        pod.is_active() && details(pod).restart
+        pod.is_active() && details(pod).requester.is_restart()
     }
 
     pub fn withdrawal() -> Value {

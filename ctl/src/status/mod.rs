@@ -6,7 +6,6 @@ mod watch;
 
 use std::time::Duration;
 
-use anyhow::bail;
 use clap::Args;
 use console::Term;
 use drainwell_protocol::duration;
@@ -16,19 +15,13 @@ pub use self::view::View;
 use crate::cluster::Cluster;
 use crate::drains::Drain;
 use crate::flags::Output;
-use crate::target::Target;
+use crate::target::WorkloadsArgument;
 use crate::terminal::{self, Look};
 
 #[derive(Debug, Args)]
 pub struct Flags {
-    /// The workload, such as sts/ingester [default: all in the namespace]
-    #[arg(value_name = "WORKLOAD")]
-    first: Option<String>,
-    #[arg(hide = true, value_name = "NAME")]
-    second: Option<String>,
-    /// Show every namespace
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
+    #[command(flatten)]
+    workloads: WorkloadsArgument,
     /// Keep showing the changes, until Ctrl-C
     #[arg(short, long)]
     watch: bool,
@@ -38,21 +31,9 @@ pub struct Flags {
 }
 
 pub async fn run(cluster: &Cluster, flags: &Flags, output: Output) -> anyhow::Result<()> {
-    let target = flags.first.as_ref().map(|first| Target::parse(first, flags.second.as_deref()));
-    let target = target.transpose().map_err(anyhow::Error::msg)?;
-    let scope = cluster.scope(flags.all_namespaces);
-    let drains = match &target {
-        None => Drain::list(cluster, scope).await?,
-        Some(target) if flags.all_namespaces => {
-            let mut drains = Drain::list(cluster, None).await?;
-            drains.retain(|drain| drain.answers_to(target));
-            if drains.is_empty() {
-                bail!("Drainwell manages no {target} in any namespace");
-            }
-            drains
-        }
-        Some(target) => vec![Drain::of(cluster, target).await?],
-    };
+    let (target, all_namespaces) = (flags.workloads.target()?, flags.workloads.all_namespaces);
+    let (scope, drains) =
+        (cluster.scope(all_namespaces), Drain::select(cluster, target.as_ref(), all_namespaces).await?);
     let view = View { scope, selection: &cluster.selection, look: Look::of(&Term::stdout()) };
     if flags.watch {
         let only = target.map(|_| drains.iter().map(|drain| drain.name.clone()).collect());

@@ -152,10 +152,67 @@ spec:
                 default: ""
                 description: Idle, Draining, Blocked, Cancelled or Invalid.
                 type: string
+              pods:
+                default: []
+                description: >-
+                  The pods whose end is still to be reported, as `PREFIX{SUFFIX:TAG,...}`. A tag
+                  is the end of a UID.
+                items:
+                  type: string
+                type: array
               reason:
                 default: ""
                 description: Why, in one line.
                 type: string
+              removed:
+                default: []
+                description: The last 20 pods that ended, in the order in which they were reported.
+                items:
+                  description: A pod that has ended.
+                  properties:
+                    cause:
+                      default: ""
+                      description: scale-down, update, eviction, deletion, workload-deleted, finished or unknown.
+                      type: string
+                    check:
+                      description: The last values of its `drained-when`.
+                      nullable: true
+                      type: string
+                    connectionsMoved:
+                      description: How many of its clients' connections the sidecar ended.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    forcedBy:
+                      description: Who forced it, by their own word, and why.
+                      nullable: true
+                      type: string
+                    message:
+                      description: What happened, if something may have been lost.
+                      nullable: true
+                      type: string
+                    outcome:
+                      default: ""
+                      description: As in the metric `drainwell_pods_removed_total`.
+                      type: string
+                    pod:
+                      default: ""
+                      type: string
+                    tag:
+                      default: ""
+                      description: The end of its UID.
+                      type: string
+                    time:
+                      default: ""
+                      description: When it was deleted, or else when its end was noticed (RFC 3339).
+                      type: string
+                    tookSeconds:
+                      description: How long its drain took.
+                      format: int64
+                      nullable: true
+                      type: integer
+                  type: object
+                type: array
               replicas:
                 default: 0
                 description: "Mirrors `spec.replicas`: the true count would make an autoscaler cancel the drain."

@@ -49,7 +49,7 @@ rules:
       - zoneawarepoddisruptionbudgets.rollout-operator.grafana.com
       {{- end }}
     verbs: [get, list, watch]
-  # A namespace's labels and annotations give its Pod Security level, and its settings for a mesh.
+  # A namespace gives its Pod Security level, its settings for a mesh, and whether it is being deleted.
   - apiGroups: [""]
     resources: [namespaces]
     {{- with .Values.watchNamespaces }}
@@ -64,9 +64,9 @@ rules:
     verbs: [get, list, watch, patch]
   {{- end }}
   {{- if not .Values.watchNamespaces }}
-  # Uncordoning a node reopens the pods that were being evicted from it.
+  # Uncordoning a node reopens the pods that were being evicted from it. A taint or an Event tells of a spot node's end.
   - apiGroups: [""]
-    resources: [nodes]
+    resources: [nodes, events]
     verbs: [list, watch]
   {{- include "drainwell.workloadRules" . | nindent 2 }}
   {{- end }}

@@ -112,15 +112,18 @@ pub const DRAINED_WHEN: &str = "drainwell.dev/drained-when";
 pub const CONTAINER: &str = "drainwell.dev/container";
 /// The hook that runs once in each new pod that is to stay.
 pub const ON_START: &str = "drainwell.dev/on-start";
+/// The hook that runs as soon as the pod closes, before any connection is moved. It asks the application to send its own
+/// clients away at a safe moment.
+pub const ON_CLOSE: &str = "drainwell.dev/on-close";
 /// The hook that runs when writes have stopped.
 pub const ON_PREPARE: &str = "drainwell.dev/on-prepare";
-/// The hook that undoes `on-prepare`, or `replace` if nothing can.
+/// The hook that undoes `on-close` and `on-prepare`, or `replace` if nothing can.
 pub const ON_CANCEL: &str = "drainwell.dev/on-cancel";
 /// The hook that runs just before the pod is released.
 pub const ON_SEAL: &str = "drainwell.dev/on-seal";
 /// How long a deleted pod may drain before its application gets SIGTERM. `0s` turns that off.
 ///
-/// Default: `30s` where updates are drained, else `0s`
+/// Default: `30s`
 pub const DELETE_GRACE: &str = "drainwell.dev/delete-grace";
 /// The sidecar's requests and limits in YAML, as in `limits: {memory: 256Mi}`.
 ///
@@ -140,6 +143,7 @@ pub const SIDECAR: &[&str] = &[
     DRAINED_WHEN,
     CONTAINER,
     ON_START,
+    ON_CLOSE,
     ON_PREPARE,
     ON_CANCEL,
     ON_SEAL,
@@ -163,6 +167,12 @@ pub const RELEASED: &str = "drainwell.dev/released";
 pub const LOST: &str = "drainwell.dev/lost";
 /// How many writes the sidecar cut during the drain.
 pub const WRITES_CUT: &str = "drainwell.dev/writes-cut";
+/// How many connections `connections: move` ended during the drain.
+pub const CONNECTIONS_MOVED: &str = "drainwell.dev/connections-moved";
+/// The application's restart count when the pod was closed, and then when it was released.
+pub const RESTARTS: &str = "drainwell.dev/restarts";
+/// Present if the application crashed during the drain, and may have lost what it held.
+pub const CRASHED: &str = "drainwell.dev/crashed";
 /// Why the pod is leaving: `scale-down`, `update` or `eviction`.
 pub const LEAVING: &str = "drainwell.dev/leaving";
 /// Since when it has been leaving.
@@ -185,6 +195,9 @@ pub const WRITTEN: &[&str] = &[
     RELEASED,
     LOST,
     WRITES_CUT,
+    CONNECTIONS_MOVED,
+    RESTARTS,
+    CRASHED,
     LEAVING,
     LEAVING_SINCE,
     EVICTION_REQUESTED,
@@ -196,8 +209,10 @@ pub const WRITTEN: &[&str] = &[
 
 /// Skips the drain of a leaving pod, reachable or not. The value is your reason. A cancel removes it.
 pub const FORCE_REMOVE: &str = "drainwell.dev/force-remove";
+/// Who wrote `force-remove`, for the record. The plugin gives the name that the API server knows you by.
+pub const FORCED_BY: &str = "drainwell.dev/forced-by";
 /// Asks for a rehearsal. The value is its time limit, up to `1h`. Removing it ends the rehearsal.
 pub const REHEARSE: &str = "drainwell.dev/rehearse";
 
 /// Annotations that a person writes on one pod.
-pub const REQUESTS: &[&str] = &[FORCE_REMOVE, REHEARSE];
+pub const REQUESTS: &[&str] = &[FORCE_REMOVE, FORCED_BY, REHEARSE];

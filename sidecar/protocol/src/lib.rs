@@ -2,6 +2,7 @@
 
 pub mod deletion;
 pub mod duration;
+pub mod held;
 pub mod hooks;
 pub mod keys;
 pub mod machine;

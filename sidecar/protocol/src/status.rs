@@ -12,7 +12,7 @@ use crate::hooks::HookStatus;
 pub enum State {
     #[default]
     Open,
-    /// Moving clients away, waiting for writes in flight, or running `on-prepare`.
+    /// Running `on-close`, moving clients away, waiting for writes in flight, or running `on-prepare`.
     Closing,
     /// Ingest has stopped and the clock runs.
     Draining,
@@ -76,10 +76,12 @@ pub struct Status {
     pub oldest_write_ms: u64,
     /// The writes that the sidecar has broken off since the gate was last open.
     pub writes_cut: u64,
+    /// The connections that `connections: move` has ended since then.
+    pub connections_moved: u64,
     /// The number of the newest [`crate::token::ExtraClaims`] that the sidecar has taken.
     #[serde(rename = "attachment")]
     pub extra_claims_number: u64,
-    /// The pod has a gate, which is shut and has never passed a write.
+    /// The pod is closed, its gate has never passed a write, and its application has never been seen up.
     pub no_writes: bool,
     /// Present while the clock runs, from the first result of `drained-when` on.
     #[serde(skip_serializing_if = "Option::is_none")]

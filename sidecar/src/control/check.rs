@@ -7,7 +7,8 @@ use std::time::Duration;
 use drainwell_protocol::hooks::{
     Entries, Entry, Handler, Progress, Purpose, Reading, UnprovenCheck, Verdict, idle_patience,
 };
-use drainwell_protocol::machine::{Gate, Job, JobOutcome};
+use drainwell_protocol::machine::{Job, JobOutcome};
+use drainwell_protocol::status::State;
 
 use super::Control;
 use super::hooks::pauses;
@@ -135,9 +136,9 @@ impl Control {
     /// Reads the `losses` counters as soon as a drain begins. Never returns.
     pub(super) async fn watch_losses(self: Rc<Self>) {
         loop {
-            self.until(|machine| (machine.gate() != Gate::Open).then_some(())).await;
+            self.until(|machine| (machine.state() != State::Open).then_some(())).await;
             self.start_counting_losses().await;
-            self.until(|machine| (machine.gate() == Gate::Open).then_some(())).await;
+            self.until(|machine| (machine.state() == State::Open).then_some(())).await;
         }
     }
 
@@ -155,7 +156,7 @@ impl Control {
 
     fn count_losses(&self, entries: &[Entry], readings: &[Reading]) {
         self.change(|machine| {
-            if machine.gate() != Gate::Open {
+            if machine.state() != State::Open {
                 let losses = &mut machine.notes_mut().losses;
                 entries.iter().zip(readings).for_each(|(entry, reading)| losses.count(entry, reading));
             }

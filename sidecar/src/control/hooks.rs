@@ -5,7 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use drainwell_protocol::hooks::{Entry, HookRequest, HookStatus};
-use drainwell_protocol::machine::{Gate, Job, JobOutcome, Task};
+use drainwell_protocol::machine::{Job, JobOutcome, Machine, Task};
+use drainwell_protocol::status::State;
 use tokio::sync::Mutex;
 
 use super::Control;
@@ -53,11 +54,12 @@ impl Control {
         let settings = &self.hooks.settings;
         let entry = match job.task {
             Task::Check => return self.check(job).await,
+            Task::OnClose(index) => &settings.on_close[index],
             Task::OnPrepare(index) => &settings.on_prepare[index],
             Task::OnCancel(index) => &settings.on_cancel[index],
             Task::OnSeal(index) => &settings.on_seal[index],
         };
-        if job.task == Task::OnPrepare(0) {
+        if matches!(job.task, Task::OnClose(0) | Task::OnPrepare(0)) {
             // A flush may itself lose something.
             self.start_counting_losses().await;
         }
@@ -97,11 +99,11 @@ impl Control {
     }
 
     async fn try_to_start(&self, entry: &Entry) -> JobOutcome {
-        let is_allowed = |gate| self.hook_state.may_start.get() && gate == Gate::Open;
+        let is_allowed = |machine: &Machine| self.hook_state.may_start.get() && machine.state() == State::Open;
         loop {
-            self.until(|machine| is_allowed(machine.gate()).then_some(())).await;
+            self.until(|machine| is_allowed(machine).then_some(())).await;
             let _running = self.hook_state.running.lock().await;
-            if is_allowed(self.machine.borrow().gate()) {
+            if is_allowed(&self.machine.borrow()) {
                 return self.hooks.run(entry).await;
             }
         }

@@ -3,11 +3,13 @@
 use std::net::IpAddr;
 
 use bytes::Bytes;
+use drainwell_protocol::held::Probe;
 use drainwell_protocol::hooks::{Gatherer, Request, Variables};
 use http::{HeaderName, HeaderValue, header};
 use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
 
 use crate::address::Address;
 use crate::application::Application;
@@ -34,15 +36,37 @@ pub async fn call(
     pod_ips: &[IpAddr],
     gatherer: &mut Gatherer,
 ) -> Result<u16, Error> {
-    let mut message = build(request, variables, gatherer.wants_metrics())?;
+    let message = build(request, variables, gatherer.wants_metrics())?;
     let stream = Application::new(Address { ip: None, port: request.port }, pod_ips).connect().await?;
+    send(stream, request.tls, message, |data| gatherer.feed(data)).await
+}
+
+/// Repeats a probe of the kubelet's. Only a refusal counts as a failure: on a busy node a healthy answer may be slow.
+pub async fn probe_fails(probe: &Probe, pod_ips: &[IpAddr]) -> bool {
+    let stream = match Application::new(Address { ip: None, port: probe.port }, pod_ips).connect().await {
+        Ok(stream) => stream,
+        Err(error) => return error.kind() == std::io::ErrorKind::ConnectionRefused,
+    };
+    let Some(get) = &probe.http else { return false };
+    let headers = get.http_headers.iter();
+    let message = headers.fold(http::Request::get(get.target()), |message, it| message.header(&it.name, &it.value));
+    let Ok(message) = message.body(Full::default()) else { return false };
+    send(stream, get.uses_tls(), message, |_| ()).await.is_ok_and(|status| status >= 400)
+}
+
+async fn send(
+    stream: TcpStream,
+    uses_tls: bool,
+    mut message: http::Request<Full<Bytes>>,
+    feed: impl FnMut(&[u8]),
+) -> Result<u16, Error> {
     let peer = stream.peer_addr()?;
     let host = HeaderValue::try_from(peer.to_string()).map_err(http::Error::from)?;
     message.headers_mut().entry(header::HOST).or_insert(host);
-    if request.tls {
-        exchange(super::tls::connect(stream, peer.ip()).await.map_err(Error::Tls)?, message, gatherer).await
+    if uses_tls {
+        exchange(super::tls::connect(stream, peer.ip()).await.map_err(Error::Tls)?, message, feed).await
     } else {
-        exchange(stream, message, gatherer).await
+        exchange(stream, message, feed).await
     }
 }
 
@@ -69,14 +93,14 @@ fn build(request: &Request, variables: &Variables, wants_metrics: bool) -> Resul
 async fn exchange(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     message: http::Request<Full<Bytes>>,
-    gatherer: &mut Gatherer,
+    mut feed: impl FnMut(&[u8]),
 ) -> Result<u16, Error> {
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     let answer = async {
         let mut response = sender.send_request(message).await?;
         while let Some(frame) = response.frame().await {
             if let Some(data) = frame?.data_ref() {
-                gatherer.feed(data);
+                feed(data);
             }
         }
         Ok(response.status().as_u16())

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use drainwell_protocol::duration;
+use drainwell_protocol::held::Probe;
 use drainwell_protocol::hooks::{
     Answer, Entries, Entry, Expect, Gatherer, Handler, HookSettings, MAX_ANSWER, Reading, Secrets, Variables, Verdict,
 };
@@ -72,6 +73,10 @@ impl Hooks {
             }
         }
         readings.into_iter().flatten().collect()
+    }
+
+    pub async fn probe_fails(&self, probe: &Probe) -> bool {
+        http::probe_fails(probe, &self.pod_ips).await
     }
 
     /// Why this pod cannot be judged by a check from its workload's template.

@@ -17,6 +17,7 @@ use slab::Slab;
 use tokio::time::Instant;
 
 use super::pipe::READ_SIZE;
+use super::socket_memory::KernelMemory;
 
 #[global_allocator]
 static HEAP: Cap<System> = Cap::new(System, usize::MAX);
@@ -49,7 +50,7 @@ pub struct Budget {
     /// The sockets that the limit on open files leaves room for.
     max_sockets: usize,
     sockets: Cell<usize>,
-    /// The sums over all shares.
+    /// The sums over all shares: of their claims, and of what the kernel charges them.
     held: Cell<usize>,
     in_kernel: Cell<usize>,
     shares: RefCell<Slab<Holder>>,
@@ -63,7 +64,7 @@ pub struct Budget {
 #[derive(Clone, Copy)]
 pub struct Usage {
     pub on_heap: usize,
-    pub in_kernel: usize,
+    pub in_kernel: KernelMemory,
     /// No request is open on it.
     pub is_idle: bool,
     pub active: Instant,
@@ -134,7 +135,7 @@ impl Budget {
 
     pub(super) fn share(self: &Rc<Self>, waker: &Waker, now: Instant) -> Share {
         let holder = Holder {
-            usage: Usage { on_heap: 0, in_kernel: 0, is_idle: true, active: now },
+            usage: Usage { on_heap: 0, in_kernel: KernelMemory::default(), is_idle: true, active: now },
             waker: waker.clone(),
             is_evicted: false,
         };
@@ -191,7 +192,12 @@ impl Budget {
 
 impl Usage {
     fn bytes(self) -> usize {
-        self.on_heap + self.in_kernel
+        self.on_heap + self.in_kernel.charged
+    }
+
+    /// What it may hold in a moment.
+    fn claim(self) -> usize {
+        self.bytes() + self.in_kernel.promised
     }
 }
 
@@ -205,8 +211,8 @@ impl Share {
     pub fn report(&self, usage: Usage) -> bool {
         let budget = &self.budget;
         let before = std::mem::replace(&mut budget.shares.borrow_mut()[self.key].usage, usage);
-        budget.held.update(|held| held + usage.bytes() - before.bytes());
-        budget.in_kernel.update(|held| held + usage.in_kernel - before.in_kernel);
+        budget.held.update(|held| held + usage.claim() - before.claim());
+        budget.in_kernel.update(|held| held + usage.in_kernel.charged - before.in_kernel.charged);
         budget.judge_shortage();
         budget.evict();
         !budget.shares.borrow()[self.key].is_evicted
@@ -223,8 +229,8 @@ impl Drop for Share {
     fn drop(&mut self) {
         let budget = &self.budget;
         let Holder { usage, is_evicted, .. } = budget.shares.borrow_mut().remove(self.key);
-        budget.held.update(|held| held - usage.bytes());
-        budget.in_kernel.update(|held| held - usage.in_kernel);
+        budget.held.update(|held| held - usage.claim());
+        budget.in_kernel.update(|held| held - usage.in_kernel.charged);
         budget.evicting.update(|n| n - usize::from(is_evicted));
     }
 }

@@ -27,6 +27,8 @@ pub struct Gate {
     shut_at: Cell<Option<Instant>>,
     /// How long after the gate shuts writes are cut. `None` is never.
     grace: Option<Duration>,
+    /// When they are cut at the latest, in a pod that is being deleted.
+    cut_by: Cell<Option<Instant>>,
     overdue: Cell<bool>,
     stopped_at: Cell<Option<Instant>>,
     /// When each write in flight began.
@@ -35,6 +37,7 @@ pub struct Gate {
     backlogs: Cell<usize>,
     unsure_until: Cell<Option<Instant>>,
     cut: Cell<u64>,
+    moved: Cell<u64>,
     pub(super) record: WriteRecord,
     watchers: RefCell<Slab<Waker>>,
     /// Wakes the listeners when the gate moves, or when what lies behind it comes or goes.
@@ -69,12 +72,14 @@ impl Gate {
             closed_at: Cell::new((position != Position::Open).then(Instant::now)),
             shut_at: Cell::new((position == Position::Shut).then(Instant::now)),
             grace,
+            cut_by: Cell::new(None),
             overdue: Cell::new(false),
             stopped_at: Cell::new(None),
             writes: RefCell::default(),
             backlogs: Cell::new(0),
             unsure_until: Cell::new(None),
             cut: Cell::new(0),
+            moved: Cell::new(0),
             record,
             watchers: RefCell::default(),
             changed: Notify::new(),
@@ -104,8 +109,20 @@ impl Gate {
         self.closed_at.get().map(|closed_at| closed_at.max(since) + limit)
     }
 
+    /// How long after the gate shuts writes are cut, as things stand.
     pub fn grace(&self) -> Option<Duration> {
-        self.grace
+        let left = self.cut_by.get().zip(self.shut_at()).map(|(by, shut_at)| by.saturating_duration_since(shut_at));
+        self.grace.into_iter().chain(left).min()
+    }
+
+    pub fn cut_by(&self, time: Option<Instant>) {
+        self.cut_by.set(time);
+        self.announce();
+    }
+
+    /// The key to raise, for a write that was cut to have more time.
+    pub(super) fn limiting_key(&self) -> &'static str {
+        if self.grace() == self.grace { "write-grace" } else { "delete-grace" }
     }
 
     /// Whether the writes that are still in flight have outlasted `write-grace`, and must be cut.
@@ -131,6 +148,7 @@ impl Gate {
         if position == Position::Open {
             self.closed_at.set(None);
             self.cut.set(0);
+            self.moved.set(0);
         } else if self.closed_at.get().is_none() {
             self.closed_at.set(Some(Instant::now()));
         }
@@ -162,6 +180,15 @@ impl Gate {
     /// The writes that were broken off since the gate was last open.
     pub fn writes_cut(&self) -> u64 {
         self.cut.get()
+    }
+
+    /// The connections that `connections: move` has ended since then.
+    pub fn connections_moved(&self) -> u64 {
+        self.moved.get()
+    }
+
+    pub(super) fn count_moved(&self) {
+        self.moved.update(|n| n + 1);
     }
 
     /// Whether this process, or an earlier one of the same pod, has let in any write.
@@ -217,7 +244,7 @@ impl Gate {
 
     async fn keep_grace(self: Rc<Self>) {
         loop {
-            match self.shut_at().zip(self.grace).filter(|_| !self.overdue()).map(|(at, grace)| at + grace) {
+            match self.shut_at().zip(self.grace()).filter(|_| !self.overdue()).map(|(at, grace)| at + grace) {
                 None => self.changed.notified().await,
                 Some(due) if due > Instant::now() => drop(tokio::time::timeout_at(due, self.changed.notified()).await),
                 Some(_) => {

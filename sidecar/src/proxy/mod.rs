@@ -37,6 +37,7 @@ pub use gate::Gate;
 pub use interrupted::wait_for_interrupted_writes;
 pub use listener::Listener;
 pub use port::Port;
+use tokio::sync::Notify;
 pub use write_record::WriteRecord;
 
 use crate::auth::Auth;
@@ -73,6 +74,8 @@ pub struct Limits {
 pub struct Proxy {
     pub gate: Rc<Gate>,
     pub budget: Rc<Budget>,
+    /// Told when the application is found listening, after it had not been.
+    pub application_listens: Notify,
     auth: Rc<Auth>,
     config: ProxyConfig,
     /// The open pods that the coordinator last named.
@@ -86,6 +89,7 @@ impl Proxy {
         Self {
             gate,
             budget: Rc::new(budget),
+            application_listens: Notify::new(),
             auth,
             config,
             peers: RefCell::default(),

@@ -130,6 +130,7 @@ impl Port {
 
     pub(super) fn report_overdue(&self) {
         let grace = drainwell_protocol::duration::format(self.gate().grace().unwrap_or_default());
-        self.report_cut(&format!("it was still going {grace} after the gate shut; raise write-grace to let it finish"));
+        let key = self.gate().limiting_key();
+        self.report_cut(&format!("it was still going {grace} after the gate shut; raise {key} to let it finish"));
     }
 }

@@ -145,8 +145,8 @@ impl Socket {
         }
     }
 
-    pub fn held_by_kernel(&self) -> usize {
-        socket_memory::charged(&self.stream)
+    pub fn held_by_kernel(&self) -> socket_memory::KernelMemory {
+        socket_memory::weigh(&self.stream)
     }
 
     pub fn receive_slowly(&mut self, slowly: bool) {

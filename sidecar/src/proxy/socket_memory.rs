@@ -7,6 +7,7 @@ use rustix::net::sockopt;
 
 /// What a socket may receive while memory is short.
 const SMALL_RECEIVE_BUFFER: usize = 16 << 10;
+const USUAL_RECEIVE_BUFFER: usize = 128 << 10;
 
 /// The kernel doubles what it is asked for. If this fails the connection is gone.
 fn set_receive_buffer(socket: impl AsFd, size: usize) {
@@ -20,8 +21,7 @@ pub fn shrink_receive_buffer(socket: impl AsFd) {
 
 /// Lets the kernel size the buffer again. Before Linux 5.15 it will not, so there the buffer is made as large as allowed.
 pub fn free_receive_buffer(socket: impl AsFd) {
-    const USUAL: usize = 128 << 10;
-    set_receive_buffer(&socket, USUAL);
+    set_receive_buffer(&socket, USUAL_RECEIVE_BUFFER);
     if !unlock_buffers(&socket) {
         set_receive_buffer(&socket, 1 << 30);
     }
@@ -32,8 +32,24 @@ pub fn free_receive_buffer(socket: impl AsFd) {
     }
 }
 
+/// A socket's share of the kernel's memory, in bytes.
+#[derive(Clone, Copy, Default)]
+pub struct KernelMemory {
+    pub charged: usize,
+    /// What a receive buffer that the kernel has grown still has room for. A sender can fill it at any moment.
+    pub promised: usize,
+}
+
+impl std::ops::Add for KernelMemory {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { charged: self.charged + other.charged, promised: self.promised + other.promised }
+    }
+}
+
 #[cfg(target_os = "linux")]
-pub use linux::charged;
+pub use linux::weigh;
 #[cfg(target_os = "linux")]
 use linux::{allow_window, unlock_buffers};
 
@@ -41,19 +57,24 @@ use linux::{allow_window, unlock_buffers};
 mod linux {
     use std::os::fd::{AsFd, AsRawFd};
 
+    use super::{KernelMemory, USUAL_RECEIVE_BUFFER};
+
     // From asm-generic/socket.h and linux/sock_diag.h.
     const SO_MEMINFO: libc::c_int = 55;
     const SO_BUF_LOCK: libc::c_int = 72;
     const RECEIVED: usize = 0;
+    const RECEIVE_BUFFER: usize = 1;
     const QUEUED_TO_SEND: usize = 5;
 
-    /// What the container is charged for the bytes in the socket's queues. Sandboxed kernels say nothing, and charge nothing.
-    pub fn charged(socket: impl AsFd) -> usize {
+    /// Sandboxed kernels say nothing, and charge nothing.
+    pub fn weigh(socket: impl AsFd) -> KernelMemory {
         let (mut figures, mut length) = ([0_u32; 6], 24);
         let (socket, buffer) = (socket.as_fd().as_raw_fd(), figures.as_mut_ptr().cast());
         // SAFETY: the kernel writes at most `length` bytes, which is the size of `figures`.
         unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, SO_MEMINFO, buffer, &raw mut length) };
-        figures[RECEIVED] as usize + figures[QUEUED_TO_SEND] as usize
+        let [received, buffer, queued] =
+            [RECEIVED, RECEIVE_BUFFER, QUEUED_TO_SEND].map(|index| figures[index] as usize);
+        KernelMemory { charged: received + queued, promised: buffer.saturating_sub(received.max(USUAL_RECEIVE_BUFFER)) }
     }
 
     pub fn unlock_buffers(socket: impl AsFd) -> bool {
@@ -71,8 +92,8 @@ mod linux {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn charged(_socket: impl AsFd) -> usize {
-    0
+pub fn weigh(_socket: impl AsFd) -> KernelMemory {
+    KernelMemory::default()
 }
 
 #[cfg(not(target_os = "linux"))]

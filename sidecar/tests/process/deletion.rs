@@ -7,14 +7,33 @@ use std::time::{Duration, SystemTime};
 use drainwell_protocol::deletion::{DeletionReport, Unfinished, WAIT_PATH};
 use drainwell_protocol::status::State;
 use drainwell_protocol::token::Action;
+use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use crate::rig::{App, Client, Sidecar, command, stays, wait};
 
 fn with_grace(app: &App, log: &NamedTempFile) -> Sidecar {
-    let check = format!("--drained-when=GET :{}/drained", app.port);
-    let log = format!("--termination-log={}", log.path().display());
-    Sidecar::gating(app.port, &["--delete-grace=1h", &check, &log])
+    holding(app, log, "1h", &json!({"name": "app"}))
+}
+
+fn holding(app: &App, log: &NamedTempFile, grace: &str, container: &Value) -> Sidecar {
+    let flags = [
+        format!("--delete-grace={grace}"),
+        format!("--hold={container}"),
+        format!("--on-prepare=POST :{}/flush", app.port),
+        format!("--on-cancel=POST :{}/resume", app.port),
+        format!("--drained-when=GET :{}/drained", app.port),
+        format!("--termination-log={}", log.path().display()),
+    ];
+    Sidecar::gating(app.port, &flags.each_ref().map(String::as_str))
+}
+
+/// Runs both hooks. Returns the kubelet's connection, on which the application's is answered.
+fn delete(sidecar: &Sidecar) -> Client {
+    let mut kubelet = Client::to(sidecar.admin);
+    pre_stop(sidecar);
+    kubelet.begin(&format!("GET {WAIT_PATH}/app"));
+    kubelet
 }
 
 fn pre_stop(sidecar: &Sidecar) {
@@ -31,12 +50,11 @@ fn the_wait_holds_through_a_write_in_flight_and_a_failing_check() {
     let sidecar = with_grace(&app, &log);
     app.answer("GET /drained", 503, "");
     app.hold("POST /push");
-    let (mut writer, mut kubelet) = (sidecar.client(), Client::to(sidecar.admin));
+    let mut writer = sidecar.client();
     writer.begin("POST /push");
     wait("the write arrives", || sidecar.status().in_flight == 1);
 
-    pre_stop(&sidecar);
-    kubelet.begin(&format!("GET {WAIT_PATH}"));
+    let mut kubelet = delete(&sidecar);
     sidecar.wait_for(State::Closing);
     assert_eq!((sidecar.by_hand("DELETE").code, sidecar.signed(Action::Cancel, 2).code), (409, 409));
     app.release("POST /push");
@@ -46,6 +64,76 @@ fn the_wait_holds_through_a_write_in_flight_and_a_failing_check() {
 
     app.answer("GET /drained", 200, "");
     assert_eq!((kubelet.reply().code, sidecar.write(), report(&log).unfinished), (200, 503, None));
+}
+
+#[test]
+fn an_upload_that_never_ends_is_cut_in_time_for_on_prepare() {
+    let (app, log) = (App::start(), NamedTempFile::new().unwrap());
+    let sidecar = holding(&app, &log, "8s", &json!({"name": "app"}));
+    let mut uploader = sidecar.client();
+    uploader.send("POST /push HTTP/1.1\r\nHost: app\r\nContent-Length: 1000\r\n\r\nbegun");
+    wait("the write arrives", || sidecar.status().in_flight == 1);
+    assert_eq!(delete(&sidecar).reply().code, 200);
+    assert!(app.done().contains(&"POST /flush".to_owned()));
+    assert_eq!((report(&log).unfinished, report(&log).writes_cut), (None, 1));
+}
+
+#[test]
+fn no_crowd_at_the_api_pushes_the_kubelet_out() {
+    let (app, log) = (App::start(), NamedTempFile::new().unwrap());
+    let sidecar = with_grace(&app, &log);
+    app.answer("GET /drained", 503, "");
+    let mut kubelet = delete(&sidecar);
+    sidecar.wait_for(State::Draining);
+    let mut crowd: Vec<_> = (0..300).map(|_| Client::to(sidecar.admin)).collect();
+    for _ in 0..300 {
+        crowd.push(Client::to(sidecar.admin));
+        crowd.last_mut().unwrap().begin(&format!("GET {WAIT_PATH}/app"));
+    }
+    assert_eq!(sidecar.status().state, State::Draining);
+    stays("the application is kept", || kubelet.is_silent());
+    app.answer("GET /drained", 200, "");
+    assert_eq!(kubelet.reply().code, 200);
+}
+
+#[test]
+fn the_kubelet_is_sent_on_to_the_containers_own_http_hook() {
+    let (app, log) = (App::start(), NamedTempFile::new().unwrap());
+    let hook = json!({"httpGet": {"port": 81, "path": "quit?why=a b\r\n"}});
+    let sidecar = holding(&app, &log, "1h", &json!({"name": "app", "preStop": hook}));
+    let head = delete(&sidecar).head();
+    assert!(head.starts_with("HTTP/1.1 302") && head.contains("//127.0.0.1:81/quit?why=a%20b%0D%0A\r\n"), "{head}");
+}
+
+#[test]
+fn the_containers_own_command_runs_after_the_drain_or_as_soon_as_the_sidecar_is_dead() {
+    for is_killed in [false, true] {
+        let (app, log) = (App::start(), NamedTempFile::new().unwrap());
+        let mut sidecar = with_grace(&app, &log);
+        app.answer("GET /drained", 503, "");
+        pre_stop(&sidecar);
+        let port = format!("--port={}", sidecar.admin);
+        let mut hook =
+            command().args(["after-drain", &port, "--container=app", "--", "sh", "-c", "exit 7"]).spawn().unwrap();
+        sidecar.wait_for(State::Draining);
+        stays("the command waits", || hook.try_wait().unwrap().is_none());
+        if is_killed {
+            sidecar.kill();
+        } else {
+            app.answer("GET /drained", 200, "");
+        }
+        assert_eq!(hook.wait().unwrap().code(), Some(7));
+    }
+}
+
+#[test]
+fn a_sidecar_that_is_frozen_is_ended_so_that_the_application_gets_its_sigterm() {
+    let (app, log) = (App::start(), NamedTempFile::new().unwrap());
+    let mut sidecar = with_grace(&app, &log);
+    sidecar.freeze();
+    let mut kubelet = delete(&sidecar);
+    wait("the watchdog ends it", || sidecar.exited().is_some());
+    assert_eq!(kubelet.rest_and_ending().0, "");
 }
 
 #[test]
@@ -61,7 +149,7 @@ fn sigterm_in_the_middle_is_reported_and_a_restart_reopens() {
     let (app, log) = (App::start(), NamedTempFile::new().unwrap());
     let mut sidecar = with_grace(&app, &log);
     app.answer("GET /drained", 503, "");
-    pre_stop(&sidecar);
+    let _kubelet = delete(&sidecar);
     sidecar.wait_for(State::Draining);
     sidecar.terminate();
     wait("it exits", || sidecar.exited().is_some());

@@ -129,10 +129,12 @@ fn a_hook_that_hangs_is_given_up_and_tried_again() {
 }
 
 #[test]
-fn a_restart_of_the_application_restarts_the_clock_only_without_a_gate() {
+fn a_restart_of_the_application_restarts_the_clock_unless_there_are_a_gate_and_a_check() {
     for gate in [false, true] {
         let app = App::start();
-        let sidecar = if gate { gated(&app) } else { hooks_only(&app) };
+        let flags = [&hooks(&app)[..], &[format!("--drained-when=GET :{}/drained", app.port)]].concat();
+        let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+        let sidecar = if gate { Sidecar::gating(app.port, &flags) } else { Sidecar::start(&flags) };
         let before = sidecar.signed(Action::Prepare, 1).status();
         sidecar.signed(Action::Seal, 1);
         pause(1100);

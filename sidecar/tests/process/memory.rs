@@ -154,6 +154,7 @@ struct Uploads {
     bytes: Vec<u8>,
     /// The client and how much it has sent, and the application's end and how much it has read.
     pairs: Vec<(Client, usize, Client, usize)>,
+    admin: Client,
 }
 
 impl Uploads {
@@ -164,16 +165,17 @@ impl Uploads {
             listener.set_nonblocking(false).unwrap();
             (client, 100, Client::over(listener.accept().unwrap().0), 0)
         };
-        Self { pairs: (0..count).map(start).collect(), bytes }
+        Self { pairs: (0..count).map(start).collect(), bytes, admin: Client::to(sidecar.admin) }
     }
 
     fn send(&mut self) {
-        // No network brings them all in the same instant.
+        // No network brings them all in the same instant, so the sidecar gets a turn between, however busy the machine is.
         for group in self.pairs.chunks_mut(10) {
             for (client, sent, ..) in group {
                 *sent += client.send_some(&self.bytes[*sent..]);
             }
             pause(10);
+            self.admin.request("GET /healthz");
         }
     }
 

@@ -11,6 +11,7 @@ use crate::world::{World, pick};
 pub struct Outages {
     /// No new fault strikes from this time on.
     pub calm_at: u64,
+    pub has_any_struck: bool,
     pub webhooks_down_until: u64,
     pub api_slow_until: u64,
     /// Somebody else's webhook makes each write to a pod take 6 s.
@@ -88,6 +89,7 @@ impl World {
         let (until, live) = (self.now() + lasts, self.live_processes());
         let Some(process) = self.rng.choice(live) else { return };
         trace!(self, "!! {fault:?} for {lasts} ms");
+        self.outages.has_any_struck = true;
         match fault {
             Fault::CrashCoordinator => self.crash(process),
             // Without a sidecar, nothing is promised while two leaders act.

@@ -4,7 +4,7 @@ use drainwell_protocol::keys;
 use serde_json::{Value, json};
 
 use crate::api::{Kind, Writer};
-use crate::scenario::{Keys, Layout, Mode, Scenario, Shape, Strategy, Volumes};
+use crate::scenario::{Keys, Layout, Mode, OWN_GRACE_MS, OwnHook, Scenario, Shape, Strategy, Volumes};
 use crate::world::World;
 
 /// Pod templates are numbered. The application of this one crashes as it starts; those below it work.
@@ -140,10 +140,17 @@ fn operator_keys(scenario: &Scenario, zone: usize) -> Value {
 pub fn pod_template(scenario: &Scenario, zone: usize, template: usize) -> Value {
     let mut labels = json!({"app": "app", "name": workload_name(zone), "template": template.to_string()});
     let mut application = json!({"name": "app", "ports": [{"name": "http", "containerPort": APPLICATION_PORT}]});
-    if scenario.volumes() != Volumes::None {
+    if scenario.has_disk() {
         application["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
     }
-    let spec = match scenario.pod.layout {
+    let own_hook = scenario.pod.own_hook;
+    application["lifecycle"] = match own_hook {
+        OwnHook::None => json!({}),
+        OwnHook::Sleep => json!({"preStop": {"sleep": {"seconds": own_hook.takes_ms() / 1000}}}),
+        OwnHook::Http => json!({"preStop": {"httpGet": {"port": 9090, "path": "/leave"}}}),
+        OwnHook::Exec => json!({"preStop": {"exec": {"command": ["leave"]}}}),
+    };
+    let mut spec = match scenario.pod.layout {
         Layout::ApplicationAlone => json!({"containers": [application]}),
         Layout::WithHelper => json!({"containers": [{"name": "helper"}, application]}),
         Layout::ApplicationIsNativeSidecar => {
@@ -151,6 +158,11 @@ pub fn pod_template(scenario: &Scenario, zone: usize, template: usize) -> Value 
             json!({"initContainers": [application], "containers": [{"name": "helper"}]})
         }
     };
+    spec["restartPolicy"] = json!("Always");
+    spec["terminationGracePeriodSeconds"] = json!(OWN_GRACE_MS / 1000);
+    if scenario.has_disk() && scenario.volumes() == Volumes::None {
+        spec["volumes"] = json!([{"name": "data", "emptyDir": {}}]);
+    }
     if !scenario.has_sidecar() {
         return json!({"metadata": {"labels": labels}, "spec": spec});
     }

@@ -5,6 +5,10 @@ use fastrand::Rng;
 use crate::api::Kind;
 use crate::world::pick;
 
+/// The `terminationGracePeriodSeconds` of every template.
+pub const OWN_GRACE_MS: u64 = 6000;
+pub const FLUSH_ON_SIGTERM_MS: u64 = 3000;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Scenario {
     pub shape: Shape,
@@ -89,6 +93,7 @@ pub struct Policy {
 }
 
 #[derive(Clone, Copy, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct PodSpec {
     /// Whether the sidecar gates a port. If not, only hooks stop the writes.
     pub gated: bool,
@@ -100,11 +105,36 @@ pub struct PodSpec {
     /// `None` leaves it to the default.
     pub delete_grace_ms: Option<u64>,
     pub layout: Layout,
+    /// The application's own `preStop`.
+    pub own_hook: OwnHook,
+    /// On SIGTERM it shuts its intake and empties its queue, in [`FLUSH_ON_SIGTERM_MS`].
+    pub flushes_on_sigterm: bool,
+    /// It keeps its queue in an `emptyDir`, unless it has a claim.
+    pub has_empty_dir: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum OwnHook {
+    None,
+    Sleep,
+    Http,
+    Exec,
+}
+
+impl OwnHook {
+    pub fn takes_ms(self) -> u64 {
+        match self {
+            Self::None => 0,
+            Self::Sleep => 2000,
+            Self::Http | Self::Exec => 500,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Layout {
     ApplicationAlone,
+    /// The application's queue drains through the helper.
     WithHelper,
     /// The helper is the only ordinary container.
     ApplicationIsNativeSidecar,
@@ -215,6 +245,11 @@ impl Scenario {
         }
     }
 
+    /// Whether the application's queue outlives its process.
+    pub fn has_disk(&self) -> bool {
+        self.volumes() != Volumes::None || self.pod.has_empty_dir
+    }
+
     /// Whether the coordinator updates the pods, zone by zone.
     pub fn is_on_delete(&self) -> bool {
         matches!(self.shape, Shape::StatefulSet { on_delete: true, .. })
@@ -272,6 +307,12 @@ impl PodSpec {
             check: rng.u8(..3) == 0,
             delete_grace_ms: pick(rng, &[None, None, Some(0), Some(3000), Some(9000)]),
             layout: pick(rng, &[alone, alone, Layout::WithHelper, Layout::ApplicationIsNativeSidecar]),
+            own_hook: pick(
+                rng,
+                &[OwnHook::None, OwnHook::None, OwnHook::None, OwnHook::Sleep, OwnHook::Http, OwnHook::Exec],
+            ),
+            flushes_on_sigterm: rng.u8(..4) == 0,
+            has_empty_dir: rng.u8(..5) == 0,
         }
     }
 }

@@ -17,6 +17,8 @@ fn no_pod_goes_undrained_no_limit_is_broken_and_everything_settles() {
         Count::DrainedEvictions,
         Count::DrainedOnDeletion,
         Count::OutOfTime,
+        Count::FlushedOnSigterm,
+        Count::AnnouncedLosses,
         Count::ReturningEvicters,
         Count::DeletedWorkloads,
         Count::EvictionsWithinZoneBudget,

@@ -41,6 +41,9 @@ pub struct Settings {
     /// How long a write stays in memory.
     #[arg(long, env, default_value_t = 2000)]
     flush_after_ms: u64,
+    /// If set, it flushes on SIGTERM, which takes this long.
+    #[arg(long, env)]
+    flush_on_term_ms: Option<u64>,
     /// The body of each acknowledgement.
     #[arg(long, env = "HOSTNAME", default_value = "ingester")]
     pub name: String,
@@ -132,7 +135,9 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         .with_state(Arc::clone(&ingester));
     crate::serve_until_terminated(address, routes).await?;
 
-    if ingester.memory().hooks.flush_on_shutdown {
+    let on_request = ingester.memory().hooks.flush_on_shutdown.then_some(0);
+    if let Some(takes_ms) = ingester.settings.flush_on_term_ms.or(on_request) {
+        tokio::time::sleep(Duration::from_millis(takes_ms)).await;
         ingester.flush(Duration::ZERO).await;
     }
     println!("stopping with {} writes unflushed", ingester.memory().queue.len());

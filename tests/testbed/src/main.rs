@@ -17,6 +17,8 @@ enum Program {
     Ledger(ledger::Settings),
     /// Stand in for a service mesh's proxy, which refuses clients that lack a credential.
     Mesh(mesh::Settings),
+    /// POST to a path of the ingester in this pod, as a command in a preStop hook might.
+    Post { path: String },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -25,6 +27,9 @@ async fn main() -> anyhow::Result<()> {
         Program::Ingester(settings) => ingester::run(settings).await,
         Program::Ledger(settings) => ledger::run(settings).await,
         Program::Mesh(settings) => mesh::run(settings).await,
+        Program::Post { path } => {
+            connection::Connection::new("127.0.0.1:8080").post(&path, String::new()).await.map(drop)
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use drainwell_protocol::settings::PodNetwork;
 
 use super::endpoints::Url;
 use super::*;
-use crate::config::{Size, Source, Strategy};
+use crate::config::{Claims, Size, Source, Strategy};
 
 type Pairs<'a> = &'a [(&'a str, &'a str)];
 
@@ -27,7 +27,7 @@ fn describe(labels: Pairs, annotations: &[Pairs]) -> Description {
         ports: Vec::new(),
         containers: Vec::new(),
         network: PodNetwork::default(),
-        has_claims: true,
+        claims: Claims::Retained,
         strategy: Strategy::OnDelete,
         progress_deadline: None,
     }

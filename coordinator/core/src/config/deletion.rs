@@ -1,49 +1,72 @@
-//! `delete-grace`: its default, and what keeps it from doing its work.
+//! `delete-grace`: its default, and whether a deleted pod drains at once or first waits for the coordinator's word.
 
 use std::time::Duration;
 
-use drainwell_protocol::deletion::WAIT_PATH;
-use drainwell_protocol::{ADMIN_PORT, CONTAINER, duration, keys};
+use drainwell_protocol::deletion::{DeletionSpec, OnDeletion};
+use drainwell_protocol::settings::PreStopKind;
+use drainwell_protocol::{duration, keys};
 
-use super::{Description, Policy, WorkloadConfig};
+use super::{Description, WorkloadConfig};
 use crate::Cause;
 
-const DEFAULT: Duration = Duration::from_secs(30);
+pub const DEFAULT_DELETE_GRACE: Duration = Duration::from_secs(30);
 
-impl Policy {
-    /// Where updates are not drained, a pod's data outlives it, and a deletion is no different.
-    pub fn default_delete_grace(&self) -> Duration {
-        if self.drains(Cause::Update) { DEFAULT } else { Duration::ZERO }
-    }
+/// What becomes of a pod's volume claims when the pod goes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Claims {
+    /// It has none that the next pod of its name would mount.
+    #[default]
+    None,
+    Retained,
+    /// They are deleted on a scale-down, or with the workload.
+    MayBeDeleted,
 }
 
 impl WorkloadConfig {
-    /// How long the workload's next pods may drain when they are deleted. Zero is off.
-    pub fn delete_grace(&self) -> Duration {
-        let resolved = self.settings.as_ref().map(|it| it.delete_grace.unwrap_or(self.policy.default_delete_grace()));
-        resolved.unwrap_or_default()
-    }
-
-    /// The delay that the workload's next pods are created with. If the key cannot be read, it is one that no deletion
-    /// has time for, so that none of them is ever said to have sat it out.
-    pub fn delay_on_deletion(&self) -> Duration {
+    /// What the policy decides of a new pod's drain on deletion. `written` is the pod's `delete-grace`.
+    pub fn deletion_spec(&self, written: Option<Duration>) -> DeletionSpec {
+        // If the delay cannot be read, it is one that no deletion has time for, so that no pod is said to have sat it out.
         let is_unreadable = self.problems.iter().any(|problem| problem.key == keys::DELAY);
-        if is_unreadable { duration::MAX } else { self.policy.delay }
+        DeletionSpec {
+            grace: written.unwrap_or(DEFAULT_DELETE_GRACE),
+            delay: if is_unreadable { duration::MAX } else { self.policy.delay },
+            when: self.on_deletion(written),
+            ..DeletionSpec::default()
+        }
     }
 
-    /// A container has one `preStop`, and the application's own is never replaced.
-    pub(super) fn own_pre_stop_caution(&self, description: &Description) -> Option<String> {
-        let settings = self.settings.as_ref()?;
-        let application = settings.application(&description.containers).ok()?;
-        let port =
-            if settings.host_network { format!("<the pod's port named {CONTAINER}>") } else { ADMIN_PORT.to_string() };
-        (application.has_own_pre_stop && !self.delete_grace().is_zero()).then(|| {
-            format!(
-                "the container {} has its own preStop, so a deleted pod drains only while that runs; remove it, have \
-                 it call GET :{port}{WAIT_PATH} first, or set {} to 0s",
-                application.name,
-                keys::DELETE_GRACE
-            )
-        })
+    /// The same for the pods of its present template. `None` if they have no sidecar.
+    pub fn next_deletion_spec(&self) -> Option<DeletionSpec> {
+        Some(self.deletion_spec(self.settings.as_ref()?.delete_grace))
+    }
+
+    /// The sidecar cannot tell an update or an eviction from a removal for good, so it asks if that matters.
+    fn on_deletion(&self, written: Option<Duration>) -> OnDeletion {
+        let is_asked_for = written.is_some_and(|grace| !grace.is_zero());
+        match (self.claims, self.policy.drains(Cause::Update), self.policy.drains(Cause::Eviction)) {
+            (_, true, true) | (Claims::None, true, _) => OnDeletion::Always,
+            (Claims::None, ..) if is_asked_for || !self.managed => OnDeletion::Always,
+            (Claims::None | Claims::Retained, false, false) => OnDeletion::IfTold,
+            (Claims::None | Claims::Retained | Claims::MayBeDeleted, ..) => OnDeletion::UnlessTold,
+        }
+    }
+
+    pub(super) fn pre_stop_cautions(&self, description: &Description) -> Vec<String> {
+        let is_on = self.next_deletion_spec().is_some_and(|spec| spec.is_on());
+        let cautions = description.containers.iter().filter(|_| is_on).filter_map(|container| {
+            let name = &container.name;
+            match container.pre_stop {
+                PreStopKind::Plain => None,
+                PreStopKind::Command => Some(format!(
+                    "the preStop command of {name} waits for the drain in a wrapper from an emptyDir, so kubectl drain \
+                     needs --delete-emptydir-data"
+                )),
+                PreStopKind::OtherHost => Some(format!(
+                    "the preStop of {name} calls another host, so that container cannot wait for the drain of a \
+                     deleted pod; remove its host, or make it a command"
+                )),
+            }
+        });
+        cautions.collect()
     }
 }

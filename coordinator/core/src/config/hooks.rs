@@ -57,7 +57,7 @@ impl WorkloadConfig {
             ));
         }
         cautions.extend(self.settings.as_ref().and_then(Settings::port_caution));
-        cautions.extend(self.own_pre_stop_caution(description));
+        cautions.extend(self.pre_stop_cautions(description));
         cautions.dedup();
         cautions
     }

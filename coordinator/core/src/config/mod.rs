@@ -16,6 +16,7 @@ use drainwell_protocol::keys;
 use drainwell_protocol::presets::{self, Preset};
 use drainwell_protocol::settings::{ContainerPort, ContainerSpec, PodNetwork, Settings, gated_udp_port};
 
+pub use deletion::{Claims, DEFAULT_DELETE_GRACE};
 pub use policy::{DirectScale, Policy, Size, Source};
 
 use crate::keys::{Meta, is_ours};
@@ -37,8 +38,8 @@ pub struct Description {
     /// The containers that stay running, with the default one first.
     pub containers: Vec<ContainerSpec>,
     pub network: PodNetwork,
-    /// A StatefulSet with volume claim templates.
-    pub has_claims: bool,
+    /// Those of a StatefulSet's volume claim templates.
+    pub claims: Claims,
     pub strategy: Strategy,
     pub progress_deadline: Option<Duration>,
 }
@@ -87,6 +88,7 @@ pub struct WorkloadConfig {
     pub policy: Policy,
     /// The sidecar settings of its pod template.
     pub settings: Option<Settings>,
+    pub claims: Claims,
     /// Any of these makes the workload Invalid.
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
@@ -104,6 +106,7 @@ impl WorkloadConfig {
             return own_keys::read(description, Self::native);
         }
         let mut config = if native { Self::native(description) } else { Self::default() };
+        config.claims = description.claims;
         if grafana {
             compat::translate(description, &mut config);
         } else if native {
@@ -146,7 +149,14 @@ impl WorkloadConfig {
         for problem in settings.as_ref().map_or_else(Clone::clone, |settings| hooks::problems(description, settings)) {
             flag(&problem.key, &problem.message);
         }
-        Self { managed: true, policy, settings: settings.ok(), problems, warnings: Vec::new() }
+        Self {
+            managed: true,
+            policy,
+            settings: settings.ok(),
+            claims: description.claims,
+            problems,
+            warnings: Vec::new(),
+        }
     }
 
     fn require_delay(&mut self, description: &Description) {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::PodNetwork;
 
-use super::{Description, Policy, Strategy, WorkloadConfig, advice};
+use super::{Claims, Description, Policy, Strategy, WorkloadConfig, advice};
 use crate::keys::{Meta, check_pod};
 use crate::{Cause, Kind, Problem};
 
@@ -32,7 +32,7 @@ impl WorkloadConfig {
             ports: Vec::new(),
             containers: Vec::new(),
             network: PodNetwork::default(),
-            has_claims: false,
+            claims: Claims::None,
             strategy: Strategy::default(),
             progress_deadline: None,
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use drainwell_protocol::keys;
 
 use super::value::{self, Parsed};
-use super::{Description, Strategy};
+use super::{Claims, Description, Strategy};
 use crate::compat::CompatPolicy;
 use crate::words::words;
 use crate::zone_budget::{MaxUnavailable, ZoneBudget};
@@ -94,7 +94,8 @@ impl Policy {
         let mut duration = |key: &str| value::read(key, text(key), value::duration, problems);
         let (delay, force_after) = (duration(keys::DELAY), duration(keys::FORCE_AFTER));
         let (group_gap, retry_window) = (duration(keys::GROUP_GAP), duration(keys::RETRY_WINDOW));
-        let default_causes = if description.has_claims { vec![Cause::ScaleDown] } else { Cause::ALL.to_vec() };
+        let default_causes =
+            if description.claims == Claims::None { Cause::ALL.to_vec() } else { vec![Cause::ScaleDown] };
         let max_unavailable =
             value::read(keys::MAX_UNAVAILABLE, text(keys::MAX_UNAVAILABLE), MaxUnavailable::parse, problems);
         Self {

@@ -17,7 +17,7 @@ const DRAINERS: [(u64, &str); 3] = [
 impl WorkloadConfig {
     /// What to say when a workload of this kind is applied.
     pub(super) fn remover_cautions(&self, kind: Kind) -> Vec<String> {
-        let (delay, grace) = (self.policy.delay, self.delete_grace());
+        let (delay, grace) = (self.policy.delay, self.next_deletion_spec().unwrap_or_default().grace);
         let deletion = (kind == Kind::Other && delay > grace).then(|| {
             format!(
                 "only an eviction waits for the {} delay: a pod that its owner deletes or updates has {} to drain; see {}",

@@ -1,16 +1,17 @@
 //! Keeps the workload's Drain object in order: its existence, its owner and its spec.
+//!
+//! A Drain outlives its workload until every pod's end has been reported, since its roster is all that a later leader has.
 
 use super::context::{Cancel, Context};
 use super::desired::DesiredState;
 use crate::departure::Departure;
 use crate::{Cause, Drain, DrainEdit, Pod, Size, Source, Step, Workload};
 
-pub(super) fn next_step(context: Context) -> Option<Step> {
+pub(super) fn next_step(context: Context, are_ends_settled: bool) -> Option<Step> {
     let workload = context.workload;
     match &workload.drain {
-        Some(drain) => {
-            next_edit(context, drain).map(|edit| Step::EditDrain { drain: drain.object_version.clone(), edit })
-        }
+        Some(drain) => next_edit(context, drain, are_ends_settled)
+            .map(|edit| Step::EditDrain { drain: drain.object_version.clone(), edit }),
         None if workload.config.managed => Some(create(context)),
         None => None,
     }
@@ -25,7 +26,13 @@ fn create(context: Context) -> Step {
     let name = workload.drain_name();
     let follows_it =
         |zone: &&Workload| zone.config.policy.size.source().is_some_and(|it| it.is_drain() && it.name == name);
-    let own_size = if workload.controller().has_size() { workload.replicas } else { 0 };
+    let own_size = if workload.config.policy.size == Size::Hold && workload.controller().needs_earlier_size() {
+        workload.greatest_recent_size()
+    } else if workload.controller().has_size() {
+        workload.replicas
+    } else {
+        0
+    };
     let replicas = group.workloads.iter().filter(follows_it).map(|zone| zone.replicas).fold(own_size, u32::max);
     if desired.is_cancelled() {
         Step::RestoreDrain { replicas, cancelled: true }
@@ -34,17 +41,19 @@ fn create(context: Context) -> Step {
     }
 }
 
-fn next_edit(context: Context, drain: &Drain) -> Option<DrainEdit> {
+fn next_edit(context: Context, drain: &Drain, are_ends_settled: bool) -> Option<DrainEdit> {
     let Context { workload, desired, group, .. } = context;
     if !workload.config.managed {
-        // It goes last, so that a restart still finds the pods that are to be reopened.
-        return workload.active().all(Pod::is_open).then_some(DrainEdit::Delete);
+        // It goes last, so that a restart still finds the pods that are to be reopened, and those that are orphans.
+        let is_needed = !workload.active().all(Pod::is_open) || workload.former_pods.iter().any(Pod::is_active);
+        let is_ours = !workload.is_deleted || drain.outlives_workload;
+        return (is_ours && are_ends_settled && !is_needed).then_some(DrainEdit::Delete);
     }
-    match &drain.owner {
-        None => return Some(DrainEdit::Adopt),
-        // It was left by an earlier workload of the same name.
-        Some(owner) if owner != workload.uid() => return Some(DrainEdit::Delete),
-        Some(_) => {}
+    if workload.has_inherited_drain() {
+        return Some(DrainEdit::Renew(workload.replicas));
+    }
+    if drain.owner.is_none() || !drain.outlives_workload {
+        return Some(DrainEdit::Adopt);
     }
     if matches!(group.cancel, Cancel::ByHand) && desired.is_cancelled_by_hand() {
         return Some(DrainEdit::Cancelled(true));

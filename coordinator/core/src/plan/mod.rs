@@ -5,8 +5,9 @@
 //! 1. [`desired`]: the size, and who should leave.
 //! 2. [`limits`]: which of them may be closed, and which may be removed.
 //! 3. [`pod`]: where each pod stands, and its next step. [`hooks`] adds what its hooks and its check need.
-//! 4. [`scale`], [`drain_object`], [`volumes`] and [`repair`]: the steps that are not about one pod.
-//! 5. [`status`]: what to tell people.
+//! 4. [`ends`]: what terminating pods are told, and how those that have ended are reported.
+//! 5. [`scale`], [`drain_object`], [`volumes`] and [`repair`]: the steps that are not about one pod.
+//! 6. [`status`]: what to tell people.
 //!
 //! Every part reads one [`Context`], and returns the [`Actions`] that it asks for.
 //!
@@ -17,6 +18,7 @@ mod context;
 pub(crate) mod departures;
 mod desired;
 mod drain_object;
+mod ends;
 mod hooks;
 mod limits;
 mod peers;
@@ -24,7 +26,7 @@ mod pod;
 mod repair;
 mod scale;
 mod status;
-mod volumes;
+pub(crate) mod volumes;
 
 use std::collections::BTreeMap;
 
@@ -35,7 +37,7 @@ use self::context::{Context, Group};
 use self::limits::{GroupUse, Limits, ZoneTurn};
 use self::pod::Decision;
 use crate::size::count;
-use crate::{Endpoint, History, ObjectVersion, Report, Step, Time, Workload, compat};
+use crate::{Endpoint, History, ObjectVersion, Report, Roster, Step, Time, Workload, compat};
 
 /// What to do about one workload.
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +55,8 @@ pub struct Plan {
     /// When to plan again, if nothing changes before.
     pub wake: Option<Time>,
     pub report: Report,
+    /// The pods whose end is still to be reported, for the Drain's status.
+    pub roster: Roster,
     /// For the next snapshot.
     pub history: History,
 }
@@ -93,6 +97,8 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
     }
     let asked = hooks::idle::ask_before_closing(context, &mut decisions);
 
+    let ends = ends::decide(context);
+
     // The size follows the released pods, and the report follows everything.
     let scale = scale::decide(context, &decisions, blocking, turn);
     let report = status::report(context, &decisions, &missing, scale.wait.as_ref());
@@ -100,11 +106,12 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
     let mut actions: Actions = decisions.into_iter().map(|decision| decision.actions).collect();
     let is_scaling = !scale.actions.steps.is_empty();
     actions.add(scale.actions);
+    actions.add(ends.actions);
     actions.add(turn.actions());
     actions.add(limits::zone_budget_timer(context));
-    actions.add(volumes::actions(context, &missing));
+    actions.add(volumes::actions(context, &missing, ends.is_settled));
     actions.add(repair::actions(context));
-    actions.steps.extend(drain_object::next_step(context));
+    actions.steps.extend(drain_object::next_step(context, ends.is_settled));
     actions.steps.extend(upkeep(context, is_scaling));
 
     let Actions { mut steps, wake } = actions;
@@ -113,11 +120,21 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
         || !desired.missing.is_empty()
         || workload.config.policy.zone_budget.is_some() && count(&workload.pods) < workload.replicas
         || workload.pods.iter().any(|pod| pod.endpoint == Endpoint::Missing);
-    let calls = steps.iter().filter(|step| matches!(step, Step::Call { .. }));
-    let called = calls.filter_map(Step::pod).map(|pod| pod.uid.as_str()).collect();
-    let hook_requests = hooks::hook_requests(context, &called, &asked);
+    let called = steps.iter().filter_map(Step::call).map(|(pod, _)| pod.uid.as_str()).collect();
+    let mut hook_requests = hooks::hook_requests(context, &called, &asked);
+    hook_requests.extend(ends.notices);
     let peers = peers::for_calls(context, &called);
-    Plan { steps, withheld, hook_requests, peers, needs_all_pods, wake, report, history: desired.history }
+    Plan {
+        steps,
+        withheld,
+        hook_requests,
+        peers,
+        needs_all_pods,
+        wake,
+        report,
+        roster: ends.roster,
+        history: desired.history,
+    }
 }
 
 /// Writes that no drain needs, but that others rely on.

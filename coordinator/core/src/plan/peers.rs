@@ -1,4 +1,4 @@
-//! `late-writes: forward`: which open pods a closed pod is told to hand its writes to.
+//! `late-writes: forward`: which open pods a closed or terminating pod is told to hand its writes to.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,8 @@ const PEERS: usize = 3;
 
 /// The peers that go with the calls to the pods whose UIDs are `called`, by UID.
 pub(super) fn for_calls(context: Context, called: &BTreeSet<&str>) -> BTreeMap<String, Vec<ObjectVersion>> {
-    let closed = context.workload.pods.iter().filter(|pod| pod.forwards_late_writes && !pod.is_open());
+    let all = context.workload.pods.iter().chain(&context.workload.former_pods);
+    let closed = all.filter(|pod| pod.forwards_late_writes && (!pod.is_open() || pod.is_terminating()));
     let mut closed = closed.enumerate().filter(|(_, pod)| called.contains(pod.uid())).peekable();
     if closed.peek().is_none() {
         return BTreeMap::new();

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::actions::Actions;
 use super::context::Context;
+use crate::config::Claims;
 use crate::departure::Departure;
 use crate::pod::Emptiness;
 use crate::workloads::{MISSING_LIMIT, MissingPod};
@@ -19,6 +20,15 @@ const REREAD: Duration = Duration::from_secs(30);
 /// Whether the pod mounts a claim that an earlier pod may have written to. `None` until the claims have been read.
 pub(super) fn has_older_claim(workload: &Workload, pod: &Pod) -> Option<bool> {
     any_claim(workload, &pod.claims, |claim| claim.bound && claim.created + MADE_TOGETHER < pod.created)
+}
+
+/// Whether `next` mounts the very claims that an earlier pod of its name did. `None` until they have been read.
+pub(crate) fn kept_its_claims(workload: &Workload, earlier: Option<&Pod>, next: &Pod) -> Option<bool> {
+    let is_new = |claim: &VolumeClaim| match earlier {
+        Some(earlier) => claim.created > earlier.created + MADE_TOGETHER,
+        None => claim.created + MADE_TOGETHER >= next.created,
+    };
+    any_claim(workload, &next.claims, is_new).map(|any_is_new| !any_is_new)
 }
 
 /// A missing pod that a scale-down waits for.
@@ -54,14 +64,15 @@ pub(super) fn blocking_pod<'a>(context: Context<'a>, awaited: &[AwaitedPod<'a>])
     }
 }
 
-pub(super) fn actions(context: Context, awaited: &[AwaitedPod]) -> Actions {
+pub(super) fn actions(context: Context, awaited: &[AwaitedPod], are_ends_settled: bool) -> Actions {
     let Context { workload, desired, .. } = context;
     let protects_claims = workload.controller().deletes_claims() && workload.observed;
     let mut actions = Actions::none();
     if protects_claims {
         actions.steps = disown_kept_claims(context);
     }
-    let needs_claims = protects_claims && workload.claims.is_none()
+    let judges_an_end = workload.config.claims == Claims::MayBeDeleted && !are_ends_settled;
+    let needs_claims = (protects_claims || judges_an_end) && workload.claims.is_none()
         || awaited.iter().any(|awaited| !awaited.pod.claims.is_empty())
         || desired.departures.iter().any(|departure| turns_on_claims(context, departure));
     if needs_claims { actions.and(read_claims(context)) } else { actions }

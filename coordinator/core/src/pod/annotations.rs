@@ -16,6 +16,12 @@ pub struct DrainAnnotations {
     pub lost: u64,
     /// How many writes its sidecar cut during this drain. The sidecar itself forgets that when it restarts.
     pub writes_cut: u64,
+    /// How many connections its sidecar ended. Written with the release.
+    pub connections_moved: u64,
+    /// The application's restart count when the pod was closed, and then when it was released as drained.
+    pub restarts: Option<u32>,
+    /// The application crashed during the drain, and may have lost what it held. Written with the release.
+    pub crashed: bool,
     pub cause: Option<Cause>,
     /// Since when it has been wanted gone.
     pub since: Option<Time>,
@@ -47,11 +53,29 @@ words! {
         NeverStarted = "never-started",
         /// `drain-on` leaves its cause out.
         Exempt = "exempt",
+        /// Its eviction is not drained, and the zone budget has room for it. That frees it from nothing else.
+        ZoneRoom = "zone-room",
         /// `force-remove` or `force-after`.
         Forced = "forced",
-        /// Its application is down, and it has no writable volume or was never Ready.
+        /// Its application is down, and it has no writable volume, or has never been up.
         Empty = "empty",
-        /// Its application is down, and its gate was shut before any write had passed.
+        /// Its application is down and was never seen up, and no write has passed its gate.
         NoWrites = "no-writes",
+    }
+}
+
+impl Release {
+    /// The word on the pod, where room in the zone budget is `exempt` beside the cause `eviction`.
+    pub fn stored(self) -> &'static str {
+        if self == Self::ZoneRoom { Self::Exempt.as_str() } else { self.as_str() }
+    }
+
+    pub fn from_stored(word: &str, cause: Option<Cause>) -> Self {
+        match (Self::parse(word), cause) {
+            (Some(Self::Exempt), Some(Cause::Eviction)) => Self::ZoneRoom,
+            (Some(release), _) => release,
+            // A word from a later release still means that the pod was let go.
+            (None, _) => Self::Drained,
+        }
     }
 }

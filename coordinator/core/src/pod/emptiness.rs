@@ -2,6 +2,8 @@
 //!
 //! Each answer needs evidence. A pod that merely cannot be read may hold anything.
 
+use drainwell_protocol::status::Status;
+
 use crate::{Pod, Release};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,7 +23,7 @@ impl Emptiness {
         }
         let release = if !pod.started {
             Release::NeverStarted
-        } else if pod.no_writable_volume || pod.never_ready {
+        } else if pod.no_writable_volume || has_never_been_up(pod) {
             Release::Empty
         } else if gate_passed_nothing(pod) {
             Release::NoWrites
@@ -34,6 +36,18 @@ impl Emptiness {
             Self::EmptyIfClaimsAreNew(release)
         }
     }
+}
+
+/// An application may fetch work without being Ready. One that has never answered its check either cannot have, nor one
+/// that gets its work through a gate.
+fn has_never_been_up(pod: &Pod) -> bool {
+    let is_unanswered = |status: &Status| status.hooks.unproven_check.is_some() && status.restarts >= pod.restarts;
+    let has_not_fetched_work = if pod.hooks.has_check {
+        pod.current_status().is_some_and(is_unanswered)
+    } else {
+        !pod.is_stopped_by_hooks_alone
+    };
+    pod.never_ready && has_not_fetched_work
 }
 
 /// The sidecar's word counts only from this drain, and only if the application has not run again since. A sidecar that

@@ -20,47 +20,58 @@ const OVERDUE: Duration = Duration::from_secs(600);
 
 /// What the eviction webhook knew when it last noted a request. It is kept on the pod, as a list of words.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct EvictionDetails {
-    /// An earlier request had lapsed, so the evicter is one that gives up and comes back.
-    pub repeated: bool,
+    pub requester: Requester,
     /// The request before was only a moment ago, so the evicter is waiting for this pod.
     pub retrying: bool,
     /// The pod's node was cordoned, so uncordoning it withdraws the request.
     pub cordoned: bool,
     /// The API server showed no StatefulSet, Deployment or Rollout above the pod.
     pub no_workload: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Requester {
+    #[default]
+    Evicter,
+    /// An earlier request had lapsed, so the evicter is one that gives up and comes back.
+    ReturningEvicter,
     /// Someone is restarting the workload, and asks for a drain whether or not it drains evictions.
-    pub restart: bool,
-    /// That person has accepted that too few pods stay open meanwhile.
-    pub downtime: bool,
+    Restart,
+    /// That person has also accepted that too few pods stay open meanwhile.
+    RestartWithDowntime,
+}
+
+impl Requester {
+    pub fn is_restart(self) -> bool {
+        matches!(self, Self::Restart | Self::RestartWithDowntime)
+    }
 }
 
 impl EvictionDetails {
     /// Words of a later release are skipped.
     pub fn parse(text: &str) -> Self {
         let has = |word| text.split(',').any(|written| written.trim() == word);
-        Self {
-            repeated: has("repeated"),
-            retrying: has("retrying"),
-            cordoned: has("cordoned"),
-            no_workload: has("no-workload"),
-            restart: has("restart"),
-            downtime: has("downtime"),
-        }
+        let requester = match (has("restart"), has("downtime"), has("repeated")) {
+            (true, true, _) => Requester::RestartWithDowntime,
+            (true, false, _) => Requester::Restart,
+            (false, _, true) => Requester::ReturningEvicter,
+            (false, _, false) => Requester::Evicter,
+        };
+        Self { requester, retrying: has("retrying"), cordoned: has("cordoned"), no_workload: has("no-workload") }
     }
 }
 
 impl fmt::Display for EvictionDetails {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { repeated, retrying, cordoned, no_workload, restart, downtime } = *self;
+        let Self { requester, retrying, cordoned, no_workload } = *self;
         let words = [
-            (repeated, "repeated"),
+            (requester == Requester::ReturningEvicter, "repeated"),
             (retrying, "retrying"),
             (cordoned, "cordoned"),
             (no_workload, "no-workload"),
-            (restart, "restart"),
-            (downtime, "downtime"),
+            (requester.is_restart(), "restart"),
+            (requester == Requester::RestartWithDowntime, "downtime"),
         ];
         let words: Vec<_> = words.into_iter().filter_map(|(holds, word)| holds.then_some(word)).collect();
         f.write_str(&words.join(","))
@@ -70,7 +81,8 @@ impl fmt::Display for EvictionDetails {
 impl Pod {
     /// When the request to evict it lapses, if one stands.
     pub fn eviction_until(&self, now: Time) -> Option<Time> {
-        let lapse = if self.eviction.repeated { REPEATED_LAPSE } else { EVICTION_LAPSE };
+        let lapse =
+            if self.eviction.requester == Requester::ReturningEvicter { REPEATED_LAPSE } else { EVICTION_LAPSE };
         self.last_eviction().map(|seen| seen + lapse).filter(|until| now < *until)
     }
 
@@ -81,18 +93,21 @@ impl Pod {
 
     /// What the pod's own history says of a request that is made now.
     pub fn next_eviction(&self, now: Time) -> EvictionDetails {
-        let EvictionDetails { repeated, restart, downtime, .. } = self.eviction;
-        if self.was_asked_for_within(EVICTION_LAPSE, now) {
-            EvictionDetails { retrying: true, repeated, restart, downtime, ..EvictionDetails::default() }
+        let (requester, retrying) = (self.eviction.requester, self.was_asked_for_within(EVICTION_LAPSE, now));
+        let requester = if retrying {
+            requester
+        } else if self.remembers_eviction(now) && !requester.is_restart() {
+            Requester::ReturningEvicter
         } else {
             // A restart that was abandoned says nothing of this evicter.
-            EvictionDetails { repeated: self.remembers_eviction(now) && !restart, ..EvictionDetails::default() }
-        }
+            Requester::Evicter
+        };
+        EvictionDetails { requester, retrying, ..EvictionDetails::default() }
     }
 
     /// Whether its eviction waits for a drain.
     pub(crate) fn is_drained_on_eviction(&self, policy: &Policy, now: Time) -> bool {
-        policy.drains(Cause::Eviction) || self.eviction.restart && self.eviction_until(now).is_some()
+        policy.drains(Cause::Eviction) || self.eviction.requester.is_restart() && self.eviction_until(now).is_some()
     }
 
     /// An evicter is asking for it again and again, as `kubectl drain` does.

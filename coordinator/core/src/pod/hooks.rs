@@ -12,7 +12,8 @@ use crate::{LastCall, Pod, Release, Time};
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct PodHooks {
     pub has_on_start: bool,
-    pub has_on_prepare: bool,
+    /// `on-close` or `on-prepare`.
+    pub has_hook_to_undo: bool,
     pub has_on_cancel: bool,
     pub has_check: bool,
     /// `drained-when: exit`.
@@ -51,6 +52,10 @@ impl Pod {
         let is_draining =
             self.annotations.is_leaving() && self.annotations.released.is_none_or(|why| why == Release::Drained);
         is_draining && self.hooks.exit == Some(Exit::Clean)
+    }
+
+    pub(crate) fn is_down_with_no_check(&self) -> bool {
+        !self.hooks.has_check && !self.is_running()
     }
 
     /// Present while its own check has never given a known result.

@@ -13,9 +13,9 @@ use drainwell_protocol::status::{State, Status};
 
 pub use self::annotations::{Cause, DrainAnnotations, Ingest, Release};
 pub use self::application::{Application, ContainerState, ObservedContainer};
-pub use self::deletion::PodDeletion;
+pub use self::deletion::{Ending, LastStatus, PodDeletion};
 pub(crate) use self::emptiness::Emptiness;
-pub use self::eviction::{EVICTION_LAPSE, EvictionDetails};
+pub use self::eviction::{EVICTION_LAPSE, EvictionDetails, Requester};
 pub use self::hooks::PodHooks;
 pub use self::last_call::LastCall;
 pub use self::rehearsal::PodRehearsal;
@@ -32,7 +32,7 @@ pub struct Pod {
     pub revision: String,
     pub created: Time,
     pub lifecycle: Lifecycle,
-    /// It has finished its work and ended by itself, as a Job's pod does.
+    /// It ended by itself, as a Job's pod does, and nothing stopped it.
     pub completed: bool,
     pub ready: bool,
     /// When it last became Ready, on its node's clock.
@@ -52,6 +52,8 @@ pub struct Pod {
     pub endpoint: Endpoint,
     /// It has a sidecar and no `on-seal`, so a cancel undoes all that a seal does.
     pub seal_is_reversible: bool,
+    /// It has a sidecar and no gate, so an application that restarts takes work again.
+    pub is_stopped_by_hooks_alone: bool,
     /// Its sidecar has `late-writes: forward`.
     pub forwards_late_writes: bool,
     /// The names of the claims that it mounts.
@@ -115,22 +117,27 @@ impl Pod {
 
     /// Its release, unless the pod itself shows that the reason no longer holds.
     pub fn release(&self) -> Option<Release> {
+        // Once its containers are being stopped, their states no longer tell a crash from that.
+        let is_down = if self.is_active() { self.application_down } else { self.deletion.was_down };
         self.annotations.released.filter(|release| match release {
             Release::NeverStarted => !self.started,
-            Release::Empty => self.application_down && (self.no_writable_volume || self.never_ready),
-            Release::NoWrites => self.application_down,
-            Release::Drained | Release::Exempt | Release::Forced => true,
+            Release::Empty => is_down && (self.no_writable_volume || self.never_ready || !self.is_active()),
+            Release::NoWrites => is_down,
+            Release::Drained => !(self.is_stopped_by_hooks_alone && self.has_restarted_since_marked()),
+            Release::Exempt | Release::ZoneRoom | Release::Forced => true,
         })
     }
 
-    /// It is released for an eviction that is not drained, which says only that the zone budget has room for it.
-    pub(crate) fn has_only_zone_room(&self) -> bool {
-        self.annotations.released == Some(Release::Exempt) && self.annotations.cause == Some(Cause::Eviction)
+    /// Its application has restarted since the pod was closed, or since it was released.
+    pub(crate) fn has_restarted_since_marked(&self) -> bool {
+        self.annotations.restarts.is_some_and(|restarts| restarts < self.restarts)
     }
 
-    /// Its release, if that frees it from the drain on deletion too. Room in the zone budget does not.
-    pub(crate) fn release_from_draining(&self) -> Option<Release> {
-        self.release().filter(|_| !self.has_only_zone_room())
+    /// Whether its application has crashed since it was closed. Only a claim is taken to keep data through that.
+    pub(crate) fn has_crashed_in_its_drain(&self, is_down: bool) -> bool {
+        let had_work = self.annotations.restarts.is_some() && !self.never_ready && self.claims.is_empty();
+        let lost_its_memory = is_down && self.no_writable_volume && !self.exited_in_its_drain();
+        self.annotations.crashed || had_work && (self.has_restarted_since_marked() || lost_its_memory)
     }
 
     pub(crate) fn is_running(&self) -> bool {

@@ -119,7 +119,8 @@ fn a_cancel_outlasts_the_moment_in_which_a_workload_has_not_adopted_its_pods() {
     world.scale(1);
     world.drain().cancelled = true;
     world.settle();
-    (world.workload.pods, world.workload.observed) = (Vec::new(), false);
+    world.workload.former_pods = std::mem::take(&mut world.workload.pods);
+    world.workload.observed = false;
     let plans = crate::plan(std::slice::from_ref(&world.workload), true, world.now);
     assert_eq!(plans[0].steps, []);
 }

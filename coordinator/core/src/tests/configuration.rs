@@ -6,7 +6,7 @@ use drainwell_protocol::keys;
 
 use super::world::description;
 use crate::config::services::{self, Service, Target};
-use crate::config::{Description, DirectScale, Strategy};
+use crate::config::{Claims, Description, DirectScale, Strategy};
 use crate::workloads::rollout;
 use crate::{Cause, Kind, Size, WorkloadConfig};
 
@@ -93,7 +93,7 @@ fn a_workload_that_says_nothing_or_says_false_is_not_managed() {
 
 #[test]
 fn volume_claims_leave_only_scale_downs_drained() {
-    assert_eq!(read(|it| it.has_claims = true).policy.drain_on, [Cause::ScaleDown]);
+    assert_eq!(read(|it| it.claims = Claims::Retained).policy.drain_on, [Cause::ScaleDown]);
     assert_eq!(read(|_| ()).policy.drain_on, Cause::ALL);
 }
 

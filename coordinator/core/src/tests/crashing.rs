@@ -1,7 +1,7 @@
 //! Pods whose application is down.
 
 use super::world::{World, object_version};
-use crate::verdict::{self, Deletion, Owner};
+use crate::verdict::{self, Deletion, Eviction, Owner, Zones};
 use crate::{DrainAnnotations, Ingest, Phase, Release, Time, VolumeClaim};
 
 /// Pod 1 is surplus once the size is 1. Its application is down, so its check fails.
@@ -95,7 +95,10 @@ fn the_fix_of_a_crashing_stateful_set_is_not_kept_waiting() {
     (world.ordinals().ordered, world.ordinals().update_revision) = (false, "b".to_owned());
     world.settle();
     assert_eq!(world.released(), [1]);
-    assert_eq!(verdict::eviction(&world.pod(0).clone(), &world.workload, &[], world.now).refusal, None);
+    assert_eq!(
+        verdict::eviction(&world.pod(0).clone(), &world.workload, &[], Zones::Cached, world.now),
+        Eviction::Pass
+    );
 }
 
 #[test]

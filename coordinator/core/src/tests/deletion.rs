@@ -1,116 +1,123 @@
-//! The drain on deletion: its default, what a terminating pod is told, and how it is counted.
+//! The drain on deletion: which pods get it, and what a terminating pod is told.
 
 use std::time::Duration;
 
-use drainwell_protocol::deletion::{DeletionReport, Terminating, Unfinished};
-use drainwell_protocol::settings::ContainerSpec;
-use drainwell_protocol::{hooks, keys};
+use drainwell_protocol::deletion::{OnDeletion, Terminating};
+use drainwell_protocol::keys;
 
-use super::world::{World, description, pod};
-use crate::verdict::{self, Exit};
-use crate::{Kind, Lifecycle, Pod, PodDeletion, Release, WorkloadConfig};
+use super::world::{World, description};
+use crate::config::{Claims, Description};
+use crate::{Kind, Lifecycle, Release, WorkloadConfig};
 
-const DRAINED: DeletionReport =
-    DeletionReport { unfinished: None, ended_at: 100, took_ms: 20_000, elapsed_ms: 60_000, lost: 0, writes_cut: 0 };
-
-fn terminating() -> Pod {
-    let deletion = PodDeletion { has_grace: true, ..PodDeletion::default() };
-    Pod { lifecycle: Lifecycle::Terminating, deletion, ..pod(0, Some(0)) }
+/// A StatefulSet of three pods, each with what the injector would have given it.
+pub(super) fn injected(claims: Claims, policy: &[(&str, &str)], delete_grace: Option<Duration>) -> World {
+    let mut world = World::stateful_set(3, &[]);
+    world.claim_templates = claims;
+    world.configure(policy);
+    let spec = world.workload.config.deletion_spec(delete_grace);
+    for pod in &mut world.workload.pods {
+        (pod.deletion.when, pod.deletion.grace_period) = (spec.is_on().then_some(spec.when), Duration::from_secs(100));
+        pod.claims.extend((claims != Claims::None).then(|| format!("data-{}", pod.object_version.name)));
+    }
+    world
 }
 
-fn ended(report: Option<DeletionReport>, application_ended_at: u64) -> Pod {
-    let (deleted_at, application_ended_at) = (Some(80), Some(application_ended_at));
-    let deletion = PodDeletion { has_grace: true, deleted_at, has_ended: true, report, application_ended_at };
-    Pod { deletion, ..terminating() }
-}
-
-fn unfinished(part: Unfinished) -> DeletionReport {
-    DeletionReport { unfinished: Some(part), ..DRAINED }
+/// Deletes the pod, and returns what its sidecar was told last.
+fn told(world: &mut World, index: u32) -> Option<Terminating> {
+    world.pod(index).lifecycle = Lifecycle::Terminating;
+    world.settle();
+    world.sidecar(index).requests.last()?.terminating
 }
 
 #[test]
-fn it_is_on_where_updates_are_drained_unless_the_key_says_otherwise() {
-    for (has_claims, drain_on, written, seconds) in [
-        (false, None, "", 30),
-        (true, None, "", 0),
-        (true, Some("update"), "", 30),
-        (false, Some("scale-down, eviction"), "", 0),
-        (true, None, "2m", 120),
-        (false, None, "0s", 0),
+fn every_pod_has_it_and_waits_for_a_word_only_if_it_may_come_back_to_its_data() {
+    for (claims, drain_on, written, expected) in [
+        (Claims::None, None, "", Some((30, OnDeletion::Always))),
+        (Claims::None, Some("scale-down"), "", Some((30, OnDeletion::IfTold))),
+        (Claims::None, Some("scale-down"), "2m", Some((120, OnDeletion::Always))),
+        (Claims::None, None, "0s", None),
+        (Claims::Retained, None, "", Some((30, OnDeletion::IfTold))),
+        (Claims::Retained, None, "2m", Some((120, OnDeletion::IfTold))),
+        (Claims::Retained, Some("update"), "", Some((30, OnDeletion::UnlessTold))),
+        (Claims::Retained, Some("update, eviction"), "", Some((30, OnDeletion::Always))),
+        (Claims::MayBeDeleted, None, "", Some((30, OnDeletion::UnlessTold))),
     ] {
-        let mut description = description(Kind::StatefulSet, drain_on.map(|causes| ("drain-on", causes)).as_slice());
-        description.has_claims = has_claims;
+        let policy = drain_on.map(|causes| ("drain-on", causes));
+        let mut description = Description { claims, ..description(Kind::StatefulSet, policy.as_slice()) };
         description.template.annotations.insert(keys::DELETE_GRACE.to_owned(), written.to_owned());
-        description.containers = vec![ContainerSpec { has_own_pre_stop: true, ..ContainerSpec::default() }];
-        let config = WorkloadConfig::read(&description, false);
-        assert_eq!(config.delete_grace(), Duration::from_secs(seconds));
-        assert_eq!(config.cautions(&description).concat().contains("its own preStop"), seconds > 0);
+        let spec = WorkloadConfig::read(&description, false).next_deletion_spec().unwrap();
+        assert_eq!(
+            spec.is_on().then_some((spec.grace.as_secs(), spec.when)),
+            expected,
+            "{claims:?} {drain_on:?} {written}"
+        );
     }
 }
 
 #[test]
 fn a_delay_that_cannot_be_read_is_not_taken_for_none() {
-    let delay =
-        |text| WorkloadConfig::read(&description(Kind::StatefulSet, &[("delay", text)]), false).delay_on_deletion();
-    assert_eq!((delay("5s"), delay("soon")), (Duration::from_secs(5), drainwell_protocol::duration::MAX));
+    let read = |text| WorkloadConfig::read(&description(Kind::StatefulSet, &[("delay", text)]), false);
+    let delays = ["5s", "soon"].map(|text| read(text).deletion_spec(None).delay);
+    assert_eq!(delays, [Duration::from_secs(5), drainwell_protocol::duration::MAX]);
 }
 
 #[test]
-fn drained_is_said_only_where_it_is_known() {
-    let workload = World::stateful_set(1, &[]).workload;
-    for (report, application_ended_at, expected) in [
-        (Some(DRAINED), 100, Exit::DrainedOnDeletion),
-        (Some(DeletionReport { writes_cut: 2, ..DRAINED }), 101, Exit::LossyOnDeletion { lost: 0, writes_cut: 2 }),
-        (Some(unfinished(Unfinished::Check)), 100, Exit::OutOfTime(Unfinished::Check)),
-        // The delay was raised after the pod was created.
-        (Some(DeletionReport { elapsed_ms: 5000, ..DRAINED }), 100, Exit::OutOfTime(Unfinished::Delay)),
-        // The application died while the sidecar sat out the delay.
-        (Some(DRAINED), 90, Exit::Vanished),
-        // A forced deletion, or a lost node.
-        (None, 100, Exit::Vanished),
+fn a_released_pod_needs_no_drain_and_a_sealed_one_no_notice() {
+    for (released, notice) in [
+        (None, Some(Terminating::NeedsDrain)),
+        (Some(Release::Forced), Some(Terminating::NeedsNoDrain)),
+        (Some(Release::Drained), None),
     ] {
-        assert_eq!(verdict::exit(&ended(report, application_ended_at), &workload, false), expected, "{report:?}");
+        let mut world = injected(Claims::None, &[], None);
+        world.pod(0).annotations.released = released;
+        assert_eq!(told(&mut world, 0), notice);
     }
 }
 
 #[test]
-fn a_leader_that_missed_the_deletion_tells_an_application_that_it_stopped_from_one_that_had_crashed() {
-    for (application_ended_at, expected) in [(70, Exit::Ordinary), (80, Exit::Ordinary), (82, Exit::Vanished)] {
-        let pod = Pod { application_down: true, ..ended(None, application_ended_at) };
-        assert_eq!(verdict::exit_without_workload(&pod, false), expected, "{application_ended_at}");
-    }
+fn the_notice_says_what_the_remover_granted_and_is_repeated_only_until_it_is_heard() {
+    let mut world = injected(Claims::None, &[], None);
+    (world.pod(0).deletion.grace_period, world.sidecar(0).down) = (Duration::from_secs(30), true);
+    assert_eq!(told(&mut world, 0), None);
+    world.sidecar(0).down = false;
+    world.pass(20);
+    let granted: Vec<_> = world.sidecar(0).requests.iter().map(|request| request.granted_ms).collect();
+    assert_eq!(granted, [Some(30_000)]);
 }
 
 #[test]
-fn an_exit_counts_only_if_it_was_clean_and_came_before_the_application_was_stopped() {
-    for (exit, at, is_drained) in
-        [(hooks::Exit::Clean, 90, true), (hooks::Exit::Clean, 100, false), (hooks::Exit::Failed, 90, false)]
-    {
-        let mut pod = ended(Some(unfinished(Unfinished::Exit)), at);
-        pod.hooks.exit = Some(exit);
-        assert_eq!(verdict::exit_without_workload(&pod, true) == Exit::DrainedOnDeletion, is_drained);
-    }
+fn a_pod_with_claims_drains_only_if_it_will_not_come_back_to_them() {
+    let world = || injected(Claims::MayBeDeleted, &[], None);
+    assert_eq!(told(&mut world(), 2), Some(Terminating::NeedsNoDrain));
+
+    let mut shrunk = world();
+    shrunk.workload.replicas = 2;
+    assert_eq!(told(&mut shrunk, 2), Some(Terminating::NeedsDrain));
+
+    let mut deleted = world();
+    deleted.workload.is_deleted = true;
+    assert_eq!(told(&mut deleted, 0), Some(Terminating::NeedsDrain));
 }
 
 #[test]
-fn a_pod_that_finished_its_work_has_lost_nothing_however_late_its_sidecar_was_stopped() {
-    for report in [None, Some(unfinished(Unfinished::Check))] {
-        let pod = Pod { lifecycle: Lifecycle::Finished, ..ended(report, 79) };
-        assert_eq!(verdict::exit_without_workload(&pod, false), Exit::Ordinary);
-    }
+fn the_word_changes_when_the_size_drops_while_the_pod_is_terminating() {
+    let mut world = injected(Claims::MayBeDeleted, &[], None);
+    assert_eq!(told(&mut world, 2), Some(Terminating::NeedsNoDrain));
+    world.scale(2);
+    assert_eq!(told(&mut world, 2), Some(Terminating::NeedsDrain));
 }
 
+/// As with the `loki` preset in zones, whose `on-prepare` stops a partition that other pods share.
 #[test]
-fn only_an_unreleased_pod_is_waited_for_and_a_sealed_one_needs_no_notice() {
-    for (released, is_awaited, notice) in [
-        (None, true, Some(Terminating::NeedsDrain)),
-        (Some(Release::Forced), false, Some(Terminating::NeedsNoDrain)),
-        (Some(Release::Drained), false, None),
-    ] {
-        let mut pod = terminating();
-        pod.annotations.released = released;
-        assert_eq!((pod.awaits_deletion_outcome(), pod.terminating_notice()), (is_awaited, notice));
-        pod.deletion.has_grace = false;
-        assert_eq!((pod.awaits_deletion_outcome(), pod.terminating_notice()), (false, None));
-    }
+fn a_written_delete_grace_neither_drains_nor_alarms_on_an_update_that_drain_on_leaves_out() {
+    let mut world = injected(Claims::Retained, &[("drain-on", "scale-down")], Some(Duration::from_secs(300)));
+    world.ordinals().update_revision = "b".to_owned();
+    let next = world.pod(2).clone();
+    assert_eq!(told(&mut world, 2), Some(Terminating::NeedsNoDrain));
+    assert_eq!(world.end(2, crate::Ending::Stopped(Box::default())), None, "it has not come back yet");
+    let object_version = crate::ObjectVersion { uid: "its-successor".to_owned(), ..next.object_version.clone() };
+    world.workload.pods.push(crate::Pod { object_version, revision: "b".to_owned(), ..next });
+    world.settle();
+    let ends: Vec<_> = world.ends().into_iter().map(|end| (end.cause, end.outcome)).collect();
+    assert_eq!(ends, [(crate::EndCause::Update, crate::Outcome::Other)]);
 }

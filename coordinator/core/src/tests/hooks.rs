@@ -6,8 +6,7 @@ use drainwell_protocol::hooks::{Exit, UnprovenCheck};
 use drainwell_protocol::keys;
 
 use super::world::{START, World, description};
-use crate::verdict::{self, Exit as Outcome};
-use crate::{Kind, Phase, Step, Wait, WorkloadConfig, plan};
+use crate::{Ending, Kind, Outcome, Phase, Step, Wait, WorkloadConfig, plan};
 
 const TYPO: &str = "metric :8080/metrics qeueu <= 0";
 const MENDED: &str = "metric :8080/metrics queue <= 0";
@@ -101,12 +100,13 @@ fn the_sidecar_is_told_of_an_exit_and_losses_are_kept_with_the_release() {
     world.scale(1);
     (world.pod(1).hooks.exit, world.sidecar(1).hooks.lost) = (Some(Exit::Clean), 1087);
     (world.pod(1).application_down, world.pod(1).no_writable_volume) = (true, true);
+    world.sidecar(1).check = Some(true);
     world.pass(59);
     assert!(world.released().is_empty());
     world.pass(2);
     assert_eq!(world.sidecar(1).requests.last().unwrap().exit, Some(Exit::Clean));
-    let pod = world.pod(1).clone();
-    assert_eq!((pod.annotations.lost, verdict::exit(&pod, &world.workload, false)), (1087, Outcome::Lossy));
+    assert_eq!(world.pod(1).annotations.lost, 1087);
+    assert_eq!(world.end(1, Ending::Removed).unwrap().outcome, Outcome::Lossy);
 }
 
 #[test]

@@ -11,6 +11,7 @@ mod crashing;
 mod deadlocks;
 mod declared;
 mod deletion;
+mod ends;
 mod evicters;
 mod evictions;
 mod hold;

@@ -1,8 +1,8 @@
 //! Pods of a DaemonSet, a Job, a custom resource or no owner.
 
 use super::world::{World, description};
-use crate::verdict::{self, Deletion, Exit, Owner};
-use crate::{Kind, Phase, Release, Wait, WorkloadConfig};
+use crate::verdict::{self, Deletion, Owner};
+use crate::{Ending, Kind, Outcome, Phase, Release, Wait, WorkloadConfig};
 
 const MINUTE: &[(&str, &str)] = &[("delay", "1m")];
 
@@ -67,23 +67,23 @@ fn keys_that_need_a_workload_are_warned_of_and_remove_no_pod() {
 }
 
 #[test]
-fn pods_that_come_and_go_cause_no_step() {
+fn pods_that_come_and_go_cause_no_step_but_their_report() {
     let mut world = World::other_owner(&[MINUTE, MINUTE]);
     world.log.clear();
     world.remove(1);
     world.workload.replicas = 1;
-    assert_eq!((world.settle().report.current, world.log), (1, vec![]));
+    assert_eq!((world.settle().report.current, world.ends().len(), world.log.len()), (1, 1, 1));
 }
 
 #[test]
 fn its_owner_may_delete_it_and_a_job_that_completes_in_mid_drain_has_not_vanished() {
-    let mut world = World::other_owner(&[MINUTE]);
-    world.try_evict(0);
-    let mut pod = world.pod(0).clone();
-    assert_eq!(verdict::gate(&pod, Owner::Other, true), Deletion::Pass);
-    assert_eq!(verdict::exit(&pod, &world.workload, true), Exit::Vanished);
-    pod.completed = true;
-    assert_eq!(verdict::exit(&pod, &world.workload, true), Exit::Ordinary);
+    for (completed, outcome) in [(false, Outcome::Vanished), (true, Outcome::Other)] {
+        let mut world = World::other_owner(&[MINUTE]);
+        world.try_evict(0);
+        assert_eq!(verdict::gate(world.pod(0), Owner::Other, true), Deletion::Pass);
+        world.pod(0).completed = completed;
+        assert_eq!(world.end(0, Ending::Removed).unwrap().outcome, outcome);
+    }
 }
 
 #[test]
@@ -104,5 +104,5 @@ fn a_policy_key_on_the_owner_is_an_error_unless_the_template_has_it_too() {
 fn a_preset_gives_a_pod_its_delay_and_its_deletion_is_drained_by_default() {
     let preset = drainwell_protocol::presets::Preset::all()[0].name;
     let config = WorkloadConfig::of_pod([(drainwell_protocol::keys::PRESET.to_owned(), preset.to_owned())].into());
-    assert_eq!((config.problems, config.policy.default_delete_grace().as_secs()), (vec![], 30));
+    assert_eq!((config.deletion_spec(None).grace.as_secs(), config.problems), (30, vec![]));
 }

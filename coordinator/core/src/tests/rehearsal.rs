@@ -88,7 +88,7 @@ fn it_is_refused_where_it_could_not_be_undone_or_the_pod_cannot_be_spared() {
     let obstacles: [(Happening, &str); 8] = [
         (|world| world.pod(1).hooks.replace_on_cancel = true, "replace"),
         (|world| world.pod(1).hooks.waits_for_exit = true, "exits"),
-        (|world| world.pod(1).hooks.has_on_prepare = true, "no on-cancel"),
+        (|world| world.pod(1).hooks.has_hook_to_undo = true, "no on-cancel"),
         (|world| world.pod(1).ready = false, "not an open, Ready pod"),
         (|world| drop(world.configure(&[("min-open", "3")])), "leaves 2 open Ready pods"),
         (|world| drop(world.declare(2)), "w-2 is to leave (scale-down)"),

@@ -9,7 +9,6 @@ use drainwell_protocol::settings::{ContainerPort, ContainerSpec};
 use super::world::{World, description};
 use crate::config::WorkloadConfig;
 use crate::config::services::{self, Service, Target};
-use crate::verdict::{self, Exit};
 use crate::{Change, Kind, Step, Time, Wait, plan};
 
 fn forwarding(replicas: u32) -> World {
@@ -71,9 +70,11 @@ fn a_cut_is_recorded_once_outlasts_the_sidecars_memory_and_is_no_clean_drain() {
     world.pass(60);
     let cuts = world.log.iter().filter(|step| matches!(step, Step::Mark { change: Change::Cut, .. })).count();
     assert_eq!((cuts, world.pod(1).annotations.writes_cut, world.released()), (1, 3, vec![1]));
-    assert_eq!(verdict::exit_without_workload(world.pod(1), true), Exit::Lossy);
+    let cut = world.pod(1).clone();
     world.scale(2);
     assert_eq!(world.pod(1).annotations.writes_cut, 0);
+    *world.pod(1) = cut;
+    assert_eq!(world.end(1, crate::Ending::Removed).unwrap().outcome, crate::Outcome::Lossy);
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! The webhooks' answers.
 
+use std::time::Duration;
+
 use super::world::{World, description};
-use crate::verdict::{self, Deletion, Exit, Lowering, Owner};
+use crate::verdict::{self, Deletion, Eviction, Lowering, Owner, Zones};
 use crate::{DisruptionBudget, Kind, Lifecycle, Release, WorkloadConfig};
 
 fn gate(world: &mut World, pod: u32, live: bool) -> Deletion {
@@ -47,9 +49,32 @@ fn a_late_delete_for_an_earlier_size_is_not_taken_for_an_update() {
     assert!(is_refused(&gate(&mut world, 4, true)));
 }
 
+/// Whether it passes, and whether it is noted.
 fn eviction(world: &mut World, pod: u32) -> (bool, bool) {
-    let verdict = verdict::eviction(&world.pod(pod).clone(), &world.workload, &[], world.now);
-    (verdict.refusal.is_none(), verdict.note)
+    match verdict::eviction(&world.pod(pod).clone(), &world.workload, &[], Zones::Cached, world.now) {
+        Eviction::Pass => (true, false),
+        Eviction::PassOnceNoted => (true, true),
+        Eviction::Refuse(_) => (false, false),
+        Eviction::RefuseAndNote(_) => (false, true),
+        Eviction::ListZones | Eviction::AwaitRoom(_) => panic!("it has no zone budget"),
+    }
+}
+
+#[test]
+fn an_eviction_passes_while_its_node_still_has_time_for_the_drain_on_deletion() {
+    let mut world = World::stateful_set(3, &[("delay", "5m")]);
+    let node_ends = world.now + Duration::from_secs(120);
+    for pod in &mut world.workload.pods {
+        (pod.deletion.node_ends, pod.deletion.grace_period) = (Some(node_ends), Duration::from_secs(60));
+    }
+    // Karpenter asks again at most 10 s later.
+    while !world.workload.pods.is_empty() {
+        assert!(world.now + Duration::from_secs(60) <= node_ends, "they no longer have their whole grace period");
+        for index in world.which(|_| true) {
+            assert_eq!(world.try_evict(index), node_ends.since(world.now).as_secs() <= 75);
+        }
+        world.pass(10);
+    }
 }
 
 #[test]
@@ -92,16 +117,6 @@ fn allow_warns_only_where_a_size_is_declared() {
     let lowering = |policy| verdict::lowering(&World::stateful_set(3, policy).workload, 1, 0);
     assert_eq!(lowering(&[]), Lowering::Allow);
     assert!(matches!(lowering(&[("replicas", "3")]), Lowering::Warn(_)));
-}
-
-#[test]
-fn only_a_leaving_pod_that_was_not_released_has_vanished() {
-    let mut world = World::stateful_set(2, &[]);
-    world.scale(1);
-    let exit = |world: &mut World, pod| verdict::exit(&world.pod(pod).clone(), &world.workload, false);
-    assert_eq!([exit(&mut world, 0), exit(&mut world, 1)], [Exit::Ordinary, Exit::Vanished]);
-    world.pass(60);
-    assert_eq!(exit(&mut world, 1), Exit::Released(Release::Drained));
 }
 
 #[test]

@@ -10,11 +10,12 @@ use drainwell_protocol::rehearsal::Record;
 use drainwell_protocol::settings::{ContainerPort, PodNetwork};
 
 use super::sidecar::Sidecar;
-use crate::config::{Description, Strategy};
+use crate::config::{Claims, Description, Strategy};
 use crate::keys::Meta;
+use crate::verdict::{self, Eviction, Zones};
 use crate::{
-    Drain, DrainAnnotations, DrainEdit, History, Ingest, Kind, LastCall, ObjectVersion, Plan, Pod, PodLayout,
-    ReplicaSet, StatefulSet, Step, Time, VolumeClaim, Wait, Workload, WorkloadConfig, plan,
+    Drain, DrainAnnotations, DrainEdit, End, Ending, History, Ingest, Kind, LastCall, Lifecycle, ObjectVersion, Plan,
+    Pod, PodLayout, ReplicaSet, StatefulSet, Step, Time, VolumeClaim, Wait, Workload, WorkloadConfig, plan,
 };
 
 pub const START: Time = Time(1_000_000_000);
@@ -38,7 +39,7 @@ pub fn description(kind: Kind, policy: &[(&str, &str)]) -> Description {
         ports: vec![ContainerPort { name: Some("http".to_owned()), port: 8080 }],
         containers: Vec::new(),
         network: PodNetwork::default(),
-        has_claims: false,
+        claims: Claims::None,
         strategy: Strategy::Rolling,
         progress_deadline: None,
     }
@@ -64,6 +65,8 @@ pub struct World {
     pub claims: Vec<VolumeClaim>,
     /// Every step taken so far.
     pub log: Vec<Step>,
+    /// What the workload's template says of claims, from the next [`World::configure`] on.
+    pub claim_templates: Claims,
     sidecars: BTreeMap<String, Sidecar>,
 }
 
@@ -117,11 +120,15 @@ impl World {
             problems: Vec::new(),
             layout,
             pods,
+            former_pods: Vec::new(),
+            reported: Arc::default(),
+            is_deleted: false,
             all_pods: true,
             source: None,
             drain: Some(Drain {
                 object_version: object_version("drain"),
                 owner: Some(object_version("w").uid),
+                outlives_workload: true,
                 replicas,
                 ..Drain::default()
             }),
@@ -130,14 +137,22 @@ impl World {
             claims: None,
             budgets: Vec::new(),
         };
-        let mut world = Self { workload, now: START, claims: Vec::new(), log: Vec::new(), sidecars: BTreeMap::new() };
+        let mut world = Self {
+            workload,
+            now: START,
+            claims: Vec::new(),
+            log: Vec::new(),
+            claim_templates: Claims::None,
+            sidecars: BTreeMap::new(),
+        };
         world.configure(policy);
         world
     }
 
     /// Replaces the policy, and lets the coordinator act.
     pub fn configure(&mut self, policy: &[(&str, &str)]) -> Plan {
-        self.workload.config = Arc::new(WorkloadConfig::read(&description(self.workload.kind(), policy), false));
+        let description = Description { claims: self.claim_templates, ..description(self.workload.kind(), policy) };
+        self.workload.config = Arc::new(WorkloadConfig::read(&description, false));
         self.settle()
     }
 
@@ -176,6 +191,25 @@ impl World {
             .expect("the pod exists")
     }
 
+    /// The pod is deleted and stops, and the coordinator sees both.
+    pub fn end(&mut self, index: u32, ending: Ending) -> Option<End> {
+        let (before, now) = (self.pod(index).clone(), self.now);
+        self.remove(index);
+        let mut pod = Pod { lifecycle: Lifecycle::Terminating, ..before.clone() };
+        (pod.deletion.ending, pod.deletion.is_news) = (ending, true);
+        pod.follow(Some(&before), now);
+        self.workload.former_pods.push(pod);
+        let earlier = self.ends().len();
+        self.settle();
+        self.ends().into_iter().skip(earlier).find(|end| end.pod == before.name())
+    }
+
+    /// Every end that has been reported so far.
+    pub fn ends(&self) -> Vec<End> {
+        self.log.iter().filter_map(|step| if let Step::Report(end) = step { Some(end.clone()) } else { None }).collect()
+    }
+
+    /// The pod is gone, and no watch has told of it.
     pub fn remove(&mut self, index: u32) {
         self.workload.pods.retain(|pod| pod.object_version.name != format!("w-{index}"));
     }
@@ -214,20 +248,22 @@ impl World {
     /// One try of an evicter, as the webhook takes it. Says whether the pod went.
     pub fn try_evict(&mut self, index: u32) -> bool {
         let (pod, now) = (self.pod(index).clone(), self.now);
-        let verdict = crate::verdict::eviction(&pod, &self.workload, &[], now);
-        if verdict.refusal.is_none() {
+        let verdict = verdict::eviction(&pod, &self.workload, &[], Zones::Cached, now);
+        let passes = matches!(verdict, Eviction::Pass | Eviction::PassOnceNoted);
+        if passes {
             self.remove(index);
-        } else if verdict.note {
+        } else if let Eviction::RefuseAndNote(_) = verdict {
             *self.pod(index) = Pod { eviction: pod.next_eviction(now), eviction_seen: Some(now), ..pod };
         }
         self.settle();
-        verdict.refusal.is_none()
+        passes
     }
 
     /// A new coordinator takes over.
     pub fn restart(&mut self) {
         self.workload.pods.iter_mut().for_each(|pod| pod.last_call = None);
-        self.workload.claims = None;
+        (self.workload.claims, self.workload.reported) = Default::default();
+        self.workload.former_pods.clear();
         self.workload.history.drain = None;
     }
 
@@ -250,6 +286,9 @@ impl World {
         for _ in 0..100 {
             let plan = plan(std::slice::from_ref(&self.workload), true, self.now).remove(0);
             self.workload.history = plan.history;
+            if let Some(drain) = &mut self.workload.drain {
+                drain.roster = plan.roster.clone();
+            }
             if plan.steps.is_empty() {
                 return plan;
             }
@@ -260,8 +299,14 @@ impl World {
 
     fn make_drain(&mut self, replicas: u32, cancelled: bool) {
         let owner = Some(self.workload.object_version.uid.clone());
-        self.workload.drain =
-            Some(Drain { object_version: object_version("drain"), owner, replicas, cancelled, turn_until: None });
+        self.workload.drain = Some(Drain {
+            object_version: object_version("drain"),
+            owner,
+            outlives_workload: true,
+            replicas,
+            cancelled,
+            ..Drain::default()
+        });
     }
 
     fn take(&mut self, step: Step, hook_request: &BTreeMap<String, HookRequest>) {
@@ -276,7 +321,7 @@ impl World {
                 let pod = self.pod(index);
                 pod.annotations = annotations;
             }
-            (Step::Call { claims, .. }, Some(index)) => {
+            (Step::Call { claims, .. } | Step::Notify { claims, .. }, Some(index)) => {
                 let now = self.now;
                 let hook_request = hook_request.get(&claims.uid).cloned().unwrap_or_default();
                 let answer = self.sidecar(index).call(&claims, &hook_request, now);
@@ -290,6 +335,7 @@ impl World {
             (Step::Rehearsal { .. }, Some(index)) => self.pod(index).rehearsal = crate::PodRehearsal::default(),
             (Step::Rekey { .. }, Some(index)) => self.pod(index).stale_key = false,
             (Step::Delete { .. }, Some(index)) => self.remove(index),
+            (Step::Report(end), _) => drop(Arc::make_mut(&mut self.workload.reported).insert(end.id().to_string())),
             (Step::Scale { replicas, .. }, _) => self.resize(replicas),
             (Step::ReadClaims { names }, _) => {
                 self.workload.claims =

@@ -51,9 +51,17 @@ fn zone(name: &str, wanted: u32, delay: Duration, max_unavailable: u32) -> Workl
         problems: Vec::new(),
         layout: PodLayout::Ordinals(StatefulSet { update_revision: "old".to_owned(), ..StatefulSet::default() }),
         pods: (0..4).map(|ordinal| Pod { ready: true, ..pod(name, ordinal, "old") }).collect(),
+        former_pods: Vec::new(),
+        reported: Arc::default(),
+        is_deleted: false,
         all_pods: true,
         source: None,
-        drain: Some(Drain { owner: Some(name.to_owned()), replicas: wanted, ..Drain::default() }),
+        drain: Some(Drain {
+            owner: Some(name.to_owned()),
+            outlives_workload: true,
+            replicas: wanted,
+            ..Drain::default()
+        }),
         history: crate::History::default(),
         last_downscale: None,
         claims: None,

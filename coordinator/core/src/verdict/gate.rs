@@ -2,7 +2,7 @@
 
 use super::{invalid, is_free};
 use crate::wait::HOW_TO_FORCE;
-use crate::{Cause, Pod, Workload};
+use crate::{Cause, Pod, Release, Workload};
 
 /// What the pod belongs to.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +29,7 @@ pub enum Deletion {
 pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Deletion {
     let name = &pod.object_version.name;
     let pass_if_live = if live { Deletion::Pass } else { Deletion::ReadLive };
-    if is_free(pod) && !(pod.has_only_zone_room() && pod.is_active()) {
+    if is_free(pod) && !(pod.release() == Some(Release::ZoneRoom) && pod.is_active()) {
         return Deletion::Pass;
     }
     let workload = match owner {

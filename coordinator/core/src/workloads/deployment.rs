@@ -4,7 +4,7 @@ use super::Controller;
 use super::replica_set::{self, ReplicaSet, Settled, Surplus};
 use crate::departure::Departure;
 use crate::size::DesiredSize;
-use crate::{Pod, Time, Workload};
+use crate::{Cause, Pod, Time, Workload};
 
 pub(super) struct DeploymentController<'a> {
     pub workload: &'a Workload,
@@ -27,6 +27,10 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
 
     fn needs_earlier_size(&self) -> bool {
         replica_set::drains_only_scale_downs(self.workload)
+    }
+
+    fn takes_away(&self, pod: &Pod, size: u32) -> Option<Cause> {
+        replica_set::takes_away(self.workload, self.newest(), pod, size)
     }
 
     fn pool_of<'p>(&self, pod: &'p Pod) -> Option<&'p str> {

@@ -21,7 +21,7 @@ use self::rollout::RolloutController;
 use self::stateful_set::StatefulSetController;
 use crate::departure::Departure;
 use crate::size::DesiredSize;
-use crate::{Pod, Policy, Step, Time, Workload};
+use crate::{Cause, Pod, Policy, Step, Time, Workload};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -57,7 +57,7 @@ pub enum PodLayout {
     Ordinals(StatefulSet),
     /// A Deployment keeps its pods in ReplicaSets, and so does a Rollout, which alone has `argo`.
     Sets { sets: Vec<ReplicaSet>, argo: Option<Rollout> },
-    /// Pods whose owner is not read.
+    /// Pods whose owner is not read, or is gone.
     Other(OtherOwner),
 }
 
@@ -170,6 +170,16 @@ pub(crate) trait Controller<'a> {
     /// Whether an update replaces the pod with one of the same name, on the same claims.
     fn updates_in_place(&self, _pod: &Pod) -> bool {
         false
+    }
+
+    /// Why the controller, at `size`, would not have kept a pod that something else has removed.
+    fn takes_away(&self, _pod: &Pod, _size: u32) -> Option<Cause> {
+        None
+    }
+
+    /// Whether it makes a pod of this name again, on the same claims. `None` where no pod ever comes back.
+    fn keeps_name(&self, _name: &str) -> Option<bool> {
+        None
     }
 
     /// Whether `other` can take the writes of a pod that is closed.

@@ -120,6 +120,18 @@ pub(super) fn surplus<'a>(
     surplus
 }
 
+/// `current` is the ReplicaSet that the workload is heading for. Pods that came after the deletion do not count, since
+/// one of them may be the replacement.
+pub(super) fn takes_away(workload: &Workload, current: Option<&ReplicaSet>, pod: &Pod, size: u32) -> Option<Cause> {
+    let is_older = |other: &&Pod| pod.deletion.deleted_at.is_none_or(|deleted_at| other.created < deleted_at);
+    let stays = |other: &&Pod| !other.is_draining_to_leave() && other.revision == pod.revision;
+    if count(workload.active().filter(is_older).filter(stays)) >= size {
+        Some(Cause::ScaleDown)
+    } else {
+        (current.is_some_and(|set| set.name != pod.revision) && !pod.deletion.is_evicted).then_some(Cause::Update)
+    }
+}
+
 /// Whether a pod would go undrained if its scale-down were taken for an update.
 pub(super) fn drains_only_scale_downs(workload: &Workload) -> bool {
     let policy = &workload.config.policy;
@@ -130,9 +142,10 @@ pub(super) fn drains_only_scale_downs(workload: &Workload) -> bool {
 /// its pods; under a declared size, anything lower was written by someone else.
 fn size_before_scale_down(workload: &Workload, size: DesiredSize) -> u32 {
     let saved = workload.history.drain.map(|saved| saved.replicas);
-    match workload.drain.as_ref().map(|drain| drain.replicas).or(saved) {
-        Some(earlier) if workload.config.policy.size == Size::Hold => earlier,
-        _ => size.or(workload.replicas),
+    if workload.config.policy.size == Size::Hold {
+        workload.drain.as_ref().map(|drain| drain.replicas).or(saved).unwrap_or_else(|| workload.greatest_recent_size())
+    } else {
+        size.or(workload.replicas)
     }
 }
 

@@ -53,6 +53,10 @@ impl<'a> Controller<'a> for RolloutController<'a> {
         replica_set::drains_only_scale_downs(self.workload)
     }
 
+    fn takes_away(&self, pod: &Pod, size: u32) -> Option<Cause> {
+        replica_set::takes_away(self.workload, self.target(), pod, size)
+    }
+
     fn pool_of<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
         Some(&pod.revision)
     }

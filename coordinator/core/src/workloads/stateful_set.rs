@@ -102,6 +102,20 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
         self.spec.keeps(self.workload.replicas, pod) && self.spec.is_outdated(pod)
     }
 
+    fn takes_away(&self, pod: &Pod, size: u32) -> Option<Cause> {
+        if self.is_condemned(pod, size) {
+            Some(Cause::ScaleDown)
+        } else {
+            // An eviction takes an outdated pod before the update does.
+            (self.spec.is_outdated(pod) && !pod.deletion.is_evicted).then_some(Cause::Update)
+        }
+    }
+
+    fn keeps_name(&self, name: &str) -> Option<bool> {
+        let ordinal = name.strip_prefix(self.workload.name())?.strip_prefix('-')?.parse().ok()?;
+        Some(self.spec.range(self.workload.replicas).contains(&ordinal))
+    }
+
     fn deletes_claims(&self) -> bool {
         self.spec.deletes_claims
     }
@@ -210,7 +224,8 @@ impl<'a> StatefulSetController<'a> {
     fn missing_pod(&self, ordinal: u32, last: Option<&Pod>) -> MissingPod {
         let name = self.pod_name(ordinal);
         // A pod that was let go for an undrained update or eviction was meant to come back to its volume.
-        let leaves_nothing = |pod: &Pod| pod.release().is_some_and(|release| release != Release::Exempt);
+        let leaves_nothing =
+            |pod: &Pod| pod.release().is_some_and(|release| !matches!(release, Release::Exempt | Release::ZoneRoom));
         MissingPod {
             claims: self.spec.claims_of(&name).collect(),
             name,

@@ -11,7 +11,7 @@ pub(super) fn departures<'a>(zone: &Zone<'a>, group: &[Workload]) -> Vec<Departu
         let departure = Departure::new(pod, Cause::Update, policy);
         // A pod from before the workload opted in has nothing to drain it with, and this update brings the sidecar.
         let predates_drainwell = pod.endpoint == Endpoint::Missing
-            && (pod.annotations.ingest.is_none() || pod.release() == Some(Release::Exempt));
+            && (pod.annotations.ingest.is_none() || matches!(pod.release(), Some(Release::Exempt | Release::ZoneRoom)));
         let delay = departure.delay.filter(|_| !predates_drainwell);
         Departure { delay, order: Order::ZoneByZone, deleted_by: Deleter::Coordinator, ..departure }
     };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drainwell_core::compat;
 use drainwell_core::config::services::{self, Service};
-use drainwell_core::config::{Description, Strategy};
+use drainwell_core::config::{Claims, Description, Strategy};
 use drainwell_core::keys::{self, Meta};
 use drainwell_core::{Kind, OtherOwner, PodLayout, Rollout, StatefulSet, Time, WorkloadConfig};
 use drainwell_protocol::settings::{ContainerPort, Intercept, PodNetwork};
@@ -103,7 +103,7 @@ impl<'a> Manifest<'a> {
                 super::containers::running(&self.spec["template"])
             },
             network: PodNetwork { host_network: pod["hostNetwork"] == true, ..PodNetwork::default() },
-            has_claims: !self.claim_templates().is_empty(),
+            claims: self.claims(),
             strategy: self.strategy(),
             progress_deadline: self.spec["progressDeadlineSeconds"].as_u64().map(Duration::from_secs),
         }
@@ -127,6 +127,20 @@ impl<'a> Manifest<'a> {
         templates.map(|template| text(&template["metadata"]["name"])).collect()
     }
 
+    fn claims(&self) -> Claims {
+        if self.claim_templates().is_empty() {
+            Claims::None
+        } else if self.deletes_claims("whenScaled") || self.deletes_claims("whenDeleted") {
+            Claims::MayBeDeleted
+        } else {
+            Claims::Retained
+        }
+    }
+
+    fn deletes_claims(&self, event: &str) -> bool {
+        self.spec["persistentVolumeClaimRetentionPolicy"][event] == "Delete"
+    }
+
     fn ordinals(&self) -> StatefulSet {
         let claim_templates = self.claim_templates();
         let partition = number(&self.spec["updateStrategy"]["rollingUpdate"]["partition"]);
@@ -136,8 +150,7 @@ impl<'a> Manifest<'a> {
             partition: (self.strategy() != Strategy::OnDelete).then_some(partition),
             current_revision: text(&self.status["currentRevision"]),
             update_revision: text(&self.status["updateRevision"]),
-            deletes_claims: self.spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete"
-                && !claim_templates.is_empty(),
+            deletes_claims: self.deletes_claims("whenScaled") && !claim_templates.is_empty(),
             claim_templates,
         }
     }

@@ -2,6 +2,7 @@
 
 pub mod containers;
 pub mod manifest;
+pub mod node;
 pub mod pod;
 mod pod_application;
 mod pod_deletion;
@@ -61,9 +62,8 @@ pub enum Facts {
     Service(drainwell_core::config::services::Service),
     Budget(BudgetFacts),
     ZoneBudget(Box<drainwell_core::compat::ZoneAwareBudget>),
-    Node {
-        is_cordoned: bool,
-    },
+    Node(node::NodeFacts),
+    Interruption(node::Interruption),
     /// Only that it exists.
     Present,
 }
@@ -80,9 +80,9 @@ pub fn object(class: ObjectKind, object: &ApiObject) -> Result<Object, serde_jso
         ObjectKind::Drain => Facts::Drain(Box::new(related::drain(object)?)),
         ObjectKind::Service => Facts::Service(related::service(object)),
         ObjectKind::Budget => Facts::Budget(related::budget(object)?),
-        ObjectKind::Node => Facts::Node { is_cordoned: related::is_cordoned(object) },
         ObjectKind::ZoneBudget => Facts::ZoneBudget(Box::new(related::zone_budget(object)?)),
-        ObjectKind::Claim | ObjectKind::Definition => Facts::Present,
+        // Nodes and Events come only from watches, which have readers of their own.
+        ObjectKind::Claim | ObjectKind::Definition | ObjectKind::Node | ObjectKind::Event => Facts::Present,
     };
     Ok(Object { object_version: object_version(&object.metadata), controller: controller(&object.metadata), facts })
 }

@@ -53,9 +53,15 @@ pub struct PodFacts {
     pub own_cost: Option<String>,
     /// Until then, a write that closes this very version of the pod may still take effect.
     pub closing_until: Option<Time>,
+    /// Until then, its end is [news](drainwell_core::PodDeletion::is_news).
+    pub news_until: Option<Time>,
 }
 
 impl PodFacts {
+    pub fn is_news(&self, now: Time) -> bool {
+        self.news_until.is_some_and(|until| now < until)
+    }
+
     pub fn has_close_in_flight(&self, now: Time) -> bool {
         self.closing_until.is_some_and(|until| now < until)
     }
@@ -88,10 +94,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
             .unwrap_or_default(),
         created: created(&object.metadata),
         lifecycle: lifecycle(object),
-        // Any other pod succeeds only when something stops it, such as its node's shutdown.
-        completed: status.phase == "Succeeded"
-            && spec.restart_policy != "Always"
-            && object.metadata.deletion_timestamp.is_none(),
+        completed: pod_deletion::has_completed(object),
         ready: ready.is_some(),
         ready_since: ready_since.map(|time| clock::from_timestamp(time.0)).unwrap_or_default(),
         started: application.started,
@@ -102,6 +105,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         volatile_sidecar_restarts: pod_deletion::volatile_sidecar_restarts(object),
         endpoint: if has_sidecar { Endpoint::Sidecar } else { Endpoint::Missing },
         seal_is_reversible: has_sidecar && sidecar.hooks.on_seal.is_empty(),
+        is_stopped_by_hooks_alone: has_sidecar && sidecar.proxies.is_empty(),
         forwards_late_writes: sidecar.in_flight.late_writes == LateWrites::Forward,
         claims: claims.map(|claim| claim.claim_name.clone()).collect(),
         cost: own_cost.and_then(|cost| cost.parse().ok()).unwrap_or(0),
@@ -110,7 +114,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         eviction: annotation(keys::EVICTION_DETAILS).map(|text| EvictionDetails::parse(text)).unwrap_or_default(),
         was_uncordoned: false,
         hooks: pod_hooks::read(object, &sidecar),
-        deletion: pod_deletion::read(object, &sidecar, application.ended_at),
+        deletion: pod_deletion::read(object, &sidecar, &application.containers),
         rehearsal: rehearsal(object),
         annotations: annotations(object),
         close_in_flight: false,
@@ -130,6 +134,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         eviction_note: eviction_note.cloned(),
         own_cost: own_cost.cloned(),
         closing_until: None,
+        news_until: None,
     }
 }
 
@@ -150,7 +155,7 @@ fn policy_keys(object: &PodObject) -> Box<[(String, String)]> {
 fn lifecycle(object: &PodObject) -> Lifecycle {
     if object.metadata.deletion_timestamp.is_some() {
         Lifecycle::Terminating
-    } else if matches!(object.status.phase.as_str(), "Failed" | "Succeeded") {
+    } else if pod_deletion::has_ended(object) {
         Lifecycle::Finished
     } else if object.spec.node_name.is_empty() {
         Lifecycle::Unscheduled
@@ -172,15 +177,18 @@ fn rehearsal(object: &PodObject) -> PodRehearsal {
 
 fn annotations(object: &PodObject) -> DrainAnnotations {
     let annotation = |key: &str| object.annotations().get(key).map(String::as_str);
+    let cause = annotation(keys::LEAVING).and_then(Cause::parse);
     DrainAnnotations {
         ingest: object.labels().get(keys::INGEST).and_then(|text| Ingest::parse(text)),
         epoch: annotation(keys::EPOCH).and_then(|text| text.parse().ok()).unwrap_or(0),
         prepared_at: annotation(keys::PREPARED_AT).and_then(clock::parse).map(|time| time.0 / 1000),
-        // A word from a later release still means that the pod was let go.
-        released: annotation(keys::RELEASED).map(|text| Release::parse(text).unwrap_or(Release::Drained)),
+        released: annotation(keys::RELEASED).map(|word| Release::from_stored(word, cause)),
         writes_cut: annotation(keys::WRITES_CUT).and_then(|text| text.parse().ok()).unwrap_or(0),
         lost: annotation(keys::LOST).and_then(|text| text.parse().ok()).unwrap_or(0),
-        cause: annotation(keys::LEAVING).and_then(Cause::parse),
+        connections_moved: annotation(keys::CONNECTIONS_MOVED).and_then(|text| text.parse().ok()).unwrap_or(0),
+        restarts: annotation(keys::RESTARTS).and_then(|text| text.parse().ok()),
+        crashed: annotation(keys::CRASHED) == Some("true"),
+        cause,
         since: annotation(keys::LEAVING_SINCE).and_then(clock::parse),
         force: annotation(keys::FORCE_REMOVE).map(str::to_owned),
     }

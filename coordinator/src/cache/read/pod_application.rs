@@ -13,8 +13,8 @@ pub(super) struct ApplicationFacts {
     pub started: bool,
     pub is_down: bool,
     pub restarts: u32,
-    /// When the first of its containers that are not running stopped, in Unix seconds.
-    pub ended_at: Option<u64>,
+    /// The names of its containers.
+    pub containers: Vec<String>,
 }
 
 pub(super) fn read(pod: &PodObject, sidecar: &SidecarSpec) -> ApplicationFacts {
@@ -27,9 +27,8 @@ pub(super) fn read(pod: &PodObject, sidecar: &SidecarSpec) -> ApplicationFacts {
 
     let own_statuses = application.names().filter_map(|name| status_of(pod, name));
     let has_run = own_statuses.chain(&pod.status.container_statuses).any(ContainerStatus::has_run);
-    let ended = application.names().filter_map(|name| status_of(pod, name)?.state.terminated.as_ref());
     ApplicationFacts {
-        ended_at: ended.filter_map(|ended| ended.finished_at.as_ref()?.0.as_second().try_into().ok()).min(),
+        containers: application.names().map(str::to_owned).collect(),
         started: has_run || pod.status.phase == "Running",
         is_down: application.is_down(),
         restarts: application.restarts(),

@@ -17,7 +17,7 @@ pub(super) fn read(object: &PodObject, sidecar: &SidecarSpec) -> PodHooks {
     let ready = object.status.conditions.iter().find(|it| has_check && it.r#type == "Ready" && it.status == "True");
     PodHooks {
         has_on_start: !hooks.on_start.is_empty(),
-        has_on_prepare: !hooks.on_prepare.is_empty(),
+        has_hook_to_undo: !hooks.on_close.is_empty() || !hooks.on_prepare.is_empty(),
         has_on_cancel: !hooks.on_cancel.is_empty() || hooks.replace_on_cancel,
         has_check,
         waits_for_exit,

@@ -14,6 +14,7 @@ pub type PodObject = ApiObject<PodSpec, PodStatus>;
 pub struct PodSpec {
     pub node_name: String,
     pub restart_policy: String,
+    pub termination_grace_period_seconds: Option<i64>,
     pub containers: Vec<Container>,
     pub init_containers: Vec<Container>,
     pub volumes: Vec<Volume>,
@@ -51,6 +52,8 @@ pub struct Volume {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodStatus {
     pub phase: String,
+    /// Why the kubelet stopped it, as for a lack of memory.
+    pub reason: String,
     #[serde(rename = "podIP")]
     pub pod_ip: String,
     pub start_time: Option<Time>,
@@ -64,6 +67,7 @@ pub struct PodStatus {
 pub struct Condition {
     pub last_transition_time: Option<Time>,
     pub r#type: String,
+    pub reason: String,
     pub status: String,
 }
 

@@ -3,7 +3,7 @@
 use drainwell_core::compat::ZoneAwareBudget;
 use drainwell_core::config::services::{Service, Target};
 use drainwell_core::workloads::rollout::SIZED_FOR;
-use drainwell_core::{Drain, History, ReplicaSet, Scale, VolumeClaim};
+use drainwell_core::{Drain, History, ReplicaSet, Roster, Scale, VolumeClaim};
 use kube::ResourceExt;
 use kube::core::Selector;
 use serde_json::Value;
@@ -50,13 +50,16 @@ pub fn set(object: &ApiObject) -> ReplicaSet {
 
 pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
     let (spec, status): (DrainSpec, DrainStatus) = (part(&object.spec)?, part(&object.status)?);
+    let is_other_owners = object.labels().contains_key(OTHER_OWNER);
     let drain = Drain {
         object_version: object_version(&object.metadata),
-        owner: if object.labels().contains_key(OTHER_OWNER) {
+        owner: if is_other_owners {
             Some(object.name_any())
         } else {
             controller(&object.metadata).map(|owner| owner.uid)
         },
+        outlives_workload: is_other_owners || object.owner_references().iter().any(|owner| owner.kind == "Namespace"),
+        roster: Roster(status.pods.clone()),
         replicas: spec.replicas.unsigned_abs(),
         cancelled: spec.cancelled,
         turn_until: status.turn_until.as_deref().and_then(clock::parse),
@@ -119,13 +122,6 @@ pub fn claim(object: &ApiObject) -> VolumeClaim {
         bound: object.spec["volumeName"].as_str().is_some_and(|volume| !volume.is_empty()),
         owner_pod: object.owner_references().iter().find(|owner| owner.kind == "Pod").map(|owner| owner.uid.clone()),
     }
-}
-
-/// Whether the end of this node's cordon will mean that its drain is called off. The cluster autoscaler cordons a node
-/// as it adds its taint, and uncordons it each time that it gives up, so its cordon does not count.
-pub fn is_cordoned(node: &ApiObject) -> bool {
-    let is_autoscalers = items(&node.spec["taints"]).any(|taint| taint["key"] == "ToBeDeletedByClusterAutoscaler");
-    node.spec["unschedulable"] == true && !is_autoscalers
 }
 
 /// A Scale leaves zero out.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use drainwell_core::config::DirectScale;
 use drainwell_core::{Cause, Kind, Policy, Size, WorkloadConfig};
+use drainwell_protocol::deletion::OnDeletion;
 use drainwell_protocol::duration::format;
 use drainwell_protocol::hooks::{Entries, Entry, HookSettings};
 use drainwell_protocol::keys;
@@ -47,23 +48,27 @@ pub fn explain(kind: Kind, drain: &str, config: &WorkloadConfig) -> Vec<String> 
 }
 
 fn deletion(config: &WorkloadConfig) -> Vec<String> {
-    let Some(settings) = &config.settings else { return Vec::new() };
-    let (grace, delay) = (config.delete_grace(), config.policy.delay);
-    if grace.is_zero() {
+    let (Some(settings), Some(spec)) = (&config.settings, config.next_deletion_spec()) else { return Vec::new() };
+    let (grace, delay) = (spec.grace, config.policy.delay);
+    if !spec.is_on() {
         return vec![format!("A pod that is deleted outright is not drained: {} is 0s.", keys::DELETE_GRACE)];
     }
     let shed = if settings.ports.is_empty() { Duration::ZERO } else { settings.shed_period };
     let mut lines =
         vec![format!("A pod that is deleted outright drains for up to {}, added to its grace period.", format(grace))];
+    if spec.when != OnDeletion::Always {
+        lines.push("  It does not if it is only being replaced, for a cause that is not drained.".to_owned());
+    }
     if !delay.is_zero() && shed + delay >= grace {
+        let how = if settings.hooks.drained_when.is_empty() { "cut short" } else { "skipped" };
         lines.push(format!(
-            "  The {} delay does not fit, so it is skipped and the pod counts as out of time.",
+            "  The {} delay does not fit, so it is {how} and the pod counts as out of time.",
             format(delay)
         ));
     }
     lines.push(
-        "  If the remover gives less grace than the pod asks for, the drain comes first, and the application has only \
-         what is left after SIGTERM, or 2s."
+        "  If the remover gives less grace than the pod asks for, the application keeps its own, and the drain has what \
+         is left."
             .to_owned(),
     );
     lines
@@ -122,8 +127,9 @@ fn steps(config: &WorkloadConfig, cause: Cause) -> Vec<String> {
     let mut wait = format!("is kept for {}", format(policy.delay));
     let mut last: Vec<_> = policy.grafana.marker.iter().map(call).collect();
     if let Some(settings) = settings {
-        steps.extend((!settings.ports.is_empty()).then(|| gate(settings)));
         let hooks = &settings.hooks;
+        steps.extend((!hooks.on_close.is_empty()).then(|| in_order(&hooks.on_close)));
+        steps.extend((!settings.ports.is_empty()).then(|| gate(settings)));
         if settings.ports.is_empty() && hooks.on_prepare.is_empty() {
             steps.push("goes on taking work: nothing stops its intake".to_owned());
         }

@@ -10,7 +10,7 @@ impl Leader {
     /// Empty for a step that is not a call.
     pub(super) fn extra_claims(&mut self, key: &WorkloadKey, plan: &Plan, step: &Step) -> ExtraClaims {
         let mut extra_claims = ExtraClaims::default();
-        let Step::Call { pod, .. } = step else { return extra_claims };
+        let Some((pod, _)) = step.call() else { return extra_claims };
         let last_call = self.states.get(key).and_then(|state| state.last_calls.get(&pod.uid));
         let taken = last_call.and_then(|call| call.answer.as_ref().ok()).map_or(0, |status| status.extra_claims_number);
         // The time orders the calls of successive leaders, and the sidecar's own number makes up for a slow clock.

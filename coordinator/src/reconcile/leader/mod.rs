@@ -1,6 +1,5 @@
 //! The leader's loop: plan each group that changed, start its steps, take in what they bring back.
 
-mod exits;
 mod extra_claims;
 mod passes;
 mod publish;
@@ -20,7 +19,7 @@ use super::tracker::{StepTarget, StepTracker};
 
 use crate::cache::WorkloadKey;
 use crate::cache::discovery::DiscoveryCache;
-use crate::drain::DrainStatus;
+use crate::drain::{DrainStatus, Removed};
 use crate::k8s::Error;
 use crate::status::{Reporter, StepResult, Subject, drain_status};
 
@@ -38,10 +37,8 @@ pub(super) struct Leader {
     tracker: StepTracker,
     timers: BTreeSet<(Time, WorkloadKey)>,
     tasks: JoinSet<Done>,
-    /// Calls to terminating pods, which no plan has.
-    notices: JoinSet<()>,
-    /// The UIDs of the terminating pods that were at work when they were deleted.
-    due_on_deletion: BTreeSet<String>,
+    /// The ends that have been reported, and that the Drain's status does not have yet.
+    unrecorded: BTreeMap<WorkloadKey, Vec<Removed>>,
     passes: passes::Passes,
 }
 
@@ -65,8 +62,8 @@ struct Zone {
 
 impl Leader {
     pub fn new(executor: Arc<Executor>, reporter: Arc<Reporter>) -> Self {
-        let (discovery, states, tracker, timers, tasks, notices, due_on_deletion, passes) = Default::default();
-        Self { executor, reporter, discovery, states, tracker, timers, tasks, notices, due_on_deletion, passes }
+        let (discovery, states, tracker, timers, tasks, unrecorded, passes) = Default::default();
+        Self { executor, reporter, discovery, states, tracker, timers, tasks, unrecorded, passes }
     }
 
     pub async fn run(&mut self, mut signer: watch::Receiver<Arc<Signer>>) {
@@ -98,15 +95,14 @@ impl Leader {
     }
 
     async fn plan_changes(&mut self) {
-        let mut changes = std::mem::take(&mut self.executor.cache.lock().changes);
-        self.report_exits(changes.exits);
+        let mut dirty = std::mem::take(&mut self.executor.cache.lock().dirty);
         let now = self.now();
         while self.timers.first().is_some_and(|(at, _)| *at <= now) {
-            changes.dirty.extend(self.timers.pop_first().map(|(_, key)| key));
+            dirty.extend(self.timers.pop_first().map(|(_, key)| key));
         }
-        while let Some(key) = changes.dirty.pop_first() {
+        while let Some(key) = dirty.pop_first() {
             for zone in self.plan(&key, false) {
-                changes.dirty.remove(&zone);
+                dirty.remove(&zone);
             }
             // The steps that were just started share these threads.
             tokio::task::coop::consume_budget().await;
@@ -147,7 +143,7 @@ impl Leader {
         group
     }
 
-    /// The workload's snapshot; `None` if it is gone, or neither is managed nor has a Drain to clear away.
+    /// The workload's snapshot; `None` if there is nothing to do about it.
     fn look_at(&mut self, key: &WorkloadKey) -> Option<(Zone, Workload)> {
         let all_pods = self.states.get(key).is_some_and(WorkloadState::has_all_pods);
         let found = self.executor.cache.lock().for_plan(key, &self.executor.pods.public_key());
@@ -159,14 +155,14 @@ impl Leader {
             self.states.remove(key);
             self.reporter.metrics.forget(key);
         }
+        if found.is_none() {
+            self.unrecorded.remove(key);
+        }
         let (snapshot, selector, stored) = found?;
         let mut workload = snapshot.workload;
         let subject = Subject::new(key, &workload);
         let is_new = !self.states.contains_key(key);
         workload.all_pods = all_pods && !is_new;
-        if let Some(stored) = stored.as_ref().filter(|_| is_new && !workload.config.policy.grafana.direct) {
-            self.reporter.missed_exits(&subject, self.executor.cache.lock().namespace(&key.namespace), stored);
-        }
         self.states
             .entry(key.clone())
             .or_insert_with(|| WorkloadState::new(&workload, stored.as_ref()))
@@ -209,7 +205,7 @@ impl Leader {
             (self.executor.clone(), subject.clone(), step.clone(), workload.object_version.uid.clone());
         let claims_basis = if matches!(step, Step::ReadClaims { .. }) { claims_basis(workload) } else { 0 };
         self.tasks.spawn(async move {
-            let result = executor.take(&subject.key, &owner, &step, &extra_claims).await;
+            let result = executor.take(&subject, &owner, &step, &extra_claims).await;
             Done { subject, target, step: Some(step), claims_basis, result }
         });
     }
@@ -230,14 +226,17 @@ impl Leader {
         }
         let Some(state) = self.states.get_mut(key) else { return };
         state.history = plan.history;
-        state.undrained = drain_status::undrained(&plan.report, &workload.config.policy);
         state.watch_unlabelled(&self.executor, key, plan.needs_all_pods);
         let wake = wakes.drain(..).chain(plan.wake).min();
         if let Some(old) = std::mem::replace(&mut state.wake, wake) {
             self.timers.remove(&(old, key.clone()));
         }
         self.timers.extend(wake.map(|at| (at, key.clone())));
-        self.reporter.metrics.show(key, plan.report);
+        if workload.config.managed {
+            self.reporter.metrics.show(key, plan.report);
+        } else {
+            self.reporter.metrics.forget(key);
+        }
     }
 
     fn finish(&mut self, Done { subject, target, step, claims_basis, result }: Done) {
@@ -249,9 +248,19 @@ impl Leader {
             // The step may have waited long for its turn, so the time counts from here.
             self.count_if_closing(&subject.key, step);
         }
+        if let (Some(Step::Report(end)), Ok(outcome)) = (&step, &result) {
+            self.executor.cache.lock().note_reported(&subject.key, end.id());
+            if matches!(outcome, StepOutcome::Reported) {
+                self.record(&subject.key, end);
+            }
+        }
         if let Some(state) = self.states.get_mut(&subject.key) {
             match (step, result) {
-                (Some(Step::Call { pod, claims }), Ok(StepOutcome::Answer(answer, hook_request))) => {
+                (_, Ok(StepOutcome::NamespaceIsGoing)) => state.namespace_is_going = true,
+                (
+                    Some(Step::Call { pod, claims } | Step::Notify { pod, claims, .. }),
+                    Ok(StepOutcome::Answer(answer, hook_request)),
+                ) => {
                     let call =
                         LastCall::after(state.last_calls.get(&pod.uid), claims.action, claims.epoch, *answer, now);
                     let call = LastCall { hook_request, ..call };
@@ -269,7 +278,7 @@ impl Leader {
         if is_live {
             self.plan(&subject.key, true);
         } else {
-            self.executor.cache.lock().changes.dirty.insert(subject.key);
+            self.executor.cache.lock().dirty.insert(subject.key);
         }
     }
 }

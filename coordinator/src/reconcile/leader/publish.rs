@@ -2,21 +2,29 @@
 
 use std::time::Duration;
 
-use drainwell_core::{Plan, Time, Workload};
+use drainwell_core::{DrainEdit, End, Plan, Step, Time, Workload};
 
 use super::{Done, Leader, Zone};
 use crate::cache::WorkloadKey;
-use crate::drain::DrainStatus;
+use crate::drain::{DrainStatus, REMOVED_LIMIT};
 use crate::reconcile::executor::StepOutcome;
 use crate::reconcile::tracker::StepTarget;
 use crate::status::drain_status;
 
-/// How long news waits for the workload's steps to end, since each of them would outdate it.
+/// How long news waits for the workload's steps to end, since each of them would outdate it. The roster always waits
+/// as long, since pods come and go in numbers.
 const NEWS_WAIT: Duration = Duration::from_secs(1);
 /// How long any other change waits for the next one.
 const DETAIL_WAIT: Duration = Duration::from_secs(2);
 
 impl Leader {
+    /// Keeps an end for the next status.
+    pub(super) fn record(&mut self, key: &WorkloadKey, end: &End) {
+        let unrecorded = self.unrecorded.entry(key.clone()).or_default();
+        unrecorded.push(drain_status::removed(end));
+        unrecorded.drain(..unrecorded.len().saturating_sub(REMOVED_LIMIT));
+    }
+
     /// `first` is the group's first zone.
     pub(super) fn publish(
         &mut self,
@@ -27,16 +35,22 @@ impl Leader {
         wakes: &mut Vec<Time>,
     ) {
         let now = self.now();
-        let state = self.states.get_mut(&zone.subject.key).filter(|_| workload.config.managed);
+        let is_deletion = |step: &Step| matches!(step, Step::EditDrain { edit: DrainEdit::Delete, .. });
+        let is_going = plan.steps.iter().chain(&plan.withheld).any(is_deletion);
+        let state = self.states.get_mut(&zone.subject.key).filter(|_| !is_going);
         let (Some(state), Some(stored), Some(drain)) = (state, &zone.stored, &workload.drain) else { return };
-        let status = drain_status::of(plan, drain, &zone.selector, &zone.warnings, stored, now);
+        let unrecorded = self.unrecorded.get_mut(&zone.subject.key).map_or(&[][..], |unrecorded| {
+            unrecorded.retain(|entry| !stored.removed.contains(entry));
+            unrecorded
+        });
+        let status = drain_status::of(plan, drain, &zone.selector, &zone.warnings, stored, unrecorded, now);
         if status == *stored {
             state.status_outdated_since = None;
             return;
         }
         let since = *state.status_outdated_since.get_or_insert(now);
-        let wait = if !is_news(stored, &status, now) {
-            DETAIL_WAIT
+        let wait = if !is_news(stored, &status) {
+            if status.pods == stored.pods { DETAIL_WAIT } else { NEWS_WAIT }
         } else if plan.steps.is_empty() && plan.withheld.is_empty() {
             Duration::ZERO
         } else {
@@ -62,10 +76,7 @@ impl Leader {
     }
 }
 
-/// Whether someone acts on the difference: a person on the phase, an autoscaler on the size, or the next leader on
-/// which pods were unfinished.
-fn is_news(old: &DrainStatus, new: &DrainStatus, now: Time) -> bool {
-    let still_unfinished: Vec<_> = drain_status::unfinished(new, now).map(|entry| &entry.uid).collect();
-    let one_has_finished = drain_status::unfinished(old, now).any(|entry| !still_unfinished.contains(&&entry.uid));
-    old.phase != new.phase || old.cancelled_by != new.cancelled_by || old.replicas != new.replicas || one_has_finished
+/// Whether someone acts on the difference: a person on the phase, or an autoscaler on the size.
+fn is_news(old: &DrainStatus, new: &DrainStatus) -> bool {
+    old.phase != new.phase || old.cancelled_by != new.cancelled_by || old.replicas != new.replicas
 }

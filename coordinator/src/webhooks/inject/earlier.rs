@@ -26,7 +26,7 @@ impl Earlier {
     pub fn take(pod_spec: &mut Value) -> Option<Self> {
         let sidecar = items(&pod_spec["initContainers"]).find(|container| container["name"] == CONTAINER);
         let spec = sidecar.and_then(|it| SidecarSpec::from_container_args(args(it)).ok()).unwrap_or_default();
-        deletion::remove(pod_spec, spec.delete_grace);
+        deletion::remove(pod_spec, &spec.deletion);
 
         let init = list(pod_spec, "initContainers");
         let mut take = |name: &str| {
@@ -37,8 +37,11 @@ impl Earlier {
         let sidecar = take(CONTAINER);
         list(pod_spec, "volumes").retain(|volume| volume["name"] != SHARED && volume["name"] != IDENTITY);
         for key in ["containers", "initContainers"] {
-            for mounts in list(pod_spec, key).iter_mut().filter_map(|it| it.get_mut("volumeMounts")?.as_array_mut()) {
-                mounts.retain(|mount| mount["name"] != SHARED);
+            for container in list(pod_spec, key).iter_mut().filter_map(Value::as_object_mut) {
+                let Some(mounts) = container.get_mut("volumeMounts").and_then(Value::as_array_mut) else { continue };
+                if mounts.extract_if(.., |mount| mount["name"] == SHARED).count() > 0 && mounts.is_empty() {
+                    container.remove("volumeMounts");
+                }
             }
         }
 
@@ -56,10 +59,10 @@ impl Earlier {
             let ports = items(&sidecar["ports"]);
             ports.map(|port| (port["name"].clone(), port["containerPort"].clone())).collect::<Vec<_>>()
         };
-        let SidecarSpec { delete_grace, delay, termination_log, .. } = spec.clone();
+        let SidecarSpec { deletion, termination_log, .. } = spec.clone();
         image_asked_for(&self.sidecar) == image_asked_for(wanted)
             && ports(&self.sidecar) == ports(wanted)
-            && *spec == SidecarSpec { delete_grace, delay, termination_log, ..self.spec.clone() }
+            && *spec == SidecarSpec { deletion, termination_log, ..self.spec.clone() }
     }
 }
 

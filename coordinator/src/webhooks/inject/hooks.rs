@@ -1,5 +1,5 @@
-//! What hooks and checks need in a pod: the application's variables, a runner for commands, and a restart lock.
-//! A pod gets only those that it uses.
+//! What hooks and checks need in a pod: the application's variables, a runner for commands, a restart lock, and
+//! the wrapper of a `preStop` command. A pod gets only those that it uses.
 
 use std::collections::BTreeSet;
 
@@ -19,6 +19,8 @@ pub const RUNNER: &str = "drainwell-runner";
 pub const SHARED: &str = "drainwell-shared";
 const SHARED_PATH: &str = "/.drainwell";
 const PROGRAM: &str = "/.drainwell/runner";
+/// The same program, in a container whose own `preStop` is a command.
+pub const WRAPPER: &str = "/.drainwell-hook";
 const SOCKET: &str = "/.drainwell/socket";
 const RESTART_LOCK: &str = "restart-lock";
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes";
@@ -32,6 +34,8 @@ pub struct HookRequirements<'a> {
     hooks: &'a HookSettings,
     /// The application's container.
     pub application: Value,
+    /// Some container's `preStop` is a command, which has to wait for the drain on deletion.
+    pub wraps_a_command: bool,
 }
 
 impl<'a> HookRequirements<'a> {
@@ -48,7 +52,11 @@ impl<'a> HookRequirements<'a> {
         }
         let mut all = items(&spec["containers"]).chain(items(&spec["initContainers"]));
         let application = all.find(|container| text(&container["name"]) == application.name);
-        Ok(Self { hooks: &settings.hooks, application: application.cloned().unwrap_or_default() })
+        Ok(Self {
+            hooks: &settings.hooks,
+            application: application.cloned().unwrap_or_default(),
+            wraps_a_command: false,
+        })
     }
 
     /// Tells the sidecar where the runner and the restart lock are.
@@ -65,14 +73,14 @@ impl<'a> HookRequirements<'a> {
         if let Some(further) = further {
             sidecar["envFrom"] = further;
         }
-        if self.shares_a_volume() {
+        if self.sidecar_needs_the_volume() {
             list(sidecar, "volumeMounts").push(shared_mount());
         }
     }
 
     /// The sidecar's own container, made over to copy its program and end.
     pub fn installer(&self, sidecar: &Value) -> Option<Value> {
-        self.hooks.needs_runner().then(|| {
+        (self.hooks.needs_runner() || self.wraps_a_command).then(|| {
             let mut installer = json!({
                 "name": INSTALLER, "args": ["install", PROGRAM], "volumeMounts": [shared_mount()],
             });
@@ -85,7 +93,7 @@ impl<'a> HookRequirements<'a> {
 
     /// Changes the rest of the pod.
     pub fn add_to(&self, pod: &mut Value, sizing: &Sizing) {
-        if !self.shares_a_volume() {
+        if !self.sidecar_needs_the_volume() && !self.wraps_a_command {
             return;
         }
         let listed = text(&pod["metadata"]["annotations"][SAFE_TO_EVICT]);
@@ -110,7 +118,7 @@ impl<'a> HookRequirements<'a> {
         }
     }
 
-    fn shares_a_volume(&self) -> bool {
+    fn sidecar_needs_the_volume(&self) -> bool {
         self.hooks.needs_runner() || self.hooks.drained_when.waits_for_exit()
     }
 
@@ -188,6 +196,11 @@ impl<'a> HookRequirements<'a> {
             }
         }
     }
+}
+
+/// The program alone, so that the container cannot reach the runner's socket.
+pub fn wrapper_mount() -> Value {
+    json!({"name": SHARED, "mountPath": WRAPPER, "subPath": "runner", "readOnly": true})
 }
 
 fn shared_mount() -> Value {

@@ -51,7 +51,7 @@ pub fn inject(
         host_network: pod["spec"]["hostNetwork"] == true,
     };
     let settings = Settings::from_annotations(&annotations, &declared, network)?;
-    let requirements = HookRequirements::of(&pod, &settings)?;
+    let mut requirements = HookRequirements::of(&pod, &settings)?;
     if let Some(problem) = settings.redirect_refusal(&pod_context.namespace.labels) {
         return Err(vec![problem]);
     }
@@ -75,13 +75,22 @@ pub fn inject(
     json_patch::merge(&mut pod["metadata"], &json!({"labels": {keys::INGEST: "open"}}));
     pod["metadata"]["annotations"] = json!(annotations);
 
+    let survey = deletion::Survey {
+        spec: &pod["spec"],
+        application: &requirements.application["name"],
+        bypass: rules.as_ref().map_or(&[], |rules| &rules.bypass),
+        earlier: earlier.as_ref().map_or(&[], |earlier| &earlier.spec.deletion.containers),
+    };
+    let mut sidecar_spec = settings.spec();
+    sidecar_spec.deletion = survey.complete(pod_context.workload.deletion_spec(settings.delete_grace));
+    sidecar_spec.termination_log = sidecar_spec.deletion.is_on().then(|| deletion::TERMINATION_LOG.into());
+    requirements.wraps_a_command = deletion::wraps_a_command(&sidecar_spec.deletion);
     let sizing = Sizing {
         class: QosClass::of(&pod["spec"]),
         limit_ranges: &pod_context.limit_ranges,
         application: &requirements.application,
         gates_a_port: !settings.ports.is_empty(),
     };
-    let mut sidecar_spec = settings.spec();
     sidecar_spec.admin.port = match &earlier {
         // The seed differs from one invocation to the next.
         Some(earlier)
@@ -95,8 +104,6 @@ pub fn inject(
     requirements.equip(&mut sidecar);
     containers::add_identity(&mut sidecar_spec);
     requirements.configure(&mut sidecar_spec);
-    let delete_grace = settings.delete_grace.unwrap_or(pod_context.default_delete_grace);
-    deletion::configure(&mut sidecar_spec, delete_grace, pod_context.delay);
     let spec = &mut pod["spec"];
     for port in &settings.ports {
         if let Some(name) = &port.name {
@@ -119,7 +126,7 @@ pub fn inject(
         redirect["args"] = rules.args().into();
         redirect
     });
-    let installer = installer.or_else(|| requirements.installer(&sidecar));
+    let installer = requirements.installer(&sidecar).map(|new| installer.unwrap_or(new));
     // First among those that stay running, so that it starts before all that take writes and stops after them.
     let init = list(spec, "initContainers");
     let position = position.min(init.iter().position(ports::stays_running).unwrap_or(init.len()));
@@ -127,7 +134,7 @@ pub fn inject(
     add_missing(spec, "volumes", containers::volumes());
     add_missing(spec, "imagePullSecrets", template.pull_secrets.iter().map(|name| json!({"name": name})));
     requirements.add_to(&mut pod, &sizing);
-    deletion::add(&mut pod["spec"], &requirements.application["name"], &sidecar_spec);
+    deletion::add(&mut pod["spec"], &sidecar_spec);
     if !settings.host_network {
         mesh::exclude(&mut pod, &pod_context.namespace, sidecar_spec.admin.port);
     }

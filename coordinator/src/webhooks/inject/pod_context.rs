@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use drainwell_core::config::Claims;
 use drainwell_core::keys::Meta;
 use drainwell_core::{Time, WorkloadConfig};
 use drainwell_protocol::settings::Intercept;
@@ -36,8 +37,8 @@ pub struct PodContext {
     pub namespace: Meta,
     /// For [`Settings::admin_port`](drainwell_protocol::settings::Settings::admin_port).
     pub port_seed: u16,
-    pub default_delete_grace: Duration,
-    pub delay: Duration,
+    /// Its workload's, or else what its own annotations say.
+    pub workload: Arc<WorkloadConfig>,
     /// The `spec.limits` of every LimitRange.
     pub limit_ranges: Vec<Value>,
     /// For a pod with no workload, on which they would have been said.
@@ -76,8 +77,7 @@ impl Lookup {
             default_intercept,
             namespace: meta,
             port_seed: port_seed(namespace, pod, request),
-            default_delete_grace: config.policy.default_delete_grace(),
-            delay: config.delay_on_deletion(),
+            workload: config,
             limit_ranges,
             cautions,
         }
@@ -149,8 +149,10 @@ impl Lookup {
 fn own_config(pod: &Value, default_intercept: Intercept) -> Option<(Arc<WorkloadConfig>, Vec<String>)> {
     let workload = serde_json::from_value(json!({"metadata": {}, "spec": {"selector": {}, "template": pod}})).ok()?;
     let mut description = describe_template(&workload, default_intercept).ok()?;
-    description.has_claims = items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == "StatefulSet")
+    let has_claims = items(&pod["metadata"]["ownerReferences"]).any(|owner| owner["kind"] == "StatefulSet")
         && items(&pod["spec"]["volumes"]).any(|volume| volume["persistentVolumeClaim"].is_object());
+    // Its StatefulSet could not be read, so nothing says that the claims are kept.
+    description.claims = if has_claims { Claims::MayBeDeleted } else { Claims::None };
     let config = WorkloadConfig::read(&description, false);
     let cautions = config.cautions(&description);
     Some((Arc::new(config), cautions))

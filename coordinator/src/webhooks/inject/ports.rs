@@ -49,6 +49,12 @@ pub fn return_names(spec: &mut Value, sidecar: &Value, proxies: &[Proxied]) {
     }
 }
 
+/// The port of a probe or a hook. The kubelet looks a name up among the container's own ports.
+pub fn number_in(container: &Value, port: &Value) -> Option<u16> {
+    let named = items(&container["ports"]).find(|declared| port.is_string() && declared["name"] == *port);
+    named.map_or(port, |declared| &declared["containerPort"]).as_u64()?.try_into().ok()
+}
+
 pub fn stays_running(init_container: &Value) -> bool {
     init_container["restartPolicy"] == "Always"
 }

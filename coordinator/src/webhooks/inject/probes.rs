@@ -9,8 +9,8 @@ use drainwell_protocol::settings::{ContainerPort, FIRST_LISTENER, GRPC_PROBE, Ga
 use drainwell_protocol::spec::PortPair;
 use serde_json::Value;
 
-use super::ports::{HANDLERS, running};
-use crate::cache::read::{items, text};
+use super::ports::{HANDLERS, number_in, running};
+use crate::cache::read::text;
 
 const ACTIONS: [&str; 3] = ["httpGet", "tcpSocket", "grpc"];
 
@@ -78,17 +78,11 @@ fn repoint(spec: &mut Value, mut new_port: impl FnMut(&Call) -> Option<u16>) {
         for (handler, action) in HANDLERS.into_iter().flat_map(|handler| ACTIONS.map(|action| (handler, action))) {
             let pointer = format!("{handler}/{action}");
             let Some(fields) = container.pointer(&pointer).filter(|it| text(&it["host"]).is_empty()) else { continue };
-            let Some(port) = number(container, &fields["port"]) else { continue };
+            let Some(port) = number_in(container, &fields["port"]) else { continue };
             let call = Call { handler, action, path: text(&fields["path"]), port };
             if let Some((port, fields)) = new_port(&call).zip(container.pointer_mut(&pointer)) {
                 fields["port"] = port.into();
             }
         }
     }
-}
-
-/// The kubelet looks a name up among the container's own ports.
-fn number(container: &Value, port: &Value) -> Option<u16> {
-    let named = items(&container["ports"]).find(|declared| port.is_string() && declared["name"] == *port);
-    named.map_or(port, |declared| &declared["containerPort"]).as_u64()?.try_into().ok()
 }

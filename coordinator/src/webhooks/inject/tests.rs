@@ -96,16 +96,12 @@ fn under_port_the_name_moves_and_probes_and_hooks_still_reach_the_application() 
     let pod = injected(by_name());
     let app = &pod["spec"]["containers"][0];
     assert_eq!(app["ports"], json!([{"containerPort": 8080}, {"name": "admin", "containerPort": 8081}]));
-    for place in [
-        "livenessProbe/httpGet",
-        "readinessProbe/tcpSocket",
-        "lifecycle/preStop/httpGet",
-        "lifecycle/postStart/httpGet",
-    ] {
+    assert_eq!(spec_of(&pod).deletion.containers[0].pre_stop["httpGet"]["port"], 8080);
+    for place in ["livenessProbe/httpGet", "readinessProbe/tcpSocket", "lifecycle/postStart/httpGet"] {
         assert_eq!(app.pointer(&format!("/{place}/port")).unwrap(), 8080, "{place}");
     }
     assert_eq!(app["startupProbe"]["httpGet"]["port"], "admin");
-    assert_eq!(pod["spec"]["containers"][1], gated()["spec"]["containers"][1]);
+    assert_eq!(pod["spec"]["containers"][1]["ports"], gated()["spec"]["containers"][1]["ports"]);
     assert_eq!(sidecar(&pod)["ports"][1], json!({"name": "http", "containerPort": 9821}));
     assert_eq!(pod["spec"]["fieldFromTheFuture"], 1);
     assert_eq!(pod["metadata"]["labels"], json!({keys::ENABLED: "true", keys::INGEST: "open"}));

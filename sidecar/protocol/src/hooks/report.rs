@@ -23,6 +23,12 @@ pub struct HookRequest {
     /// The pod has begun to terminate.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub terminating: Option<Terminating>,
+    /// The grace period that its remover gave it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub granted_ms: Option<u64>,
+    /// How long its node has left, if that is about to be taken away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node_ends_in_ms: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

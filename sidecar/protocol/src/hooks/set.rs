@@ -10,6 +10,7 @@ use crate::settings::{ContainerPort, Problem};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct HookSettings {
     pub on_start: Entries,
+    pub on_close: Entries,
     pub on_prepare: Entries,
     pub on_cancel: Entries,
     pub on_seal: Entries,
@@ -20,7 +21,8 @@ pub struct HookSettings {
 
 impl HookSettings {
     /// The keys that [`HookSettings::set`] takes, in the order of a pod's life.
-    pub const KEYS: [&str; 5] = [keys::ON_START, keys::ON_PREPARE, keys::DRAINED_WHEN, keys::ON_CANCEL, keys::ON_SEAL];
+    pub const KEYS: [&str; 6] =
+        [keys::ON_START, keys::ON_CLOSE, keys::ON_PREPARE, keys::DRAINED_WHEN, keys::ON_CANCEL, keys::ON_SEAL];
 
     /// Reads the text of one key.
     pub fn set(&mut self, key: &str, text: &str, declared: &[ContainerPort]) -> Result<(), String> {
@@ -30,6 +32,7 @@ impl HookSettings {
                 return Ok(());
             }
             keys::ON_START => (&mut self.on_start, Purpose::Hook),
+            keys::ON_CLOSE => (&mut self.on_close, Purpose::Hook),
             keys::ON_PREPARE => (&mut self.on_prepare, Purpose::Hook),
             keys::ON_CANCEL => (&mut self.on_cancel, Purpose::Hook),
             keys::ON_SEAL => (&mut self.on_seal, Purpose::Hook),
@@ -110,14 +113,18 @@ impl HookSettings {
                 report(keys::DRAINED_WHEN, "an application that has exited answers no call; keep exit or the call");
             }
         }
-        if self.replace_on_cancel && self.on_prepare.is_empty() {
-            report(keys::ON_CANCEL, "with no on-prepare there is nothing that a cancel cannot undo; remove this key");
+        if self.replace_on_cancel && self.on_close.is_empty() && self.on_prepare.is_empty() {
+            report(
+                keys::ON_CANCEL,
+                "with no on-close or on-prepare there is nothing that a cancel cannot undo; remove this key",
+            );
         }
         problems
     }
 
-    fn lists(&self) -> [(&'static str, &Entries); 5] {
-        let lists = [&self.on_start, &self.on_prepare, &self.drained_when, &self.on_cancel, &self.on_seal];
+    fn lists(&self) -> [(&'static str, &Entries); 6] {
+        let lists =
+            [&self.on_start, &self.on_close, &self.on_prepare, &self.drained_when, &self.on_cancel, &self.on_seal];
         std::array::from_fn(|index| (Self::KEYS[index], lists[index]))
     }
 }

@@ -55,7 +55,7 @@ impl Machine {
             Call::Signed(Claims { action: Action::Cancel, .. }) | Call::ByHand(Action::Cancel)
                 if self.options.irreversible && self.state.prepared =>
             {
-                Wanted::Refusal("on-prepare cannot be undone, so this pod can only be replaced".to_owned())
+                Wanted::Refusal("its hooks cannot be undone, so this pod can only be replaced".to_owned())
             }
             Call::Signed(claims) => self.signed(claims, now),
             Call::ByHand(Action::Status) => Wanted::Status,
@@ -113,6 +113,7 @@ impl Machine {
     /// The answer to a call that has waited for [`super::PATIENCE`].
     pub fn timed_out(&self) -> Answer {
         let waiting = match self.state.phase {
+            Phase::Closing { .. } => "on-close has not succeeded yet",
             Phase::Shedding { .. } => "still moving clients away",
             Phase::Finishing => "still waiting for writes in flight",
             Phase::Preparing { .. } => "on-prepare has not succeeded yet",
@@ -162,18 +163,31 @@ impl Machine {
 
     pub(super) fn prepare(&mut self, now: Now) {
         self.lost = None;
-        match self.state.phase {
-            Phase::Open if self.config.gated && self.config.shed_ms > 0 => {
-                self.turn_to(Phase::Shedding { until_ms: now.boot_ms.saturating_add(self.config.shed_ms) });
-            }
-            // A gate that is still shut is not opened just to shed.
-            Phase::Open | Phase::Reopening { .. } => self.turn_to(Phase::Finishing),
-            Phase::Shedding { .. }
+        let is_shut = match self.state.phase {
+            Phase::Open => false,
+            Phase::Reopening { .. } => true,
+            Phase::Closing { .. }
+            | Phase::Shedding { .. }
             | Phase::Finishing
             | Phase::Preparing { .. }
             | Phase::Draining { .. }
             | Phase::Sealing { .. }
-            | Phase::Sealed { .. } => {}
+            | Phase::Sealed { .. } => return,
+        };
+        if self.config.on_close > 0 {
+            self.state.prepared = true;
+            self.turn_to(Phase::Closing { hook: 0, is_shut });
+        } else {
+            self.move_clients(is_shut, now);
+        }
+    }
+
+    /// A gate that is still shut is not opened just to shed.
+    pub(super) fn move_clients(&mut self, is_shut: bool, now: Now) {
+        if self.config.gated && self.config.shed_ms > 0 && !is_shut {
+            self.turn_to(Phase::Shedding { until_ms: now.boot_ms.saturating_add(self.config.shed_ms) });
+        } else {
+            self.turn_to(Phase::Finishing);
         }
     }
 
@@ -199,13 +213,15 @@ impl Machine {
         self.lost = None;
         match self.state.phase {
             Phase::Open => {}
-            Phase::Shedding { .. } => self.turn_to(Phase::Open),
+            Phase::Shedding { .. } if !self.state.prepared => self.turn_to(Phase::Open),
             Phase::Reopening { .. } => {
                 if let Some(failure) = &mut self.hook_failure {
                     failure.retry_ms = Some(0);
                 }
             }
-            Phase::Finishing
+            Phase::Closing { .. }
+            | Phase::Shedding { .. }
+            | Phase::Finishing
             | Phase::Preparing { .. }
             | Phase::Draining { .. }
             | Phase::Sealing { .. }
@@ -213,15 +229,18 @@ impl Machine {
         }
     }
 
-    /// The application has forgotten `on-prepare`. With no gate in front of it, it may have taken writes too.
+    /// The application has forgotten `on-prepare`. With no gate in front of it, it may have taken writes too. With no
+    /// check, only the delay empties it, and it has not been running for all of that.
     fn application_restarted(&mut self) {
         let clock = match self.state.phase {
+            Phase::Closing { is_shut, .. } => return self.turn_to(Phase::Closing { hook: 0, is_shut }),
             Phase::Open | Phase::Shedding { .. } | Phase::Finishing | Phase::Reopening { .. } => return,
             Phase::Preparing { clock, .. } => clock,
             Phase::Draining { clock } | Phase::Sealing { clock, .. } | Phase::Sealed { clock } => Some(clock),
         };
-        if !self.config.gated || self.config.on_prepare > 0 {
-            self.turn_to(Phase::Preparing { hook: 0, clock: clock.filter(|_| self.config.gated) });
+        let keeps_clock = self.config.gated && self.config.check;
+        if !keeps_clock || self.config.on_prepare > 0 {
+            self.turn_to(Phase::Preparing { hook: 0, clock: clock.filter(|_| keeps_clock) });
         }
     }
 }

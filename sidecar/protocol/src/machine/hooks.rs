@@ -12,7 +12,7 @@ const LATE_PASS_HOLDS_MS: u64 = 15_000;
 /// The ways in which hooks and checks change the drain itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Options {
-    /// Once `on-prepare` may have begun, the pod never opens again.
+    /// Once `on-close` or `on-prepare` may have begun, the pod never opens again.
     pub(super) irreversible: bool,
     waits_for_exit: bool,
     pub(super) waits_for_exit_alone: bool,
@@ -26,6 +26,9 @@ pub struct Notes {
     pub started: bool,
     /// The pod's own check has given a known result, so it is never replaced.
     pub check_works: bool,
+    /// The application has been found listening on a gated port.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_listened: bool,
     /// The check from the template, and the number of the extra claims that brought it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub correction: Option<(u64, String)>,
@@ -73,7 +76,7 @@ impl Machine {
 
     /// Whether the application must be kept from starting again. One that crashed may still have work to finish.
     pub fn forbids_restart(&self) -> bool {
-        let is_prepared = matches!(self.state.phase, Phase::Preparing { .. }) || self.state.phase.running().is_some();
+        let is_prepared = self.state.prepared && !matches!(self.state.phase, Phase::Reopening { .. });
         self.options.waits_for_exit && is_prepared && self.exit != Some(Exit::Failed)
     }
 

@@ -43,6 +43,7 @@ pub struct MachineConfig {
     pub gated: bool,
     pub shed_ms: u64,
     /// How many calls each hook has.
+    pub on_close: usize,
     pub on_prepare: usize,
     pub on_cancel: usize,
     pub on_seal: usize,
@@ -174,9 +175,10 @@ impl Machine {
 
     pub fn gate(&self) -> Gate {
         match self.state.phase {
-            Phase::Open => Gate::Open,
+            Phase::Open | Phase::Closing { is_shut: false, .. } => Gate::Open,
             Phase::Shedding { .. } => Gate::Shedding,
-            Phase::Finishing
+            Phase::Closing { is_shut: true, .. }
+            | Phase::Finishing
             | Phase::Preparing { .. }
             | Phase::Draining { .. }
             | Phase::Sealing { .. }
@@ -185,9 +187,13 @@ impl Machine {
         }
     }
 
-    /// Whether a port is gated, and no write can pass it now.
-    pub fn keeps_writes_out(&self) -> bool {
-        self.config.gated && self.gate() == Gate::Shut
+    /// Whether the pod is closed, and only a write through its gate could have given the application any work.
+    ///
+    /// One that has ever been up may have fetched work by itself. One that is down cannot answer `on-close`, so the
+    /// gate need not be shut yet.
+    pub fn had_no_work_but_writes(&self) -> bool {
+        let is_closed = self.gate() == Gate::Shut || matches!(self.state.phase, Phase::Closing { .. });
+        self.config.gated && is_closed && !self.state.hooks.has_listened && !self.state.hooks.check_works
     }
 
     /// Whether `/ready` succeeds.
@@ -206,7 +212,8 @@ impl Machine {
                 State::Sealed
             }
             Phase::Sealing { clock, .. } | Phase::Sealed { clock } if durable(clock) => State::Sealing,
-            Phase::Shedding { .. }
+            Phase::Closing { .. }
+            | Phase::Shedding { .. }
             | Phase::Finishing
             | Phase::Preparing { .. }
             | Phase::Draining { .. }

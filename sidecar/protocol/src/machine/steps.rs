@@ -33,6 +33,7 @@ pub struct Job {
 /// A hook's call by its index, or `drained-when`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
+    OnClose(usize),
     OnPrepare(usize),
     OnCancel(usize),
     OnSeal(usize),
@@ -90,19 +91,20 @@ impl Machine {
         }
     }
 
-    /// Whether a job's result still matters. A check that does not may be cut short; a hook must run to its end, so
-    /// that the application never sees two at once.
-    pub fn wants(&self, job: Job) -> bool {
-        job.turn == self.turn
+    /// Whether to give up a job whose result no longer matters. A hook runs to its end, so that the application never
+    /// sees two at once, unless a deleted pod has no time for that.
+    pub fn cuts_short(&self, job: Job) -> bool {
+        job.turn != self.turn && (job.task == Task::Check || self.cut_writes_at_ms().is_some())
     }
 
     /// Reports the end of a [`Step::Run`].
     pub fn finished(&mut self, job: Job, outcome: JobOutcome, now: Now) {
         self.busy = false;
-        if !self.wants(job) {
+        if job.turn != self.turn {
             return;
         }
         let name = match job.task {
+            Task::OnClose(_) => "on-close",
             Task::OnPrepare(_) => "on-prepare",
             Task::OnCancel(_) => "on-cancel",
             Task::OnSeal(_) => "on-seal",
@@ -116,8 +118,10 @@ impl Machine {
         };
         if outcome.ok {
             self.hook_failure = None;
-            if let Phase::Preparing { hook, .. } | Phase::Sealing { hook, .. } | Phase::Reopening { hook } =
-                &mut self.state.phase
+            if let Phase::Closing { hook, .. }
+            | Phase::Preparing { hook, .. }
+            | Phase::Sealing { hook, .. }
+            | Phase::Reopening { hook } = &mut self.state.phase
             {
                 *hook += 1;
             }
@@ -146,12 +150,15 @@ impl Machine {
     }
 
     fn advance(&mut self, now: Now, in_flight: u64) {
-        if self.state.phase == Phase::Finishing && in_flight == 0 {
+        if self.state.phase == Phase::Finishing && (in_flight == 0 || self.has_given_up_on_writes(now)) {
             self.state.prepared = true;
             self.state.phase = Phase::Preparing { hook: 0, clock: None };
         }
         match self.state.phase {
             // An application may exit before it has answered the call that told it to.
+            Phase::Closing { hook, is_shut } if hook >= self.config.on_close || self.has_exited() => {
+                self.move_clients(is_shut, now);
+            }
             Phase::Preparing { hook, clock } if hook >= self.config.on_prepare || self.has_exited() => {
                 self.hook_failure = None;
                 self.state.phase = Phase::Draining { clock: clock.unwrap_or_else(|| Clock::start(now)) };
@@ -183,6 +190,7 @@ impl Machine {
             return Step::Wait(None);
         }
         let (hook, checkpoint) = match self.state.phase {
+            Phase::Closing { hook, .. } => (Some(Task::OnClose(hook)), None),
             Phase::Preparing { hook, .. } => (Some(Task::OnPrepare(hook)), None),
             Phase::Sealing { hook, .. } => (Some(Task::OnSeal(hook)), None),
             Phase::Reopening { hook } => (Some(Task::OnCancel(hook)), None),

@@ -27,7 +27,7 @@ pub struct Stored {
     pub(super) boot_id: String,
     pub(super) epoch: u64,
     pub(super) phase: Phase,
-    /// `on-prepare` may have begun, so a cancel owes the application `on-cancel`.
+    /// `on-close` or `on-prepare` may have begun, so a cancel owes the application `on-cancel`.
     pub(super) prepared: bool,
     /// `on-seal` may have begun, so only the coordinator can cancel.
     pub(super) locked: bool,
@@ -45,6 +45,11 @@ pub struct Stored {
 #[serde(tag = "name", rename_all = "lowercase")]
 pub(super) enum Phase {
     Open,
+    /// `on-close` runs, and no client has been moved yet. The gate is shut only if a cancel had not yet reopened it.
+    Closing {
+        hook: usize,
+        is_shut: bool,
+    },
     /// Writes are still accepted while clients are moved away.
     Shedding {
         until_ms: u64,
@@ -93,7 +98,9 @@ impl Clock {
 impl Phase {
     pub fn clock_mut(&mut self) -> Option<&mut Clock> {
         match self {
-            Self::Open | Self::Shedding { .. } | Self::Finishing | Self::Reopening { .. } => None,
+            Self::Open | Self::Closing { .. } | Self::Shedding { .. } | Self::Finishing | Self::Reopening { .. } => {
+                None
+            }
             Self::Preparing { clock, .. } => clock.as_mut(),
             Self::Draining { clock } | Self::Sealing { clock, .. } | Self::Sealed { clock } => Some(clock),
         }
@@ -102,9 +109,12 @@ impl Phase {
     /// The clock, in the phases that report one.
     pub fn running(self) -> Option<Clock> {
         match self {
-            Self::Open | Self::Shedding { .. } | Self::Finishing | Self::Preparing { .. } | Self::Reopening { .. } => {
-                None
-            }
+            Self::Open
+            | Self::Closing { .. }
+            | Self::Shedding { .. }
+            | Self::Finishing
+            | Self::Preparing { .. }
+            | Self::Reopening { .. } => None,
             Self::Draining { clock } | Self::Sealing { clock, .. } | Self::Sealed { clock } => Some(clock),
         }
     }

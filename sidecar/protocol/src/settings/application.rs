@@ -17,8 +17,19 @@ pub struct ContainerSpec {
     pub variables: Vec<String>,
     /// It has an `envFrom`, whose names cannot be known without reading a Secret.
     pub has_further_variables: bool,
-    /// It has a `preStop` that does not wait for the drain on deletion.
-    pub has_own_pre_stop: bool,
+    pub pre_stop: PreStopKind,
+}
+
+/// What a container's own `preStop` means for the drain on deletion.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PreStopKind {
+    /// It has none, or one that the sidecar can put off by itself.
+    #[default]
+    Plain,
+    /// A command, which needs a wrapper from a volume.
+    Command,
+    /// A call to another host, to which the kubelet follows no redirect.
+    OtherHost,
 }
 
 impl Settings {

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-pub use application::ContainerSpec;
+pub use application::{ContainerSpec, PreStopKind};
 pub(crate) use drained::DrainedWhen;
 pub(crate) use hooks::{Endpoint, Hook, Hooks};
 pub use in_flight::{Connections, InFlight, LateWrites, WriteGrace};
@@ -65,7 +65,7 @@ pub struct Settings {
     /// The application's container, if it is named.
     pub container: Option<String>,
     pub hooks: HookSettings,
-    /// As written. The default depends on the workload's policy, so the injector adds the flag.
+    /// As written. What it means for a pod depends on the workload's policy, so the injector adds the flags.
     pub delete_grace: Option<Duration>,
     pub resources: Resources,
 }

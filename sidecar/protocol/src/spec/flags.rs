@@ -6,6 +6,8 @@ use std::time::Duration;
 use clap::Args;
 
 use super::{Address, Proxied, SidecarSpec, flag_of};
+use crate::deletion::{DeletionSpec, OnDeletion};
+use crate::held::HeldContainer;
 use crate::hooks::HookSettings;
 use crate::settings::{Connections, InFlight, Intercept, LateWrites, Routes, WriteGrace};
 use crate::{duration, keys};
@@ -40,6 +42,9 @@ pub struct SpecFlags {
     /// What to do once in a pod that is to stay
     #[arg(long, value_name = "HOOK", allow_hyphen_values = true)]
     on_start: Option<String>,
+    /// What to do as soon as the pod closes, before any connection is moved
+    #[arg(long, value_name = "HOOK", allow_hyphen_values = true)]
+    on_close: Option<String>,
     /// What to do once writes have stopped, as in 'POST :8080/flush, POST :8080/leave', or a YAML list
     #[arg(long, value_name = "HOOK", allow_hyphen_values = true)]
     on_prepare: Option<String>,
@@ -62,9 +67,18 @@ pub struct SpecFlags {
     /// How long a deleted pod may drain before its application is stopped; 0s is off
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
     delete_grace: Duration,
-    /// How long a deleted pod is kept after its ingest stops, if that fits in --delete-grace
+    /// How long a deleted pod is kept after its ingest stops, as far as --delete-grace allows
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
     delay: Duration,
+    /// Whether a deleted pod drains at once, or first waits for the coordinator's word
+    #[arg(long, value_name = "always|unless-told|if-told", default_value = "always")]
+    drain_on_deletion: OnDeletion,
+    /// How much of a remover's grace period is the application's own
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration::parse)]
+    own_grace: Duration,
+    /// A container whose preStop waits for the drain, as the injector describes it; the application comes first
+    #[arg(long = "hold", value_name = "JSON")]
+    held: Vec<HeldContainer>,
     /// Where to write how the drain on deletion ended
     #[arg(long, value_name = "FILE")]
     termination_log: Option<PathBuf>,
@@ -102,8 +116,13 @@ impl SpecFlags {
             ungated: self.ingest_ports.is_some(),
             runner: self.runner,
             restart_lock: self.restart_lock,
-            delete_grace: self.delete_grace,
-            delay: self.delay,
+            deletion: DeletionSpec {
+                grace: self.delete_grace,
+                delay: self.delay,
+                when: self.drain_on_deletion,
+                own_grace: self.own_grace,
+                containers: self.held,
+            },
             termination_log: self.termination_log,
             epoch_file: self.epoch_file,
             public_key_file: self.public_key_file,
@@ -114,6 +133,7 @@ impl SpecFlags {
         let mut hooks = HookSettings::default();
         for (key, text) in [
             (keys::ON_START, &self.on_start),
+            (keys::ON_CLOSE, &self.on_close),
             (keys::ON_PREPARE, &self.on_prepare),
             (keys::DRAINED_WHEN, &self.drained_when),
             (keys::ON_CANCEL, &self.on_cancel),

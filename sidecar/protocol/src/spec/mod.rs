@@ -14,6 +14,7 @@ use clap::{Args, Command, FromArgMatches};
 pub use flags::SpecFlags;
 pub use redirect::{MAX_REDIRECTED, PortPair, RedirectSpec};
 
+use crate::deletion::{DeletionSpec, OnDeletion};
 use crate::hooks::HookSettings;
 use crate::settings::{DEFAULT_SHED_PERIOD, InFlight, Intercept, Routes};
 use crate::{ADMIN_PORT, duration, keys};
@@ -33,8 +34,7 @@ pub struct SidecarSpec {
     pub hooks: HookSettings,
     pub runner: Option<PathBuf>,
     pub restart_lock: Option<PathBuf>,
-    pub delete_grace: Duration,
-    pub delay: Duration,
+    pub deletion: DeletionSpec,
     pub termination_log: Option<PathBuf>,
     pub epoch_file: Option<PathBuf>,
     pub public_key_file: Option<PathBuf>,
@@ -55,8 +55,7 @@ impl Default for SidecarSpec {
             hooks: HookSettings::default(),
             runner: None,
             restart_lock: None,
-            delete_grace: Duration::ZERO,
-            delay: Duration::ZERO,
+            deletion: DeletionSpec::default(),
             termination_log: None,
             epoch_file: None,
             public_key_file: None,
@@ -79,11 +78,15 @@ impl SidecarSpec {
         args.extend(self.hooks.args());
         for (flag, value, default) in [
             ("--shed-period", self.shed_period, DEFAULT_SHED_PERIOD),
-            ("--delete-grace", self.delete_grace, Duration::ZERO),
-            ("--delay", self.delay, Duration::ZERO),
+            ("--delete-grace", self.deletion.grace, Duration::ZERO),
+            ("--delay", self.deletion.delay, Duration::ZERO),
+            ("--own-grace", self.deletion.own_grace, Duration::ZERO),
         ] {
             args.extend((value != default).then(|| format!("{flag}={}", duration::format(value))));
         }
+        let when = self.deletion.when;
+        args.extend((when != OnDeletion::Always).then(|| format!("--drain-on-deletion={when}")));
+        args.extend(self.deletion.containers.iter().map(|container| format!("--hold={container}")));
         for (flag, path) in [
             ("--runner", &self.runner),
             ("--restart-lock", &self.restart_lock),

@@ -28,6 +28,7 @@ impl World {
             boot_id,
             gated: true,
             shed_ms: 100,
+            on_close: 0,
             on_prepare: hooks,
             on_cancel: hooks,
             on_seal: hooks,
@@ -135,6 +136,36 @@ fn an_unsaved_cancel_is_not_reported_under_the_draining_epoch() {
 }
 
 #[test]
+fn on_close_runs_before_any_client_is_moved_and_a_cancel_undoes_it() {
+    let mut world = World::new(1, false);
+    world.config.on_close = 1;
+    world.restart();
+    world.machine.call(&signed(Action::Prepare, 1, 0), world.now);
+    let next_hook = |world: &mut World| {
+        world.step();
+        while world.saving.is_some() {
+            world.save(true, true);
+            world.step();
+        }
+        world.job.map(|job| job.task)
+    };
+    assert_eq!((next_hook(&mut world), world.machine.gate()), (Some(Task::OnClose(0)), Gate::Open));
+    world.finish(true);
+    assert_eq!((next_hook(&mut world), world.machine.gate()), (None, Gate::Shedding));
+    world.machine.call(&signed(Action::Cancel, 2, 0), world.now);
+    assert_eq!(next_hook(&mut world), Some(Task::OnCancel(0)));
+    assert_eq!(world.settle(0).state, State::Open);
+}
+
+#[test]
+fn an_application_that_has_ever_answered_its_check_may_have_fetched_work() {
+    let mut world = draining(0, false);
+    assert!(world.machine.had_no_work_but_writes());
+    world.machine.notes_mut().check_works = true;
+    assert!(!world.machine.had_no_work_but_writes());
+}
+
+#[test]
 fn a_higher_epoch_keeps_the_clock_and_the_seal_and_a_status_call_changes_nothing() {
     let mut world = draining(1, false);
     world.machine.call(&signed(Action::Seal, 1, 0), world.now);
@@ -150,6 +181,8 @@ fn under_any_order_of_calls_faults_and_crashes_the_clock_never_counts_time_when_
     for seed in 0..400 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut world = World::new(rng.usize(..3), rng.bool());
+        world.config.on_close = rng.usize(..2);
+        world.restart();
         let (mut last_write_ms, mut epoch, mut sealed) = (0, 0, false);
         for _ in 0..500 {
             match rng.u8(..40) {
@@ -190,4 +223,15 @@ fn under_any_order_of_calls_faults_and_crashes_the_clock_never_counts_time_when_
         assert_eq!(world.settle(10_000).state, State::Open, "seed {seed}");
     }
     assert!(seals > 100);
+}
+
+#[test]
+fn a_restart_of_the_application_starts_the_delay_again_unless_a_check_shows_what_is_left() {
+    for (check, elapsed_ms) in [(true, 5000), (false, 0)] {
+        let mut world = draining(0, check);
+        world.settle(5000);
+        let Call::Signed(claims) = signed(Action::Prepare, 1, 0) else { unreachable!() };
+        world.machine.call(&Call::Signed(Claims { restarts: 1, ..claims }), world.now);
+        assert_eq!(world.settle(0).elapsed_ms, elapsed_ms);
+    }
 }

@@ -1,8 +1,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use drainwell_protocol::deletion::{DeletionSpec, OnDeletion};
+use drainwell_protocol::held::{HeldContainer, HttpGet, Probe};
 use drainwell_protocol::hooks::HookSettings;
-use drainwell_protocol::keys::{DRAINED_WHEN, ON_CANCEL, ON_PREPARE, ON_SEAL, ON_START};
+use drainwell_protocol::keys::{DRAINED_WHEN, ON_CANCEL, ON_CLOSE, ON_PREPARE, ON_SEAL, ON_START};
 use drainwell_protocol::settings::{Connections, InFlight, Intercept, LateWrites, Routes, WriteGrace};
 use drainwell_protocol::spec::{Address, PortPair, Proxied, RedirectSpec, SidecarSpec};
 use fastrand::Rng;
@@ -29,6 +31,7 @@ fn hooks(rng: &mut Rng) -> HookSettings {
     let mut hooks = HookSettings::default();
     for (key, samples) in [
         (ON_START, calls),
+        (ON_CLOSE, calls),
         (ON_PREPARE, calls),
         (ON_SEAL, calls),
         (ON_CANCEL, ["replace", calls[0], calls[1]]),
@@ -42,6 +45,25 @@ fn hooks(rng: &mut Rng) -> HookSettings {
         }
     }
     hooks
+}
+
+fn deletion(rng: &mut Rng) -> DeletionSpec {
+    let held = |rng: &mut Rng| HeldContainer {
+        name: pick(rng, &["app", "log-shipper"]).to_owned(),
+        pre_stop: rng
+            .bool()
+            .then(|| serde_json::json!({"exec": {"command": [mutate(rng, "echo $$ $(A) \"b\"")]}}))
+            .into(),
+        may_restart: rng.bool(),
+        probe: rng.bool().then(|| Probe { port: rng.u16(1..), http: rng.bool().then(HttpGet::default) }),
+    };
+    DeletionSpec {
+        grace: duration(rng),
+        delay: duration(rng),
+        when: pick(rng, &[OnDeletion::Always, OnDeletion::UnlessTold, OnDeletion::IfTold]),
+        own_grace: duration(rng),
+        containers: (0..rng.usize(..3)).map(|_| held(rng)).collect(),
+    }
 }
 
 fn sidecar(rng: &mut Rng) -> SidecarSpec {
@@ -64,8 +86,7 @@ fn sidecar(rng: &mut Rng) -> SidecarSpec {
         hooks: hooks(rng),
         runner: path(rng),
         restart_lock: path(rng),
-        delete_grace: duration(rng),
-        delay: duration(rng),
+        deletion: deletion(rng),
         termination_log: path(rng),
         epoch_file: path(rng),
         public_key_file: path(rng),
@@ -117,6 +138,6 @@ fn the_flags_of_a_pod_from_the_last_release_are_read_and_those_of_the_process_pa
     .unwrap();
     let targets: Vec<_> = spec.proxies.iter().map(|proxied| (proxied.target.port, proxied.tcp)).collect();
     assert_eq!((targets, spec.intercept), (vec![(8080, false), (5044, true)], Intercept::Port));
-    assert_eq!((spec.in_flight.late_writes, spec.delete_grace.as_secs()), (LateWrites::Forward, 30));
+    assert_eq!((spec.in_flight.late_writes, spec.deletion.grace.as_secs()), (LateWrites::Forward, 30));
     assert!(spec.hooks.replace_on_cancel && spec.hooks.variables().contains("POD_NAME") && spec.runner.is_some());
 }

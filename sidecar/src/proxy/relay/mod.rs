@@ -124,6 +124,7 @@ impl Relay {
             // A peer's application may have spoken before the peer answered the greeting.
             self.offer(cx, buffers, Side::Upstream, 0);
         }
+        self.size_windows();
         loop {
             while self.close.is_none() && self.pump(cx, buffers) {
                 self.active = self.now;

@@ -259,6 +259,9 @@ impl Protocol for Tunnel {
 
     fn expired(&mut self, _active: Option<Instant>, turn: &mut Turn<'_>) {
         let forced = self.leaving(turn.port).is_some_and(|leaving| turn.now >= leaving.half_close_by);
+        if self.is_writing() && matches!(self.client, Client::Talking | Client::Held { .. }) {
+            turn.port.gate().count_moved();
+        }
         match self.client {
             Client::Held { since, .. } if turn.now >= since + QUIET => self.turn_away(turn),
             Client::Talking | Client::Held { .. } => {

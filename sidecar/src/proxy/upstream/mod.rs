@@ -149,6 +149,7 @@ impl Port {
             }
             (Route::Application, true, None) => {
                 tracing::info!("the application takes connections, so {listen} does too");
+                self.proxy.application_listens.notify_one();
             }
             (Route::Peer, false, Some(why)) => tracing::warn!("late writes on port {} are refused: {why}", listen.port),
             (Route::Peer, true, None) => tracing::info!("late writes on port {} are forwarded again", listen.port),

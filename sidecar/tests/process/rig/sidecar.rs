@@ -122,6 +122,10 @@ impl Sidecar {
         kill_process(Pid::from_child(self.process.as_ref().unwrap()), Signal::TERM).unwrap();
     }
 
+    pub fn freeze(&self) {
+        kill_process(Pid::from_child(self.process.as_ref().unwrap()), Signal::STOP).unwrap();
+    }
+
     pub fn exited(&mut self) -> Option<ExitStatus> {
         self.process.as_mut().unwrap().try_wait().unwrap()
     }

@@ -137,6 +137,17 @@ impl App {
         })
     }
 
+    /// The pod's entry in `status.removed`.
+    #[track_caller]
+    pub fn wait_removed(&self, pod: &Pod) -> Value {
+        let entry = |status: &Value| {
+            let is_its = |entry: &&Value| entry["pod"] == pod.name() && pod.uid().ends_with(text(&entry["tag"]));
+            items(&status["removed"]).iter().find(is_its).cloned()
+        };
+        entry(&self.wait_status(&format!("the record of {pod:?}"), &|status| entry(status).is_some()))
+            .expect("it is there")
+    }
+
     #[track_caller]
     pub fn wait_phase(&self, phase: &str) -> Value {
         self.wait_status(phase, &|status| status["phase"] == phase)

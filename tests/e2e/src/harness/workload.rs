@@ -145,7 +145,7 @@ impl Workload {
             .set("/spec/template/metadata/labels/drainwell.dev~1enabled", Value::Null)
     }
 
-    /// Adds a variable to the ingester: `FLUSH_AFTER_MS` (2000), `BIND_ADDRESS`, `PORT` or `SINK`.
+    /// Adds a variable to the ingester: `FLUSH_AFTER_MS` (2000), `FLUSH_ON_TERM_MS`, `BIND_ADDRESS`, `PORT` or `SINK`.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         let variables = &mut self.manifest["spec"]["template"]["spec"]["containers"][0]["env"];
         *variables = json!([super::items(variables), &[json!({"name": name, "value": value})]].concat());

@@ -101,16 +101,31 @@ impl Writes {
         });
     }
 
+    #[track_caller]
+    pub fn stop(&self) {
+        self.ledger.http("POST", 8080, "/stop", "").ok();
+        wait_eq("the writer's activity", &false, || self.tally().writing);
+    }
+
     /// Stops writing, and lets the pods that are left flush. What is then unflushed is lost.
     #[track_caller]
     pub fn finish(&self) -> Tally {
-        self.ledger.http("POST", 8080, "/stop", "").ok();
-        wait_eq("the writer's activity", &false, || self.tally().writing);
+        self.stop();
         wait("the remaining pods to flush", || {
             let is_empty = |pod: &Pod| pod.http("GET", 8080, "/state", "").json()["queued"] == 0;
             self.tally().unflushed == 0 || self.api.pods("app").iter().filter(|pod| !pod.ip().is_empty()).all(is_empty)
         });
         self.tally()
+    }
+
+    /// Waits until the pod is gone, and says how many writes it took along. No later pod may have had its name.
+    #[track_caller]
+    pub fn lost_with(&self, pod: &Pod) -> u64 {
+        wait(&format!("{pod:?} to go"), || self.api.find("Pod", pod.name()).is_none());
+        let tally = self.tally();
+        let lost = tally.unflushed_by_pod.get(pod.name()).copied().unwrap_or(0);
+        println!("{} lost {lost} of {} acknowledged writes", pod.name(), tally.by_pod[pod.name()]);
+        lost
     }
 
     #[track_caller]

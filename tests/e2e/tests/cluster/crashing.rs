@@ -59,14 +59,13 @@ fn an_undo_removes_the_crashing_pod_at_once() {
 }
 
 #[test]
-fn local_a_pod_that_has_been_ready_with_a_volume_goes_only_if_its_gate_passed_nothing() {
+fn local_a_pod_that_has_been_ready_with_a_volume_is_kept_and_its_deletion_is_warned_of() {
     let t = Test::new();
     let workload = with_volume(Workload::stateful_set("ingester", 2)).policy("delay", "0s");
     let app = t.start(&workload.set("/spec/template/spec/containers/0/imagePullPolicy", json!("Never")));
     let pods = app.pods();
-    assert_eq!(pods[0].push(), 200);
-    // What the gate has passed must outlast the sidecar's process.
-    pods[0].restart(pods[0].sidecar());
+    // No write has passed its gate, but it may have fetched work. That it was up must outlast the sidecar's process.
+    pods[1].restart(pods[1].sidecar());
     for pod in &pods {
         let image = json!([{"op": "replace", "path": "/spec/containers/0/image", "value": "localhost/absent:1"}]);
         let headers = [("content-type", "application/json-patch+json")];
@@ -78,8 +77,9 @@ fn local_a_pod_that_has_been_ready_with_a_volume_goes_only_if_its_gate_passed_no
 
     app.scale(0);
 
-    assert_eq!(released_as(&t, &pods[1]), "no-writes");
-    let status = expect::waiting(&app, &pods[0], "application-down");
+    let status = expect::waiting(&app, &pods[1], "application-down");
     assert!(status["phase"] == "Blocked" && text(&status["reason"]).contains("force-remove"), "{status}");
-    expect::kept(&app, &pods[..1]);
+    expect::kept(&app, &pods);
+    t.delete("Pod", pods[0].name());
+    t.wait_event(&["Warning", "Vanished", pods[0].name()]);
 }

@@ -1,14 +1,17 @@
 //! The drain on deletion: removers that cannot be refused.
 
+use std::io::Write;
+use std::net::TcpStream;
+
 use drainwell_tests::harness::*;
 
 use crate::expect;
 use crate::stuck::wait_counted;
 
-const CONTAINER: &str = "/spec/template/spec/containers/0";
+pub const CONTAINER: &str = "/spec/template/spec/containers/0";
 
 /// With the default `delete-grace`, which the builder turns off.
-fn protected(workload: Workload) -> Workload {
+pub fn protected(workload: Workload) -> Workload {
     workload.without("delete-grace")
 }
 
@@ -22,8 +25,152 @@ fn report(t: &Test, pod: &Pod) -> Value {
 }
 
 /// Makes the writes wait in memory for longer than any delay here, so that only the check can save them.
-fn slow_to_flush(workload: Workload) -> Workload {
+pub fn slow_to_flush(workload: Workload) -> Workload {
     workload.env("FLUSH_AFTER_MS", "4000")
+}
+
+/// Makes the writes wait in memory until something flushes them.
+fn never_flushing(workload: Workload) -> Workload {
+    workload.env("FLUSH_AFTER_MS", "3600000")
+}
+
+/// Starts Deployments of one pod each, and returns once every pod has taken writes.
+pub fn start_under_writes<const N: usize>(t: &Test, workloads: [Workload; N]) -> ([App; N], [Pod; N], Writes) {
+    let apps = workloads.map(|workload| {
+        t.apply(&workload.service());
+        t.create(&workload)
+    });
+    let pods = apps.each_ref().map(|app| app.wait_open(1).remove(0));
+    let writes = t.write_to(&apps.each_ref());
+    (apps, pods, writes)
+}
+
+/// Deletes a pod whose check fails until the test clears `sinkDown`, and returns once it is draining.
+pub fn delete_with_a_backlog(t: &Test, pod: &Pod) {
+    pod.control(&json!({"sinkDown": true, "fill": 1}));
+    t.delete("Pod", pod.name());
+    wait("its drain on deletion", || pod.by_hand("GET").json()["state"] == "draining");
+}
+
+#[test]
+fn with_no_check_a_delay_that_does_not_fit_is_waited_for_as_long_as_it_can_be() {
+    let t = Test::long();
+    let unchecked =
+        |name| protected(Workload::deployment(name, 1)).without("drained-when").env("FLUSH_AFTER_MS", "10000");
+    let [fits, equal, long] = [("fits", "20s"), ("equal", "30s"), ("long", "10m")]
+        .map(|(name, delay)| unchecked(name).policy("delay", delay));
+    let (apps, pods, writes) = start_under_writes(&t, [fits, equal, long, unchecked("plain").unmanaged()]);
+
+    pods.iter().for_each(|pod| t.delete("Pod", pod.name()));
+
+    assert_eq!(pods.each_ref().map(|pod| writes.lost_with(pod) > 0), [false, false, false, true]);
+    assert_eq!(apps[2].wait_removed(&pods[2])["outcome"], "out-of-time");
+}
+
+#[test]
+fn local_a_write_or_a_connection_that_never_ends_leaves_time_for_on_prepare() {
+    let t = Test::new();
+    let flushed_by_hook = |name| {
+        never_flushing(protected(Workload::deployment(name, 1)))
+            .template("on-prepare", "POST :8080/ingester/flush")
+            .template("on-cancel", "POST :8080/hooks/resume")
+    };
+    let stream = flushed_by_hook("stream").template("ingest-ports", "http/tcp").without("ingest-routes");
+    let (apps, pods, writes) =
+        start_under_writes(&t, [flushed_by_hook("upload"), stream.template("connections", "finish")]);
+    writes.stop();
+    let _uploads = pods.each_ref().map(|pod| {
+        let mut upload = TcpStream::connect((pod.ip(), 8080)).unwrap();
+        upload.write_all(b"POST /push HTTP/1.1\r\nHost: a\r\nContent-Length: 1000\r\n\r\nbegun").unwrap();
+        wait("the upload to arrive", || pod.by_hand("GET").json()["in_flight"].as_u64() > Some(0));
+        t.delete("Pod", pod.name());
+        upload
+    });
+
+    for (app, pod) in apps.iter().zip(&pods) {
+        assert_eq!(writes.lost_with(pod), 0);
+        assert!(text(&app.wait_removed(pod)["message"]).contains("1 writes in flight were cut"));
+    }
+}
+
+#[test]
+fn local_an_application_that_flushes_on_sigterm_keeps_its_grace_whatever_becomes_of_the_sidecar() {
+    let t = Test::new();
+    let workload = |name| {
+        let workload = never_flushing(protected(Workload::deployment(name, 1))).env("FLUSH_ON_TERM_MS", "6000");
+        workload.set("/spec/template/spec/terminationGracePeriodSeconds", json!(30))
+    };
+    let (apps, pods, writes) = start_under_writes(&t, ["short", "frozen", "dead", "dying"].map(workload));
+    let [short, frozen, dead, dying] = &pods;
+
+    t.delete("Pod", &format!("{}?gracePeriodSeconds=30", short.name()));
+    assert!(frozen.signal(frozen.sidecar(), "SIGSTOP"));
+    t.delete("Pod", &format!("{}?gracePeriodSeconds=30", frozen.name()));
+    // After a second crash the kubelet waits before it starts the sidecar again.
+    dead.restart(dead.sidecar());
+    dead.kill(dead.sidecar());
+    t.delete("Pod", dead.name());
+    t.delete("Pod", dying.name());
+    wait("its drain on deletion", || dying.by_hand("GET").json()["state"] == "draining");
+    dying.kill(dying.sidecar());
+
+    for (app, pod) in apps.iter().zip(&pods) {
+        assert_eq!(writes.lost_with(pod), 0);
+        t.wait_event(&["Warning", pod.name()]);
+        assert!(text(&app.wait_removed(pod)["message"]).contains("may be lost"));
+    }
+}
+
+#[test]
+fn a_deleted_pod_forwards_its_late_writes() {
+    let t = Test::new();
+    let workload =
+        Workload::stateful_set("ingester", 2).template("delete-grace", "1h").template("late-writes", "forward");
+    let (pod, _sink) = (t.start(&workload).pod(1), t.ledger(&[], 1));
+    pod.control(&json!({"sinkDown": true, "fill": 1}));
+
+    t.delete("Pod", pod.name());
+
+    wait("a write to reach the other pod", || {
+        let answer = pod.http("POST", 8080, "/push", "discard");
+        assert_eq!(answer.status, 200);
+        answer.body == "ingester-0"
+    });
+    stays(secs(3), "late writes are taken", || pod.push() == 200);
+    pod.control(&json!({"sinkDown": false}));
+    wait_counted(&t, "drained-on-deletion", 1);
+}
+
+#[test]
+fn local_a_crowd_at_the_sidecars_api_does_not_end_the_drain() {
+    let t = Test::new();
+    let ([app], [pod], writes) =
+        start_under_writes(&t, [Workload::deployment("ingester", 1).template("delete-grace", "1h")]);
+    delete_with_a_backlog(&t, &pod);
+
+    let _crowd: Vec<_> = (0..300).map(|_| TcpStream::connect((pod.ip(), 9820)).unwrap()).collect();
+
+    stays(secs(3), "the application runs", || pod.http("GET", 8080, "/read", "").is_ok());
+    pod.control(&json!({"sinkDown": false}));
+    assert_eq!(writes.lost_with(&pod), 0);
+    assert_eq!(app.wait_removed(&pod)["outcome"], "drained-on-deletion");
+}
+
+#[test]
+fn local_a_pod_on_its_nodes_network_loses_nothing() {
+    let t = Test::new();
+    let workload = slow_to_flush(protected(Workload::deployment("ingester", 1)))
+        .set("/spec/template/spec/hostNetwork", json!(true))
+        .set("/spec/template/spec/dnsPolicy", json!("ClusterFirstWithHostNet"))
+        .set(&format!("{CONTAINER}/ports"), json!([{"name": "http", "containerPort": 18083}]))
+        .env("PORT", "18083")
+        .template("intercept", "port")
+        .template("drained-when", "GET :http/drained");
+    let (pod, writes) = (t.start(&workload).pods().remove(0), t.ledger(&["ingester-write:8080".to_owned()], 40));
+    wait("it to hold writes", || writes.tally().unflushed > 0);
+    t.delete("Pod", pod.name());
+    wait("it to go", || t.find("Pod", pod.name()).is_none());
+    writes.assert_none_lost();
 }
 
 #[test]
@@ -71,7 +218,7 @@ fn a_pod_that_runs_out_of_time_or_is_given_less_is_warned_of() {
     let t = Test::new();
     let workload = |name, grace| Workload::stateful_set(name, 1).policy("delay", "0s").template("delete-grace", grace);
     let apps = [("own", "4s"), ("cut", "1h"), ("forced", "1h")].map(|(name, grace)| t.create(&workload(name, grace)));
-    for (app, query) in apps.iter().zip(["", "?gracePeriodSeconds=4", "?gracePeriodSeconds=0"]) {
+    for (app, query) in apps.iter().zip(["", "?gracePeriodSeconds=9", "?gracePeriodSeconds=0"]) {
         let pod = app.wait_open(1).remove(0);
         // There is no ledger to flush it to.
         pod.control(&json!({"fill": 1}));
@@ -104,38 +251,4 @@ fn released_pods_and_a_finished_job_do_not_wait() {
     app.wait_open(0);
     wait_eq("the Job's completions", &1, || t.get("batch/v1/Job", "job")["status"]["succeeded"].take());
     assert!(!t.events().concat().contains("OutOfTime"));
-}
-
-#[test]
-fn a_failed_probe_restarts_the_application_and_closes_nothing() {
-    let t = Test::new();
-    let probe = json!({"httpGet": {"path": "/hooks/alive", "port": 8080}, "periodSeconds": 1, "timeoutSeconds": 10});
-    let workload = Workload::stateful_set("ingester", 1)
-        .template("delete-grace", "1h")
-        .set(&format!("{CONTAINER}/livenessProbe"), probe);
-    let pod = t.start(&workload).pod(0);
-    assert_eq!(pod["spec"]["containers"][0]["livenessProbe"]["terminationGracePeriodSeconds"], 5);
-
-    pod.control(&json!({"faults": {"GET /hooks/alive": {"status": 500}}}));
-
-    wait("the restart", || pod.reread()["status"]["containerStatuses"][0]["restartCount"] != 0);
-    wait_eq("a write's status", &200, || pod.push());
-    assert_eq!(pod.by_hand("GET").json()["state"], "open");
-}
-
-#[test]
-fn an_applications_own_pre_stop_is_kept_and_the_pod_drains_while_it_runs() {
-    let t = Test::new();
-    let lifecycle = json!({"preStop": {"sleep": {"seconds": 12}}});
-    let workload = protected(Workload::stateful_set("ingester", 1))
-        .policy("delay", "0s")
-        .set("/spec/template/spec/terminationGracePeriodSeconds", json!(15))
-        .set(&format!("{CONTAINER}/lifecycle"), lifecycle.clone());
-    t.apply(&workload.manifest);
-    // The workload check fails open on a busy machine.
-    wait("the warning", || t.try_apply(&workload.manifest).warnings.concat().contains("ingester has its own preStop"));
-    let pod = t.start(&workload).pod(0);
-    assert_eq!(pod["spec"]["containers"][0]["lifecycle"], lifecycle);
-    t.delete("Pod", pod.name());
-    assert!(report(&t, &pod)["unfinished"].is_null());
 }

@@ -7,6 +7,8 @@ mod corrections;
 mod crashing;
 mod declared;
 mod deletion;
+mod deletion_hooks;
+mod deletion_record;
 mod evicters;
 mod evictions;
 mod expect;

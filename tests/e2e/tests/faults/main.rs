@@ -4,4 +4,5 @@ mod failover;
 mod late_calls;
 mod only_coordinator;
 mod slow_api;
+mod unseen_ends;
 mod zone_budget;

@@ -6,5 +6,6 @@ mod collector;
 mod meshes;
 mod nginx;
 mod pgbouncer;
+mod pgbouncer_drain;
 mod postfix;
 mod servers;

@@ -38,7 +38,7 @@ impl Server {
         Forwarding::start(t, &self.managed())
     }
 
-    fn managed(&self) -> Workload {
+    pub fn managed(&self) -> Workload {
         let enabled = self.workload.clone().set("/spec/template/metadata/labels/drainwell.dev~1enabled", json!("true"));
         enabled.template("ingest-ports", self.ingest_ports)
     }
@@ -63,7 +63,7 @@ impl Forwarding {
     }
 }
 
-fn renamed(workload: &Workload, name: &str) -> Workload {
+pub fn renamed(workload: &Workload, name: &str) -> Workload {
     let places = ["/metadata/name", "/spec/selector/matchLabels/app", "/spec/template/metadata/labels/app"];
     places.iter().fold(workload.clone(), |workload, place| workload.set(place, json!(name)))
 }

@@ -20,10 +20,12 @@ pub enum Kind {
     Service,
     Definition,
     Node,
+    /// Only for watches. The Events that the coordinator writes are shown to the oracle, and not kept.
+    Event,
 }
 
 impl Kind {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Pod,
         Self::StatefulSet,
         Self::Deployment,
@@ -37,6 +39,7 @@ impl Kind {
         Self::Service,
         Self::Definition,
         Self::Node,
+        Self::Event,
     ];
 
     /// Its group, version, kind and plural.
@@ -53,6 +56,7 @@ impl Kind {
             Self::Claim => ["", "v1", "PersistentVolumeClaim", "persistentvolumeclaims"],
             Self::Budget => ["policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets"],
             Self::Node => ["", "v1", "Node", "nodes"],
+            Self::Event => ["", "v1", "Event", "events"],
             Self::Service => ["", "v1", "Service", "services"],
             Self::Definition => ["apiextensions.k8s.io", "v1", "CustomResourceDefinition", "customresourcedefinitions"],
         }

@@ -83,7 +83,8 @@ impl Object {
     }
 
     pub fn owner_uid(&self) -> Option<&str> {
-        self.json["metadata"]["ownerReferences"][0]["uid"].as_str()
+        let owner = &self.json["metadata"]["ownerReferences"][0];
+        owner["uid"].as_str().filter(|_| owner["kind"] != "Namespace")
     }
 }
 
@@ -132,10 +133,13 @@ impl Object {
         self.status("conditions")[0]["status"] == "True" && self.is_active()
     }
 
-    pub fn is_application_running(&self) -> bool {
+    /// Its release is for the run of its application that the annotation names.
+    pub fn is_released_as_drained(&self) -> bool {
         let lists = [self.status("initContainerStatuses"), self.status("containerStatuses")];
         let mut containers = lists.into_iter().filter_map(Value::as_array).flatten();
-        containers.any(|container| container["name"] == "app" && container["state"]["running"].is_object())
+        let restarts =
+            containers.find(|container| container["name"] == "app").map(|app| app["restartCount"].to_string());
+        self.release() == Some("drained") && self.annotation(keys::RESTARTS) == restarts.as_deref()
     }
 
     pub fn epoch(&self) -> usize {

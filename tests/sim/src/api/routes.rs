@@ -50,11 +50,12 @@ impl Query {
 
 impl World {
     pub fn serve(&mut self, method: &Method, query: &Query, body: &[u8], writer: &Writer) -> Reply {
-        let Some(kind) = query.kind() else { return self.serve_other(method, query, body, writer) };
+        let Some(kind) = query.kind() else { return self.serve_other(method, query) };
         let body = serde_json::from_slice(body).unwrap_or_default();
         let Some(name) = &query.name else {
             return match *method {
                 Method::GET => self.list(kind, &query.selector),
+                Method::POST if kind == Kind::Event => self.take_event(&body, writer),
                 Method::POST => match self.create(kind, body, writer) {
                     Some(object) => (StatusCode::CREATED, object.text().to_owned()),
                     None => failure(StatusCode::CONFLICT, "AlreadyExists"),
@@ -98,17 +99,18 @@ impl World {
         (StatusCode::OK, format!(r#"{{"metadata":{{"resourceVersion":"{version}"}},"items":[{items}]}}"#))
     }
 
-    /// Discovery, the namespace, and Events, which are traced and not kept.
-    fn serve_other(&mut self, method: &Method, query: &Query, body: &[u8], writer: &Writer) -> Reply {
+    fn take_event(&mut self, event: &Value, writer: &Writer) -> Reply {
+        trace!(self, "{writer} reports {}: {}", event["reason"], event["note"]);
+        self.note_event(event);
+        (StatusCode::CREATED, r#"{"apiVersion":"events.k8s.io/v1","kind":"Event","metadata":{}}"#.to_owned())
+    }
+
+    /// Discovery, and the namespace.
+    fn serve_other(&mut self, method: &Method, query: &Query) -> Reply {
         match query.plural.as_str() {
             "apis" => (StatusCode::OK, json!({"items": [Kind::ReplicaTemplate.discovery()]}).to_string()),
             "api" => (StatusCode::OK, json!({"items": []}).to_string()),
-            "namespaces" => (StatusCode::OK, json!({"metadata": {"name": query.name}}).to_string()),
-            "events" => {
-                let event = || serde_json::from_slice::<Value>(body).unwrap_or_default();
-                trace!(self, "{writer} reports {}: {}", event()["reason"], event()["note"]);
-                (StatusCode::CREATED, r#"{"apiVersion":"events.k8s.io/v1","kind":"Event","metadata":{}}"#.to_owned())
-            }
+            "namespaces" => (StatusCode::OK, json!({"metadata": {"name": query.name, "uid": "namespace"}}).to_string()),
             _ => self.refuse_unknown(method, query),
         }
     }

@@ -23,8 +23,8 @@ impl Selector {
             is_in_set = c == '(' || is_in_set && c != ')';
             c == ',' && !is_in_set
         });
-        // The model has no nodes, so none is unschedulable.
-        let name = (!fields.is_empty() && fields != "spec.unschedulable=true").then(|| {
+        // The model keeps no Events, so none has that reason.
+        let name = (!fields.is_empty() && !fields.starts_with("reason=")).then(|| {
             fields.strip_prefix("metadata.name=").expect("the model knows no other field selector").to_owned()
         });
         Self { requirements: requirements.filter(|text| !text.is_empty()).map(Requirement::parse).collect(), name }

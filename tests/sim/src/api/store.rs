@@ -214,6 +214,7 @@ impl fmt::Display for Change {
                 "/uid",
                 "At",
                 "status/leaving",
+                "status/removed",
             ];
             if !noise.iter().any(|noise| path.contains(noise)) {
                 write!(f, " {}={value}", path.trim_start_matches('/'))?;

@@ -26,14 +26,32 @@ impl World {
 
     fn apply_again(&mut self, zone: usize) {
         let old = self.workload(zone);
-        let drain = self.drain(zone).filter(|drain| drain.owner_uid() == Some(old.uid()));
-        for owned in self.replica_sets(zone).into_iter().chain(drain) {
-            self.remove(owned.kind, &owned.name, &Writer::Ungated);
+        for set in self.replica_sets(zone) {
+            self.remove(set.kind, &set.name, &Writer::Ungated);
+        }
+        if self.rng.bool() {
+            self.collect_drain(&old);
+        } else {
+            let old = old.clone();
+            self.within(1..2000, move |world| world.collect_drain(&old));
         }
         self.remove(old.kind, &old.name, &Writer::Ungated);
         let mut new = old.json.clone();
         json_patch::merge(&mut new, &json!({"metadata": {"deletionTimestamp": null}, "status": null}));
         self.create(old.kind, new, &Writer::Person);
+    }
+
+    /// An object that has another owner only loses its reference to the one that is gone.
+    fn collect_drain(&mut self, workload: &Object) {
+        let Some(drain) = self.drain(workload.zone()).filter(|drain| drain.owner_uid() == Some(workload.uid())) else {
+            return;
+        };
+        match drain.json["metadata"]["ownerReferences"].get(1) {
+            Some(other) => self.edit(Kind::Drain, &drain.name, &Writer::Ungated, |json| {
+                json["metadata"]["ownerReferences"] = json!([other]);
+            }),
+            None => self.remove(Kind::Drain, &drain.name, &Writer::Ungated),
+        };
     }
 
     /// Whether the object is still there, and not a later one of the same name.

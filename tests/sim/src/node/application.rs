@@ -2,7 +2,7 @@
 
 use drainwell_protocol::machine::Task;
 
-use crate::scenario::{Scenario, Volumes};
+use crate::scenario::Scenario;
 
 #[derive(Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
@@ -10,10 +10,7 @@ pub struct Application {
     /// It is running, and answers.
     is_up: bool,
     pub holds_data: bool,
-    /// It has taken a write in this pod.
-    pub had_work: bool,
-    pub had_work_when_last_down: bool,
-    /// What its sidecar has written down about that.
+    /// Its sidecar has written down that it took a write in this pod, or was up.
     pub has_writes_on_record: bool,
     /// When the last write landed, or will; `None` while writes can still arrive.
     last_write: Option<u64>,
@@ -21,8 +18,10 @@ pub struct Application {
     pub flush_ms: u64,
     /// When `on-seal` ran, if it has since the application last took writes.
     sealed_at: Option<u64>,
-    /// With no gate in front of it, it came back up after its release, and nobody can know at once.
-    pub revived: bool,
+    /// Until then it works off what a crash left on its disk.
+    backlog_until: u64,
+    /// It has answered its check, which a sidecar reads as soon as it can.
+    pub has_answered: bool,
     pub defect: Option<Defect>,
 }
 
@@ -51,18 +50,40 @@ impl Application {
     }
 
     /// A restart forgets what the hooks did. The endpoints that rollout-operator calls keep their state elsewhere.
-    pub fn start(&mut self, scenario: &Scenario, is_released: bool) {
-        self.is_up = true;
+    pub fn start(&mut self, scenario: &Scenario, now: u64) {
+        (self.is_up, self.has_answered) = (true, true);
+        // An application with endpoints of its own answers them only once it has read its disk back.
+        self.backlog_until = self.backlog_until.min(now + if scenario.has_sidecar() { self.flush_ms } else { 0 });
         if scenario.has_sidecar() && !scenario.pod.gated {
             self.set_intake(true, 0);
-            self.revived = is_released;
         }
         self.take_writes();
     }
 
-    pub fn crash(&mut self, scenario: &Scenario) {
-        (self.is_up, self.had_work_when_last_down) = (false, self.had_work);
-        self.holds_data &= scenario.volumes() != Volumes::None;
+    /// It finds what an earlier pod left on its claim.
+    pub fn inherit(&mut self) {
+        (self.holds_data, self.backlog_until) = (true, u64::MAX);
+    }
+
+    /// Returns whether that has lost something.
+    pub fn crash(&mut self, scenario: &Scenario, now: u64) -> bool {
+        let had_unsent = self.is_up && self.has_unsent(now);
+        self.is_up = false;
+        self.holds_data &= scenario.has_disk();
+        if had_unsent && scenario.has_disk() {
+            self.backlog_until = u64::MAX;
+        }
+        had_unsent && !scenario.has_disk()
+    }
+
+    /// Whether it holds something that has reached nobody else.
+    pub fn has_unsent(&self, now: u64) -> bool {
+        let passes_writes_on_at_once = self.flush_ms == 0 && self.defect != Some(Defect::BackendDown);
+        if self.is_up && !passes_writes_on_at_once {
+            self.unflushed(0, now).is_some()
+        } else {
+            now < self.backlog_until
+        }
     }
 
     /// If this shuts the intake, a write that is under way lands at `lands`.
@@ -76,13 +97,19 @@ impl Application {
     }
 
     fn take_writes(&mut self) {
+        self.has_writes_on_record |= self.is_up;
         if self.is_up && self.is_taking_writes() {
-            (self.holds_data, self.had_work, self.has_writes_on_record) = (true, true, true);
+            self.holds_data = true;
         }
     }
 
     pub fn cut_connections(&mut self, now: u64) {
         self.last_write = Some(self.last_write.map_or(now, |lands| lands.min(now)));
+    }
+
+    /// Breaks off the write that is under way, if the intake is shut.
+    pub fn cut_write(&mut self, now: u64) {
+        self.last_write = self.last_write.map(|lands| lands.min(now));
     }
 
     pub fn last_write(&self) -> Option<u64> {
@@ -105,7 +132,9 @@ impl Application {
             | (Task::OnCancel(_), Some(Defect::CancelFails))
             | (Task::Check, Some(Defect::BackendDown)) => return false,
             // A queue can be empty for a moment while writes still come.
-            (Task::Check, _) => return self.last_write.is_none_or(|last| now >= last + self.flush_ms),
+            (Task::Check, _) => {
+                return self.last_write.is_none_or(|last| now >= self.backlog_until.max(last + self.flush_ms));
+            }
             (Task::OnPrepare(0), _) if !scenario.pod.gated => self.set_intake(false, now),
             (Task::OnCancel(0), _) if !scenario.pod.gated => self.set_intake(true, now),
             (Task::OnSeal(_), _) => self.sealed_at = Some(now),
@@ -127,6 +156,7 @@ impl Application {
             None => Some("it takes writes"),
             Some(last) if now < last + delay_ms => Some("its delay has not passed"),
             Some(last) if now < last + self.flush_ms => Some("its queue is not empty"),
+            Some(_) if now < self.backlog_until => Some("it has a backlog from a crash"),
             Some(_) if self.defect == Some(Defect::BackendDown) => Some("its backend is down"),
             Some(_) => None,
         }

@@ -35,10 +35,7 @@ impl Sim {
                 return world.call_application(id, request.method(), request.uri().path());
             }
             let (claims, extra_claims) = message(&request);
-            if let Some(told) = extra_claims.hooks.terminating {
-                // Nobody reads the answer.
-                return world.tell_sidecar(id, told).and(None);
-            }
+            world.tell_sidecar(id, &extra_claims);
             world.call_sidecar(id, &claims, &sent)?
         };
         answer.await.ok()

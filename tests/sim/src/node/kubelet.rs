@@ -38,7 +38,9 @@ impl World {
         json["status"] = json!({"phase": "Pending"});
         let Some(pod) = self.create(Kind::Pod, json, &Writer::Controller) else { return false };
         let is_wrong = self.rng.u8(..100) < self.scenario.odds.skew;
-        let flush_ms = if self.scenario.pod.check { pick(&mut self.rng, &[0, 1500, 5000]) } else { 0 };
+        // With no check, the delay is the user's word on how long a flush can take.
+        let longest_ms = if self.scenario.pod.check { 5000 } else { self.scenario.policy.delay_ms };
+        let flush_ms = pick(&mut self.rng, &[0, 1500, 1500, 5000]).min(longest_ms);
         let containers = Containers {
             application: Application::new(flush_ms, self.truth.undrained_volumes.contains_key(&name)),
             sidecar: Sidecar::new(),
@@ -67,33 +69,46 @@ impl World {
         let slowest = if self.strikes(self.scenario.odds.node) { 9000 } else { 2500 };
         // Creation times are in whole seconds, so a claim whose first pod ran and died sooner looks unused.
         self.within(2000..slowest, move |world| {
-            world.containers_of(id).helper_state.start();
+            world.start_helper(id);
             world.start_application(id);
         });
+    }
+
+    fn start_helper(&mut self, id: usize) {
+        if self.pod(id).is_some_and(|pod| pod.is_active()) {
+            self.containers_of(id).helper_state.start();
+        }
     }
 
     pub fn start_application(&mut self, id: usize) {
         let (Some(pod), scenario) = (self.pod(id).filter(|pod| pod.is_active()), self.scenario) else { return };
         self.note_if_free(&pod);
-        let containers = self.containers_of(id);
+        let (now, containers) = (self.now(), &self.containers[&id]);
         if containers.application_state.is_running || containers.application.defect == Some(Defect::CrashLoop) {
             return;
+        }
+        let inherits = self.take_over_claim(&pod);
+        let containers = self.containers_of(id);
+        if inherits {
+            containers.application.inherit();
         }
         containers.application_state.start();
         if pod.template() == CRASHING_TEMPLATE {
             let is_last = containers.application_state.starts >= CRASHING_STARTS;
             self.after(200, move |world| world.crash_application(id, (!is_last).then_some(2000)));
         } else {
-            containers.application.start(&scenario, pod.release().is_some());
+            containers.application.start(&scenario, now);
         }
         self.report_status(id);
     }
 
     pub fn crash_application(&mut self, id: usize, restart_after: Option<u64>) {
-        let scenario = self.scenario;
+        let (scenario, now) = (self.scenario, self.now());
         let containers = self.containers_of(id);
-        containers.application_state.is_running = false;
-        containers.application.crash(&scenario);
+        containers.application_state.stop(now);
+        if containers.application.crash(&scenario, now) {
+            self.note_crash(id);
+        }
         self.tally.add(Count::ApplicationCrashes);
         self.report_status(id);
         if let Some(millis) = restart_after {
@@ -103,10 +118,11 @@ impl World {
 
     /// The helper goes on crashing, more often than the longer delays, for as long as the pod is leaving.
     pub fn crash_helper(&mut self, id: usize) {
-        self.containers_of(id).helper_state.is_running = false;
+        let now = self.now();
+        self.containers_of(id).helper_state.stop(now);
         self.report_status(id);
         self.after(200, move |world| {
-            world.containers_of(id).helper_state.start();
+            world.start_helper(id);
             world.report_status(id);
         });
         self.after(2400, move |world| {
@@ -123,35 +139,16 @@ impl World {
         self.after(down_ms, move |world| world.start_sidecar(id));
     }
 
-    /// A deletion that has passed admission. Returns the pod as the API server would.
-    pub fn delete_pod(&mut self, name: &str, writer: &Writer) -> Option<Arc<Object>> {
-        let pod = self.get(Kind::Pod, name)?;
-        if pod.is_terminating() {
-            return Some(pod);
-        }
-        if pod.has_failed() || !pod.is_scheduled() {
-            return self.forget_pod(pod.id, writer);
-        }
-        let now = self.timestamp();
-        let deleted = self.edit(Kind::Pod, name, writer, |json| json["metadata"]["deletionTimestamp"] = json!(now));
-        self.terminate(&pod, writer);
-        deleted
-    }
-
     /// As when its node runs out of memory.
     pub fn fail_pod(&mut self, pod: &Object) {
         self.edit(Kind::Pod, &pod.name, &Writer::Kubelet, |json| json["status"]["phase"] = json!("Failed"));
-        self.stop_containers(pod.id);
+        self.kill_containers(pod);
         if self.scenario.kind() != Kind::StatefulSet {
             let id = pod.id;
-            self.within(1000..8000, move |world| _ = world.forget_pod(id, &Writer::Controller));
+            self.within(1000..8000, move |world| {
+                _ = world.pod(id).map(|pod| world.delete_pod(&pod.name, &Writer::Controller))
+            });
         }
-    }
-
-    pub(super) fn stop_containers(&mut self, id: usize) {
-        let scenario = self.scenario;
-        self.stop_sidecar(id);
-        self.containers_of(id).application.crash(&scenario);
     }
 
     /// The garbage collector takes a claim along with the pod that owns it.
@@ -160,6 +157,7 @@ impl World {
         if let Some(claim) = self.claim_of(&pod.name).filter(|claim| claim.owner_uid() == Some(pod.uid())) {
             self.remove(Kind::Claim, &claim.name, &Writer::Controller);
             self.truth.undrained_volumes.remove(&pod.name);
+            self.note_claim_deleted(&pod);
         }
         Some(pod)
     }

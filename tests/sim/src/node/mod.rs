@@ -9,7 +9,7 @@ mod termination;
 
 pub use application::{Application, Defect};
 pub use status::describe_status;
-pub use termination::{Termination, delete_grace};
+pub use termination::{Termination, deletion_spec};
 
 use self::sidecar::Sidecar;
 use self::status::ContainerState;
@@ -24,7 +24,7 @@ pub struct Containers {
     pub cut_off_until: u64,
     /// The application's readiness probe fails until this time.
     pub unready_until: u64,
-    /// Present while a deleted pod's application waits for its drain.
+    /// Present from when the pod is deleted.
     termination: Option<Termination>,
     application_state: ContainerState,
     helper_state: ContainerState,

@@ -1,13 +1,13 @@
 //! Runs the real state machine as the sidecar does, between a model of its disk and of its application.
 
-use drainwell_protocol::deletion::{DeletionReport, Terminating};
+use drainwell_protocol::hooks::UnprovenCheck;
 use drainwell_protocol::machine::{self, Answer, Call, Gate, Job, Machine, Now, PATIENCE, Step, Stored, Ticket};
 use drainwell_protocol::status::State;
-use drainwell_protocol::token::{Action, Claims};
+use drainwell_protocol::token::{Action, Claims, ExtraClaims};
 use http::StatusCode;
 use tokio::sync::oneshot;
 
-use super::delete_grace;
+use super::{Containers, deletion_spec};
 use crate::Count;
 use crate::api::Object;
 use crate::coordinator::Sent;
@@ -30,6 +30,9 @@ pub struct Sidecar {
     /// The most restarts of the application that a call has named.
     pub(super) restarts_told: u32,
     pub(super) starts: u32,
+    /// The number of the last extra claims that it took.
+    told_last: u64,
+    pub(super) writes_cut: u64,
     wakes_at: u64,
     calls: Vec<WaitingCall>,
 }
@@ -51,6 +54,8 @@ impl Sidecar {
             process: 0,
             restarts_told: 0,
             starts: 0,
+            told_last: 0,
+            writes_cut: 0,
             wakes_at: u64::MAX,
             calls: Vec::new(),
         }
@@ -58,10 +63,6 @@ impl Sidecar {
 
     pub fn state(&self) -> Option<State> {
         self.machine.as_ref().map(Machine::state)
-    }
-
-    pub fn deletion_report(&self) -> Option<DeletionReport> {
-        self.machine.as_ref()?.deletion_report()
     }
 
     fn passes_probe(&self) -> bool {
@@ -79,6 +80,7 @@ impl World {
             boot_id: sidecar.booted_at.to_string(),
             gated: spec.gated,
             shed_ms: spec.shed_ms,
+            on_close: 0,
             on_prepare: spec.hooks,
             on_cancel: spec.hooks,
             on_seal: usize::from(spec.on_seal),
@@ -86,7 +88,7 @@ impl World {
         };
         sidecar.starts += u32::from(sidecar.machine.is_none());
         sidecar.machine.get_or_insert_with(|| {
-            let machine = Machine::start(config, sidecar.disk.clone(), now).with_delete_grace(delete_grace(&pod));
+            let machine = Machine::start(config, sidecar.disk.clone(), now).with_deletion(deletion_spec(&pod));
             machine.with_pod_epoch(pod.epoch() as u64)
         });
         sidecar.is_ready = sidecar.passes_probe();
@@ -111,11 +113,17 @@ impl World {
         containers.application.has_writes_on_record = pod.epoch() > 0;
     }
 
-    pub(super) fn tell_sidecar(&mut self, id: usize, told: Terminating) -> Option<()> {
-        trace!(self, "a coordinator tells {}: {told:?}", self.pod(id)?.name);
-        self.containers_of(id).sidecar.machine.as_mut()?.set_terminating(told);
-        self.run_sidecar(id);
-        Some(())
+    /// It acts on that with the call that follows. A call that was overtaken tells it nothing.
+    pub(super) fn tell_sidecar(&mut self, id: usize, ExtraClaims { number, hooks, .. }: &ExtraClaims) {
+        let (clocks, now) = (self.node_clocks(id), self.now());
+        let Containers { sidecar, termination, .. } = self.containers_of(id);
+        let Some(machine) = sidecar.machine.as_mut().filter(|_| *number > sidecar.told_last) else { return };
+        sidecar.told_last = *number;
+        machine.take_notice(hooks, clocks);
+        if let Some((termination, word)) = termination.as_mut().zip(hooks.terminating) {
+            termination.told_at.get_or_insert(now);
+            trace!(self, "a coordinator tells the pod {id}: {word:?}, with {:?} ms", hooks.granted_ms);
+        }
     }
 
     pub fn stop_sidecar(&mut self, id: usize) {
@@ -124,6 +132,7 @@ impl World {
         let sidecar = &mut containers.sidecar;
         (sidecar.machine, sidecar.process, sidecar.is_ready) = (None, sidecar.process + 1, false);
         sidecar.calls.clear();
+        sidecar.told_last = 0;
         if is_gated {
             containers.application.cut_connections(now);
         }
@@ -171,6 +180,10 @@ impl World {
             let last_write_takes = if self.strikes(scenario.odds.node) { self.rng.u64(..2500) } else { 0 };
             let containers = self.containers_of(id);
             let Some(machine) = &mut containers.sidecar.machine else { return };
+            if machine.cut_writes_at_ms().is_some_and(|at_ms| clocks.boot_ms >= at_ms) {
+                containers.sidecar.writes_cut += containers.application.in_flight(now);
+                containers.application.cut_write(now);
+            }
             let step = machine.next(clocks, containers.application.in_flight(now));
             if scenario.pod.gated {
                 containers.application.set_intake(machine.gate() != Gate::Shut, now + last_write_takes);
@@ -188,7 +201,7 @@ impl World {
         self.answer_calls(id);
         self.check_pod(id);
         self.probe_sidecar(id);
-        let hook_returns = self.follow_applications_hook(id);
+        let hook_returns = self.follow_hooks(id);
         self.wake_sidecar(id, wait.into_iter().chain(hook_returns).min());
     }
 
@@ -256,7 +269,7 @@ impl World {
     }
 
     fn answer_calls(&mut self, id: usize) {
-        let (clocks, now) = (self.node_clocks(id), self.now());
+        let (clocks, now, has_check) = (self.node_clocks(id), self.now(), self.scenario.pod.check);
         for call in std::mem::take(&mut self.containers_of(id).sidecar.calls) {
             let containers = self.containers_of(id);
             let Some(machine) = &containers.sidecar.machine else { return };
@@ -270,7 +283,10 @@ impl World {
                 Some(Answer::Unavailable(_)) | None => StatusCode::SERVICE_UNAVAILABLE,
             };
             let mut status = machine.status(clocks, containers.application.in_flight(now));
-            status.no_writes = machine.keeps_writes_out() && !containers.application.has_writes_on_record;
+            status.no_writes = machine.had_no_work_but_writes() && !containers.application.has_writes_on_record;
+            status.extra_claims_number = containers.sidecar.told_last;
+            status.hooks.unproven_check =
+                (has_check && !containers.application.has_answered).then(UnprovenCheck::default);
             let name = || self.pod(id).map(|pod| pod.name.clone()).unwrap_or_default();
             trace!(
                 self,

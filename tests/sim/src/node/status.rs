@@ -13,11 +13,18 @@ pub(super) struct ContainerState {
     pub is_running: bool,
     /// How often it has been started.
     pub starts: u32,
+    pub stopped_at: Option<u64>,
 }
 
 impl ContainerState {
     pub fn start(&mut self) {
         (self.is_running, self.starts) = (true, self.starts + 1);
+    }
+
+    pub fn stop(&mut self, now: u64) {
+        if std::mem::take(&mut self.is_running) {
+            self.stopped_at = Some(now);
+        }
     }
 
     fn status(self, name: &str, is_ready: bool) -> Value {
@@ -50,7 +57,11 @@ impl World {
         is_ready &= layout == Layout::ApplicationAlone || containers.helper_state.is_running;
         if self.scenario.has_sidecar() {
             let sidecar = &containers.sidecar;
-            let state = ContainerState { is_running: sidecar.state().is_some(), starts: sidecar.starts.max(1) };
+            let state = ContainerState {
+                is_running: sidecar.state().is_some(),
+                starts: sidecar.starts.max(1),
+                stopped_at: None,
+            };
             init.insert(0, state.status(CONTAINER, sidecar.is_ready));
             is_ready &= sidecar.is_ready;
         }

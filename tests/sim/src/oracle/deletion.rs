@@ -1,63 +1,81 @@
-//! The drain on deletion: as much of a drain as there is time for, no longer than that, and a true report.
+//! The drain on deletion: as much of a drain as there is time for, no longer than that, and never worse than none.
+
+use std::time::Duration;
 
 use super::Violation;
 use crate::Count;
-use crate::api::Object;
-use crate::node::{Termination, delete_grace};
+use crate::node::{Termination, deletion_spec};
+use crate::scenario::{FLUSH_ON_SIGTERM_MS, OWN_GRACE_MS, Volumes};
 use crate::world::World;
 
 /// For the kubelet to run the hooks, and for the next reading of the check.
 const SLACK_MS: u64 = 1500;
-/// The longest that the application's hook waits for a drain to begin.
-const RACE_MS: u64 = 2000;
+/// The longest that a pod which may come back to its data waits for a coordinator's word.
+const WORD_MS: u64 = 5000;
 
 impl World {
-    /// Called as the application gets SIGTERM.
-    pub fn check_drain_on_deletion(&mut self, pod: &Object, termination: Termination) {
-        let (containers, grace, now) = (&self.containers[&pod.id], delete_grace(pod), self.now());
-        let (application, took) = (&containers.application, now - termination.began_at);
-        let report = containers.sidecar.deletion_report();
-        let needs = |delay_ms: u64| self.scenario.pod.shed_ms + delay_ms.max(application.flush_ms) + SLACK_MS;
-        let is_undisturbed = application.is_up()
-            && !termination.had_defect
-            && containers.sidecar.state().is_some()
-            && !termination.is_cut_short
-            && (self.scenario.odds.node == 0 || termination.began_at > self.outages.calm_at + SLACK_MS + RACE_MS);
-        // Without a gate it takes writes again, and only a coordinator can tell the sidecar of the restart.
-        let has_restarted_unseen = !self.scenario.pod.gated && containers.has_restarted_unseen();
-        let is_due = pod.release().is_none() && application.is_up() && !has_restarted_unseen;
+    /// Called as the application gets SIGTERM, with the time that it then has.
+    pub fn check_drain_on_deletion(&mut self, termination: &Termination, left_ms: u64) {
+        let (pod, now, scenario) = (&termination.pod, self.now(), self.scenario);
+        let (containers, spec) = (&self.containers[&pod.id], deletion_spec(pod));
+        let (application, took) = (&containers.application, now.saturating_sub(termination.began_at));
+        if !application.is_up() {
+            return;
+        }
+        let (own_hook_ms, grace_ms, delay_ms) =
+            (scenario.pod.own_hook.takes_ms(), millis(spec.grace), millis(spec.delay));
+        let budget_ms = grace_ms.min(termination.granted_ms.saturating_sub(OWN_GRACE_MS + millis(spec.linger())));
+        let needs = |wait_ms: u64| scenario.pod.shed_ms + wait_ms.max(application.flush_ms) + SLACK_MS;
+        // Without a gate a restarted application takes writes again, and only a coordinator can tell the sidecar.
+        let is_sound = !termination.is_disturbed && (scenario.pod.gated || !containers.has_restarted_unseen());
+        // Only a coordinator can tell the sidecar that its time is short.
+        let knows_its_time = budget_ms == grace_ms
+            || termination.told_at.is_some_and(|at| at < termination.began_at + SLACK_MS)
+            || self.is_all_well();
+        let is_always_due =
+            scenario.volumes() == Volumes::None && scenario.policy.drains_updates && pod.release().is_none();
+        let longest_ms =
+            if scenario.pod.check || needs(delay_ms) < budget_ms { needs(delay_ms) } else { grace_ms + SLACK_MS };
+        let plain_would_flush =
+            scenario.pod.flushes_on_sigterm && own_hook_ms + FLUSH_ON_SIGTERM_MS < termination.granted_ms;
 
-        let broken = if took > grace.limit_ms + SLACK_MS
-            || is_undisturbed && took > needs(grace.delay_ms).max(RACE_MS + SLACK_MS)
+        let broken = if took > own_hook_ms + grace_ms + SLACK_MS
+            || is_sound && took > own_hook_ms + longest_ms + WORD_MS
         {
             Some((Violation::SlowDeletion, "it could have gone sooner"))
-        } else if !is_due {
-            None
-        } else if report.is_some_and(|report| report.unfinished.is_none())
-            || is_undisturbed && needs(grace.delay_ms) < grace.limit_ms
-        {
-            application.unflushed(grace.delay_ms, now).map(|why| (Violation::UndrainedOnDeletion, why))
-        } else if is_undisturbed && needs(0) < grace.limit_ms {
-            application.unflushed(0, now).map(|why| (Violation::UndrainedOnDeletion, why))
+        } else if plain_would_flush && knows_its_time && left_ms < FLUSH_ON_SIGTERM_MS && application.has_unsent(now) {
+            Some((Violation::WorseThanPlain, "too little time is left for its own flush"))
+        } else if is_sound && is_always_due && needs(0) < budget_ms {
+            let wait_ms = if needs(delay_ms) < budget_ms { delay_ms } else { 0 };
+            application.unflushed(wait_ms, now).map(|why| (Violation::UndrainedOnDeletion, why))
         } else {
             None
         };
 
-        let is_drained = application.unflushed(self.scenario.policy.delay_ms, now).is_none();
-        // The kubelet says only in which second the application stopped, and the drain may end later in that second.
-        let least_ms = self.scenario.policy.delay_ms.max(application.flush_ms);
-        let is_too_close_to_tell = termination.is_cut_short
-            && match application.last_write() {
-                Some(last) => now + 1000 > last + least_ms,
-                None => least_ms < 1000,
-            };
-        self.truth.drained_on_deletion += u32::from(is_drained || has_restarted_unseen || is_too_close_to_tell);
-        trace!(self, "{} is stopped after {took} ms; drained: {is_drained}; its sidecar says {report:?}", pod.name);
-        if is_due {
-            self.tally.add(if is_drained { Count::DrainedOnDeletion } else { Count::OutOfTime });
+        let has_unsent = application.has_unsent(now);
+        trace!(self, "{} gets SIGTERM after {took} ms; it has unsent data: {has_unsent}", pod.name);
+        if is_always_due && spec.is_on() {
+            self.tally.add(match (has_unsent, plain_would_flush) {
+                (false, _) => Count::DrainedOnDeletion,
+                (true, true) => Count::FlushedOnSigterm,
+                (true, false) => Count::OutOfTime,
+            });
         }
         if let Some((violation, why)) = broken {
-            self.fail(violation, format!("{} was stopped after {took} ms of {}, and {why}", pod.name, grace.limit_ms));
+            self.fail(
+                violation,
+                format!("{} got SIGTERM after {took} ms of {}, and {why}", pod.name, termination.granted_ms),
+            );
         }
     }
+
+    /// Nothing has kept a coordinator from seeing the cluster, or from reaching a pod.
+    fn is_all_well(&self) -> bool {
+        let odds = self.scenario.odds;
+        !self.outages.has_any_struck && [odds.crash, odds.network, odds.stale, odds.node] == [0; 4]
+    }
+}
+
+fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).expect("a duration is at most a year")
 }

@@ -9,7 +9,7 @@ use super::Violation;
 use crate::Count;
 use crate::api::{Kind, Object, number};
 use crate::node::Defect;
-use crate::scenario::Volumes;
+use crate::scenario::PodSpec;
 use crate::world::World;
 
 impl World {
@@ -95,12 +95,15 @@ impl World {
         })
     }
 
-    /// Its application is down, and it has no volume, or has had no work and no claim older than itself.
+    /// Its application is down, and it has no volume, or has never been up and has no claim older than itself.
     fn holds_nothing(&self, pod: &Object) -> bool {
         let application = &self.containers[&pod.id].application;
         let created = |object: &Object| object.json["metadata"]["creationTimestamp"].clone();
-        let has_new_claim = self.claim_of(&pod.name).is_some_and(|claim| created(&claim) == created(pod));
-        !application.is_up() && (self.scenario.volumes() == Volumes::None || !application.had_work && has_new_claim)
+        let has_new_claim = self.claim_of(&pod.name).is_none_or(|claim| created(&claim) == created(pod));
+        // With neither a gate nor a check, nothing shows whether it fetched work.
+        let PodSpec { gated, check, .. } = self.scenario.pod;
+        let had_no_work = !application.has_writes_on_record && (gated || check || !self.scenario.has_sidecar());
+        !application.is_up() && (!self.scenario.has_disk() || had_no_work && has_new_claim)
     }
 
     fn is_down_or_going(&self, pod: &Object) -> bool {

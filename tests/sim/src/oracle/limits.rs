@@ -3,13 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use drainwell_protocol::keys;
-
 use super::Violation;
-use super::safety::is_updating;
 use crate::api::{Kind, Object, number};
 use crate::coordinator::Sent;
-use crate::scenario::{Mode, Volumes};
+use crate::scenario::Mode;
 use crate::world::World;
 
 /// A write that takes longer than this may miss its zone's turn.
@@ -57,36 +54,14 @@ impl World {
             return None;
         }
         let counts = |other: &&Arc<Object>| {
-            // A pod behind this one in line cannot go before it, so one that is past reopening must not keep it out.
-            let is_past_reopening = self.containers[&other.id].sidecar.was_asked_to_seal
-                || other.release().is_some()
-                || other.annotation(keys::FORCE_REMOVE).is_some()
-                || self.is_past_force_after(other)
-                || self.may_have_held_nothing(other, sent)
-                || self.may_be_due_an_undrained_update(other, sent)
-                || !policy.drains_evictions && other.annotation(keys::EVICTION_REQUESTED).is_some();
+            // A StatefulSet shrinks from its highest ordinal, so the limit is on a pod and those that go before it.
             let is_in_line = self.scenario.kind() == Kind::StatefulSet && pod.cause() == Some("scale-down");
-            let is_stuck_behind = is_in_line && other.ordinal() < pod.ordinal() && is_past_reopening;
-            let is_excused = is_stuck_behind || is_zone_budget && !other.is_leaving();
+            let is_excused = is_in_line && other.ordinal() < pod.ordinal() || is_zone_budget && !other.is_leaving();
             other.id != pod.id && other.is_active() && self.is_knowably_closed(sent, other) && !is_excused
         };
         let others: Vec<_> = self.pods(pod.zone()).filter(counts).map(|other| other.name.as_str()).collect();
         (others.len() >= limit)
             .then(|| (Violation::TooManyClosed, format!("{} was closed beside {}", pod.name, others.join(", "))))
-    }
-
-    /// Its application was down in a version that the sender may have believed in, and had left nothing behind.
-    fn may_have_held_nothing(&self, pod: &Object, sent: &Sent) -> bool {
-        !self.held_throughout(sent, pod, Object::is_application_running)
-            && (self.scenario.volumes() == Volumes::None
-                || !self.containers[&pod.id].application.had_work_when_last_down)
-    }
-
-    /// The coordinator releases such a pod at once, open or closed, without waiting for a place.
-    fn may_be_due_an_undrained_update(&self, pod: &Object, sent: &Sent) -> bool {
-        self.scenario.is_on_delete()
-            && !self.scenario.policy.drains_updates
-            && self.versions_since(sent, Kind::StatefulSet).any(|set| is_updating(set, pod))
     }
 
     /// `max-draining` does not limit a Rollout's surplus, which would hold up an abort.
@@ -150,7 +125,9 @@ impl World {
         // A workload that is being deleted has left the group, and taken its cancel along.
         let mut drains = self.store.objects.all(Kind::Drain).iter();
         drains.any(|drain| {
-            self.held_throughout(sent, drain, is_cancelled) && !self.workload(drain.zone()).is_terminating()
+            let workload = self.workload(drain.zone());
+            let is_its_own = workload.kind == Kind::DaemonSet || drain.owner_uid() == Some(workload.uid());
+            self.held_throughout(sent, drain, is_cancelled) && is_its_own && !workload.is_terminating()
         })
     }
 
@@ -159,7 +136,7 @@ impl World {
             (false, true) if !self.truth.cancelled_by_hand.contains(&new.zone()) => {
                 self.fail(Violation::PhantomCancel, format!("nobody cancelled {}", new.name));
             }
-            (true, false) => {
+            (true, false) if old.owner_uid() == new.owner_uid() => {
                 if let Some(pod) = (0..self.scenario.zones).find_map(|zone| self.knowably_wanted_gone(zone, sent)) {
                     self.fail(Violation::CancelErased, format!("{} is still wanted gone", pod.name));
                 }

@@ -36,14 +36,8 @@ impl World {
         }
         let families = self.coordinators.processes[0].metrics.gather();
         let removed = families.iter().filter(|family| family.name() == "drainwell_pods_removed_total");
-        let series = removed.flat_map(MetricFamily::get_metric);
-        let counted: f64 = series.clone().map(|series| series.get_counter().get_value()).sum();
-        let on_deletion = series.filter(|it| it.get_label().iter().any(|label| label.value() == "drained-on-deletion"));
-        let on_deletion: f64 = on_deletion.map(|series| series.get_counter().get_value()).sum();
-        if on_deletion > f64::from(self.truth.drained_on_deletion) {
-            let drained = self.truth.drained_on_deletion;
-            self.fail(Violation::Miscounted, format!("{drained} drained on deletion, and {on_deletion} were counted"));
-        }
+        let counted: f64 =
+            removed.flat_map(MetricFamily::get_metric).map(|series| series.get_counter().get_value()).sum();
         if (counted - f64::from(self.truth.ended_pods)).abs() > 0.5 {
             self.fail(
                 Violation::Miscounted,

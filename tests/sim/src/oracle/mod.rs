@@ -2,6 +2,7 @@
 
 mod deletion;
 mod diagnosis;
+mod ends;
 mod history;
 mod limits;
 mod memory;
@@ -23,8 +24,14 @@ use crate::world::World;
 pub enum Violation {
     /// A pod was removed, or stood free to be, before it was drained.
     Undrained,
-    /// A deleted pod was stopped before a drain for which it had time, or was said to be drained and was not.
+    /// A deleted pod was stopped before a drain for which it had time.
     UndrainedOnDeletion,
+    /// The drain on deletion took the time in which the application would have flushed by itself.
+    WorseThanPlain,
+    /// A pod ended holding data, and no Warning says so.
+    SilentLoss,
+    /// A pod ended holding data, and is recorded with a good outcome.
+    FalseOutcome,
     /// A deleted pod was kept for longer than its drain needed.
     SlowDeletion,
     /// The size was lowered past a volume whose pod was away and had not been drained.
@@ -83,8 +90,9 @@ pub struct Truth {
     ended_pods: u32,
     /// By zone: how many Ready pods were evicted under the zone budget, and have not been made up for.
     evicted_and_down: BTreeMap<usize, usize>,
-    /// How many unreleased pods had nothing left to flush when their deletion stopped them.
-    drained_on_deletion: u32,
+    ends: ends::Ends,
+    /// The zones in which a person has ever deleted the Drain.
+    zones_that_lost_a_drain: BTreeSet<usize>,
     /// A person has changed a size, a template or anything else that is not a pod.
     spec_was_edited: bool,
     /// The IDs of the StatefulSets' pods that were let go undrained while an update was due for them.
@@ -129,6 +137,7 @@ impl World {
         if old.kind == Kind::Drain && new.is_none() {
             if matches!(writer, Writer::Person) {
                 self.truth.deleted_drains.insert(old.zone(), old.clone());
+                self.truth.zones_that_lost_a_drain.insert(old.zone());
             } else {
                 self.truth.deleted_drains.remove(&old.zone());
             }
@@ -140,6 +149,7 @@ impl World {
         if old.kind == Kind::Pod && old.is_active() {
             self.note_if_free(old);
             if new.is_none_or(|new| !new.is_active()) {
+                self.note_removal(old, writer);
                 return self.check_removal(old, writer);
             }
         }
@@ -155,7 +165,7 @@ impl World {
             (Kind::StatefulSet, Writer::Coordinator(sent)) => self.check_scale(old, new, sent),
             (Kind::Drain, Writer::Coordinator(sent)) => {
                 self.check_cancel(old, new, sent);
-                self.note_unseen_surplus(old, new, sent);
+                self.note_record(new);
             }
             _ => {}
         }

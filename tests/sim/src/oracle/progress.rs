@@ -64,6 +64,7 @@ impl World {
         let is_quiet = now > self.coordinators.last_request_at + QUIET_AFTER_MS;
         // The last pod to go is counted only once a watch has told of it.
         if unsettled.is_none() && is_quiet && now > self.truth.last_progress_at + REVIEW_EVERY_MS {
+            self.check_ends();
             self.check_counts();
             return true;
         }
@@ -77,6 +78,7 @@ impl World {
                 Ok(()) => self.truth.last_progress_at = now,
                 Err(_) if stalled_for > patience && self.argo_has_stalled_by_itself() => {
                     self.tally.add(Count::ArgoStalls);
+                    self.check_ends();
                     self.check_counts();
                     return true;
                 }
@@ -249,8 +251,9 @@ impl World {
         if workload.kind == Kind::DaemonSet && wanted == 0 {
             return self.drain(zone).map(|_| format!("{name} has a Drain and no pod"));
         }
-        let is_idle = self.drain(zone).is_some_and(|drain| drain.status("phase") == "Idle");
-        (!is_idle).then(|| format!("the Drain of {name} is not Idle"))
+        let is_idle =
+            self.drain(zone).is_some_and(|drain| drain.status("phase") == "Idle" && self.is_roster_true(&drain));
+        (!is_idle).then(|| format!("the Drain of {name} is not Idle, or does not list its pods"))
     }
 
     pub(super) fn is_open(&self, pod: &Object) -> bool {

@@ -9,7 +9,7 @@ use crate::Count;
 use crate::api::{Kind, Object, Writer};
 use crate::coordinator::Sent;
 use crate::node::Defect;
-use crate::scenario::{Mode, Shape, Volumes};
+use crate::scenario::{Shape, Volumes};
 use crate::world::World;
 
 impl World {
@@ -22,7 +22,7 @@ impl World {
         }
         let application = &self.containers[&pod.id].application;
         let (held_data, is_forced) = (application.holds_data, self.is_forced(pod));
-        let undrained = application.undrained(&self.scenario, self.now()).filter(|_| !application.revived);
+        let undrained = application.undrained(&self.scenario, self.now());
         self.truth.undrained_volumes.remove(&pod.name);
         if undrained.is_some() && !is_forced && self.scenario.volumes() != Volumes::None {
             self.truth.undrained_volumes.insert(pod.name.clone(), self.store.changes[Kind::Pod].len());
@@ -60,7 +60,7 @@ impl World {
         pod.annotation(keys::FORCE_REMOVE).is_some() || self.is_past_force_after(pod) && pod.release() == Some("forced")
     }
 
-    pub(super) fn is_past_force_after(&self, pod: &Object) -> bool {
+    fn is_past_force_after(&self, pod: &Object) -> bool {
         let since = pod.annotation(keys::LEAVING_SINCE).and_then(|since| since.parse::<Timestamp>().ok());
         since.zip(self.scenario.policy.force_after_ms).is_some_and(|(since, after)| {
             self.wall(0) >= since.as_millisecond().unsigned_abs() + after || self.truth.coordinator_clock_wrong
@@ -93,23 +93,11 @@ impl World {
         }
     }
 
-    /// A scale-down's surplus is told from an update's by the Drain's earlier size. A pod that no watch had brought when
-    /// that was given up goes with whatever update comes next.
-    pub(super) fn note_unseen_surplus(&mut self, old: &Object, new: &Object, sent: &Sent) {
-        if self.scenario.mode != Mode::Hold || new.replicas() >= old.replicas() {
-            return;
-        }
-        let unseen = self.pods(new.zone()).filter(|pod| !self.held_throughout(sent, pod, |_| true));
-        for set in unseen.filter_map(|pod| pod.owner_uid().map(str::to_owned)).collect::<Vec<_>>() {
-            *self.truth.taken_by_updates.entry(set).or_default() += 1;
-        }
-    }
-
     /// A released pod can be deleted at any moment, so it must be drained at every one.
     pub fn check_pod(&mut self, id: usize) {
         let Some(pod) = self.pod(id).filter(|pod| pod.is_active()) else { return };
         let containers = &self.containers[&id];
-        let is_released = pod.release() == Some("drained") && !containers.application.revived;
+        let is_released = pod.is_released_as_drained();
         let state = containers.sidecar.state().unwrap_or(State::Open);
         if let Some(why) = containers.application.undrained(&self.scenario, self.now()).filter(|_| is_released) {
             self.fail(Violation::Undrained, format!("{} is marked as drained, but {why}", pod.name));
@@ -124,7 +112,9 @@ impl World {
         {
             self.truth.released_for_update.insert(new.id);
         }
-        self.containers_of(new.id).application.revived &= new.release().is_some();
+        if !new.is_leaving() {
+            self.note_reopening(new);
+        }
         self.check_pod(new.id);
         if self.is_forced(new) {
             self.truth.undrained_volumes.remove(&new.name);
@@ -173,6 +163,6 @@ impl World {
     }
 }
 
-pub(super) fn is_updating(set: &Object, pod: &Object) -> bool {
+fn is_updating(set: &Object, pod: &Object) -> bool {
     set.zone == pod.zone && set.keeps(pod) && pod.template() != set.template()
 }

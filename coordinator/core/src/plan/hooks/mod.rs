@@ -16,6 +16,7 @@ use drainwell_protocol::token::Action;
 use super::actions::Actions;
 use super::context::Context;
 use super::pod::calls::{self, Pace};
+use crate::time::millis;
 use crate::{Endpoint, Pod};
 
 /// Asks an open pod until its `on-start` has succeeded and its check has worked. Most pods have neither.
@@ -23,6 +24,8 @@ pub(super) fn follow_open_pod(context: Context, pod: &Pod) -> Actions {
     let is_untried = pod.hooks.has_check && pod.ready && (pod.status().is_none() || pod.unproven_check().is_some());
     let pace = if pod.endpoint != Endpoint::Sidecar || !pod.started {
         return Actions::none();
+    } else if has_not_heard_of_its_nodes_end(pod) {
+        Pace::SOON
     } else if pod.is_starting() && start::may_start(context, pod) {
         Pace::STARTING
     } else if pod.is_starting() && pod.last_call.as_ref().is_none_or(|call| call.hook_request.start) {
@@ -36,6 +39,13 @@ pub(super) fn follow_open_pod(context: Context, pod: &Pod) -> Actions {
     calls::to_staying(pod, Action::Status, pace, context.now)
 }
 
+/// A node that shuts down stops its pods without deleting them, so no notice would say how little time they have.
+fn has_not_heard_of_its_nodes_end(pod: &Pod) -> bool {
+    let has_heard =
+        pod.last_call.as_ref().is_some_and(|call| call.accepted && call.hook_request.node_ends_in_ms.is_some());
+    pod.deletion.when.is_some() && pod.deletion.node_ends.is_some() && !has_heard
+}
+
 /// The requests that go with the calls to the pods whose UIDs are `called`, by UID. Those `asked` say whether they are idle.
 pub(super) fn hook_requests(
     context: Context,
@@ -43,17 +53,21 @@ pub(super) fn hook_requests(
     asked: &BTreeSet<&str>,
 ) -> BTreeMap<String, HookRequest> {
     let request_for = |pod: &Pod| {
-        let request = HookRequest {
-            start: pod.is_starting() && start::may_start(context, pod),
-            ask_idle: asked.contains(pod.uid()),
-            exit: pod.hooks.exit,
-            correction: unproven_check::correction(context, pod),
-            terminating: None,
-        };
-        (pod.uid().to_owned(), request)
+        (pod.uid().to_owned(), HookRequest { ask_idle: asked.contains(pod.uid()), ..request(context, pod) })
     };
-    let pods = context.workload.pods.iter().filter(|pod| called.contains(pod.uid()));
+    let pods = context.workload.active().filter(|pod| called.contains(pod.uid()));
     pods.map(request_for).filter(|(_, hook_request)| !hook_request.is_empty()).collect()
+}
+
+/// What goes with any call to the pod.
+pub(super) fn request(context: Context, pod: &Pod) -> HookRequest {
+    HookRequest {
+        start: pod.is_active() && pod.is_starting() && start::may_start(context, pod),
+        exit: pod.hooks.exit,
+        correction: unproven_check::correction(context, pod),
+        node_ends_in_ms: pod.deletion.node_ends.map(|ends| millis(ends.since(context.now))),
+        ..HookRequest::default()
+    }
 }
 
 /// Whether a leaving pod's check is about to be replaced, so that its present result means nothing.

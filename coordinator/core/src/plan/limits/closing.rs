@@ -7,7 +7,7 @@ use crate::departure::{Departure, Order, Readiness};
 use crate::plan::context::Context;
 use crate::plan::pod::{Released, State};
 use crate::size::count;
-use crate::{Cause, Pod, Wait};
+use crate::{Cause, Pod, Requester, Wait};
 
 /// How many evicted pods drain at once where neither `max-draining` nor `max-unavailable` is set.
 const DEFAULT_MAX_EVICTIONS: u32 = 1;
@@ -121,7 +121,7 @@ impl<'a> DrainLimiter<'a> {
         }
         let may_go_short = match departure.cause {
             Cause::ScaleDown => true,
-            Cause::Eviction => pod.eviction.downtime,
+            Cause::Eviction => pod.eviction.requester == Requester::RestartWithDowntime,
             Cause::Update => false,
         };
         if !may_go_short {

@@ -35,7 +35,7 @@ impl Removal {
         match release {
             Release::Forced => Self::Forced,
             Release::NeverStarted | Release::Empty | Release::NoWrites => Self::Empty,
-            Release::Drained | Release::Exempt => Self::Ordinary,
+            Release::Drained | Release::Exempt | Release::ZoneRoom => Self::Ordinary,
         }
     }
 }

@@ -8,7 +8,7 @@ use drainwell_protocol::token::{Action, Claims};
 use crate::departure::{Departure, Readiness};
 use crate::plan::actions::Actions;
 use crate::time::millis;
-use crate::{Pod, Step, Time, backoff};
+use crate::{LastCall, Pod, Step, Time, backoff};
 
 /// The pause after a first failed call. It doubles with each further one.
 const FIRST_RETRY: Duration = Duration::from_millis(200);
@@ -34,6 +34,8 @@ impl Pace {
     /// For an open pod whose check has never worked.
     pub const SELDOM: Self = Self::millis(20_000, 20_000);
     pub const CANCEL: Self = Self::millis(200, 3000);
+    /// For a terminating pod, whose drain may be waiting for the word.
+    pub const NOTICE: Self = Self::millis(200, 1000);
     /// For an application that refuses for good, in case it was restarted or mended.
     pub const RARELY: Self = Self::millis(200, 60_000);
 
@@ -48,9 +50,13 @@ impl Pace {
         // A call that lies ahead was made before this clock was set back.
         match pod.last_call.as_ref().filter(|last| last.epoch == pod.annotations.epoch && last.at <= now) {
             None => now,
-            Some(last) if last.accepted => last.at + self.after_success,
-            Some(last) => last.at + backoff(FIRST_RETRY, last.failures, self.longest_retry),
+            Some(last) => self.after(last),
         }
+    }
+
+    pub fn after(self, last: &LastCall) -> Time {
+        last.at
+            + if last.accepted { self.after_success } else { backoff(FIRST_RETRY, last.failures, self.longest_retry) }
     }
 }
 
@@ -70,6 +76,10 @@ pub(in crate::plan) fn to_staying(pod: &Pod, action: Action, pace: Pace, now: Ti
 /// A call to a pod that is not draining.
 pub(in crate::plan) fn step(pod: &Pod, action: Action) -> Step {
     Step::Call { pod: pod.object_version.clone(), claims: claims(pod, action) }
+}
+
+pub(in crate::plan) fn notice(pod: &Pod, rests_on_workload: bool) -> Step {
+    Step::Notify { pod: pod.object_version.clone(), claims: claims(pod, Action::Status), rests_on_workload }
 }
 
 /// Whether the next token would tell the sidecar something that it must act on.

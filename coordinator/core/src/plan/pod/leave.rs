@@ -15,11 +15,7 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
     let (pod, now) = (departure.pod, context.now);
     let call = |action, pace| calls::to_departing(departure, action, pace, now);
     let close = |change| annotate(pod, change, closed_annotations(departure, now));
-    let release = |reason| {
-        let lost = pod.current_status().map_or(0, |status| status.hooks.lost);
-        let annotations = DrainAnnotations { released: Some(reason), lost, ..closed_annotations(departure, now) };
-        annotate(pod, Change::Release, annotations)
-    };
+    let release = |reason| annotate(pod, Change::Release, released_annotations(departure, reason, now));
     let closing = Wait::Closing { in_flight: 0 };
     match state {
         State::CannotDrain(wait) => (Actions::none(), wait),
@@ -76,6 +72,20 @@ fn revoke(pod: &Pod) -> Actions {
     annotate(pod, Change::Revoke, DrainAnnotations { released: None, lost: 0, ..pod.annotations.clone() })
 }
 
+fn released_annotations(departure: &Departure, reason: Release, now: Time) -> DrainAnnotations {
+    let (pod, status) = (departure.pod, departure.pod.current_status());
+    let crashed =
+        matches!(reason, Release::Drained | Release::Empty) && pod.has_crashed_in_its_drain(pod.application_down);
+    DrainAnnotations {
+        released: Some(reason),
+        lost: status.map_or(0, |status| status.hooks.lost),
+        connections_moved: status.map_or(0, |status| status.connections_moved),
+        restarts: if reason == Release::Drained { Some(pod.restarts) } else { pod.annotations.restarts },
+        crashed: crashed || pod.annotations.crashed,
+        ..closed_annotations(departure, now)
+    }
+}
+
 /// The annotations of a pod that is closed for this departure, and not released.
 pub(super) fn closed_annotations(departure: &Departure, now: Time) -> DrainAnnotations {
     let (pod, annotations) = (departure.pod, &departure.pod.annotations);
@@ -90,6 +100,9 @@ pub(super) fn closed_annotations(departure: &Departure, now: Time) -> DrainAnnot
         released: None,
         lost: 0,
         writes_cut: if annotations.is_leaving() { annotations.writes_cut } else { 0 },
+        connections_moved: annotations.connections_moved,
+        restarts: annotations.restarts.or(pod.is_running().then_some(pod.restarts)),
+        crashed: annotations.crashed,
         cause: Some(departure.cause),
         since: Some(annotations.since.unwrap_or(now)),
         force: annotations.force.clone(),

@@ -82,8 +82,8 @@ fn check_reversible(pod: &Pod) -> Result<(), String> {
         "its on-cancel is replace, so a cancel cannot undo its on-prepare"
     } else if pod.hooks.waits_for_exit {
         "its application exits once it is drained, and a cancel cannot undo that"
-    } else if pod.hooks.has_on_prepare && !pod.hooks.has_on_cancel {
-        "it has an on-prepare, and no on-cancel to undo it"
+    } else if pod.hooks.has_hook_to_undo && !pod.hooks.has_on_cancel {
+        "it has an on-prepare or an on-close, and no on-cancel to undo it"
     } else {
         return Ok(());
     };

@@ -4,7 +4,7 @@ use crate::departure::Departure;
 use crate::plan::context::Context;
 use crate::plan::volumes;
 use crate::pod::Emptiness;
-use crate::{Pod, Release, Time};
+use crate::{Cause, Pod, Release, Time};
 
 #[derive(Clone, Copy)]
 pub(super) enum SkipDrain {
@@ -23,7 +23,7 @@ pub(super) fn skip_drain_reason(context: Context, departure: &Departure) -> Skip
         return SkipDrain::No;
     }
     if departure.delay.is_none() {
-        return SkipDrain::Yes(Release::Exempt);
+        return SkipDrain::Yes(if departure.cause == Cause::Eviction { Release::ZoneRoom } else { Release::Exempt });
     }
     if force_deadline(context, pod).is_some_and(|deadline| context.now >= deadline) {
         return SkipDrain::Yes(Release::Forced);

@@ -79,6 +79,8 @@ impl State {
             SkipDrain::ClaimsUnread if !is_leaving => Self::CannotDrain(Wait::Claims),
             _ if pod.endpoint == Endpoint::Missing => Self::CannotDrain(Wait::NoSidecar),
             _ if is_leaving => Self::Closed(Closed::of(context, departure)),
+            // Its delay would pass before the application had begun on what its claim holds.
+            _ if !pod.started && pod.is_down_with_no_check() => Self::CannotDrain(down_with_no_check()),
             _ => Self::Open,
         }
     }
@@ -135,6 +137,8 @@ impl Closed {
         }
         match &status.check {
             Some(check) if !check.passing => Self::CheckFailing(Wait::Check { detail: check.detail.clone() }),
+            // Time empties only an application that runs.
+            None if departure.pod.is_down_with_no_check() => Self::CheckFailing(down_with_no_check()),
             _ if was_just_sealed(departure.pod, status, now) => Self::Sealed,
             _ => Self::ReadyToSeal,
         }
@@ -157,10 +161,10 @@ impl Released {
                 SkipDrain::Yes(_) | SkipDrain::No => Self::Lapsed,
             };
         }
-        if !context.desired.is_valid() {
+        let pod = departure.pod;
+        if !context.desired.is_valid() || pod.release().is_none() {
             return Self::Lapsed;
         }
-        let pod = departure.pod;
         let Some(call) = pod.last_call.as_ref().filter(|call| call.epoch == pod.annotations.epoch) else {
             return Self::Unconfirmed;
         };
@@ -178,6 +182,10 @@ pub(in crate::plan) fn delay_ends(departure: &Departure) -> Option<Time> {
     let (call, status) = (departure.pod.last_call.as_ref()?, departure.pod.current_status()?);
     let left = departure.delay?.saturating_sub(Duration::from_millis(status.elapsed_ms));
     matches!(status.state, Sidecar::Draining | Sidecar::Sealing | Sidecar::Sealed).then(|| call.at + left)
+}
+
+fn down_with_no_check() -> Wait {
+    Wait::ApplicationDown { detail: "it has no drained-when".to_owned() }
 }
 
 fn was_just_sealed(pod: &Pod, status: &Status, now: Time) -> bool {

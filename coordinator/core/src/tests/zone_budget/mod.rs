@@ -6,10 +6,10 @@ mod translated;
 
 use std::sync::Arc;
 
-use drainwell_protocol::deletion::Terminating;
+use drainwell_protocol::deletion::{OnDeletion, Terminating};
 
 use self::model::{DELAY, UNDRAINED, Zones, description};
-use crate::verdict::{self, Deletion, Exit, Owner};
+use crate::verdict::{self, Deletion, Owner};
 use crate::{DisruptionBudget, Endpoint, Ingest, Wait, WorkloadConfig, compat};
 
 const NONE: [&str; 0] = [];
@@ -153,9 +153,14 @@ fn room_for_an_eviction_lets_no_scale_down_skip_its_drain() {
 fn room_for_an_eviction_is_no_release_from_the_drain_on_deletion() {
     let mut zones = Zones::new(&[ONE, UNDRAINED]);
     zones.evict(&["a-0"]);
-    assert_eq!(verdict::exit_without_workload(zones.pod("a-0"), false), Exit::Ordinary);
-    zones.pod("a-0").deletion.has_grace = true;
-    assert_eq!(zones.pod("a-0").terminating_notice(), Some(Terminating::NeedsDrain));
+    let pod = zones.pod("a-0").clone();
+    for (when, notice) in
+        [(OnDeletion::IfTold, Terminating::NeedsNoDrain), (OnDeletion::Always, Terminating::NeedsDrain)]
+    {
+        let pod =
+            crate::Pod { deletion: crate::PodDeletion { when: Some(when), ..pod.deletion.clone() }, ..pod.clone() };
+        assert_eq!(crate::end::notice(&pod, true, &zones.zones[0], 4), notice);
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Three zones, their controllers, the leader, and evicters that go through the webhook's two verdicts.
+//! Three zones, their controllers, the leader, and evicters that go through the webhook.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use drainwell_protocol::token::Action;
 use crate::compat::ZoneAwareBudget;
 use crate::config::{Description, Strategy};
 use crate::tests::world::{self, START, World};
-use crate::verdict::{self, ZoneRoom};
+use crate::verdict::{self, Eviction};
 use crate::{DrainEdit, Kind, LastCall, Lifecycle, Pod, PodLayout, Step, Time, Wait, Workload, WorkloadConfig, plan};
 
 pub const UNDRAINED: (&str, &str) = ("drain-on", "scale-down");
@@ -48,7 +48,8 @@ impl Zones {
         let zone = |name: &str| {
             let mut world = World::stateful_set(4, &[]);
             (world.ordinals().partition, world.ordinals().ordered) = (None, false);
-            world.drain().owner = Some(world::object_version(name).uid);
+            (world.drain().owner, world.drain().roster) =
+                (Some(world::object_version(name).uid), crate::Roster::default());
             let pods = (0..4).map(|ordinal| new_pod(name, ordinal)).collect();
             Workload {
                 object_version: world::object_version(name),
@@ -97,15 +98,16 @@ impl Zones {
     pub fn review(&mut self, name: &str) -> Result<(), String> {
         let (pod, now) = (self.pod(name).clone(), self.now);
         let zone = self.zones.iter().find(|zone| name.starts_with(zone.name())).unwrap();
-        let verdict = verdict::eviction(&pod, zone, &self.zones, now);
-        let (answer, note) = match verdict.refusal {
-            Some(why) => (Err(why), verdict.note),
-            None if !verdict::needs_zone_room(&pod, zone) => (Ok(()), false),
-            None => match verdict::zone_room(&pod, zone, &self.zones, now) {
-                ZoneRoom::Reserved => (Ok(()), true),
-                ZoneRoom::Free => (Err("not released yet".to_owned()), true),
-                ZoneRoom::Full(why) => (Err(why), false),
-            },
+        let verdict = match verdict::eviction(&pod, zone, &self.zones, verdict::Zones::Cached, now) {
+            Eviction::ListZones => verdict::eviction(&pod, zone, &self.zones, verdict::Zones::Listed, now),
+            verdict => verdict,
+        };
+        let (answer, note) = match verdict {
+            Eviction::Pass => (Ok(()), false),
+            Eviction::PassOnceNoted => (Ok(()), true),
+            Eviction::Refuse(why) => (Err(why), false),
+            Eviction::RefuseAndNote(why) | Eviction::AwaitRoom(why) => (Err(why), true),
+            Eviction::ListZones => panic!("they have been listed"),
         };
         if note {
             self.pod(name).eviction_seen = Some(now);
@@ -195,9 +197,10 @@ impl Zones {
                     DrainEdit::TurnUntil(until) => drain.turn_until = Some(until),
                     DrainEdit::Cancelled(cancelled) => drain.cancelled = cancelled,
                     DrainEdit::Replicas(size) | DrainEdit::ForgetEarlierSize(size) => drain.replicas = size,
-                    DrainEdit::Adopt | DrainEdit::Delete => panic!("the Drain is in order"),
+                    DrainEdit::Adopt | DrainEdit::Renew(_) | DrainEdit::Delete => panic!("the Drain is in order"),
                 }
             }
+            (Step::Report(end), _) => drop(Arc::make_mut(&mut zone.reported).insert(end.id().to_string())),
             (Step::FinishUpdate { revision, .. }, _) => {
                 if let PodLayout::Ordinals(spec) = &mut zone.layout {
                     spec.current_revision = revision;

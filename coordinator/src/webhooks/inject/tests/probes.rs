@@ -13,7 +13,8 @@ fn with_handler(annotations: &Value, handler: &str, action: &Value) -> Value {
 }
 
 fn is_bypassed(ports: &str, routes: &str, handler: &str, action: &Value) -> bool {
-    let pod = injected(with_handler(&json!({keys::INGEST_PORTS: ports, keys::INGEST_ROUTES: routes}), handler, action));
+    let annotations = json!({keys::INGEST_PORTS: ports, keys::INGEST_ROUTES: routes, keys::DELETE_GRACE: "0s"});
+    let pod = injected(with_handler(&annotations, handler, action));
     let now = pod["spec"]["containers"][0].pointer(handler).unwrap();
     match redirect_of(&pod).bypass[..] {
         [] => assert_eq!(now, action),
@@ -96,4 +97,11 @@ fn a_bypass_outlasts_a_mesh_that_moves_the_probe_into_its_agent() {
     let mut pod = injected(with_handler(&json!({keys::INGEST_PORTS: "http"}), "/livenessProbe", &probe));
     pod["spec"]["containers"][0]["livenessProbe"]["httpGet"] = json!({"path": "/app-health/app/livez", "port": 15020});
     assert_eq!(redirect_of(&injected(pod)).bypass[0].to_string(), "9822=8080");
+}
+
+#[test]
+fn a_pre_stop_that_runs_after_the_drain_on_deletion_goes_around_the_closed_gate() {
+    let pod = injected(gated());
+    let (bypass, held) = (redirect_of(&pod).bypass[0], &spec_of(&pod).deletion.containers[0]);
+    assert_eq!((&held.pre_stop["httpGet"]["port"], bypass.to), (&json!(bypass.from), 8080));
 }

@@ -1,22 +1,47 @@
 //! The drain on deletion, and a sidecar that has lost its state.
 
-use drainwell_protocol::deletion::{DeleteGrace, Terminating, Unfinished};
+use std::time::Duration;
+
+use drainwell_protocol::deletion::{DeletionSpec, OnDeletion, Terminating, Unfinished};
+use drainwell_protocol::held::HeldContainer;
+use drainwell_protocol::hooks::HookRequest;
 use drainwell_protocol::machine::Waiter;
 
 use super::*;
 
 const LIMIT_MS: u64 = 30_000;
 
-fn with_delay(mut world: World, delay_ms: u64) -> World {
-    world.machine = world.machine.with_delete_grace(DeleteGrace { limit_ms: LIMIT_MS, delay_ms });
+fn spec(delay_ms: u64) -> DeletionSpec {
+    DeletionSpec {
+        grace: Duration::from_millis(LIMIT_MS),
+        delay: Duration::from_millis(delay_ms),
+        when: OnDeletion::Always,
+        own_grace: Duration::from_secs(30),
+        containers: vec![HeldContainer { name: "app".to_owned(), ..HeldContainer::default() }],
+    }
+}
+
+fn with_spec(mut world: World, spec: DeletionSpec) -> World {
+    world.machine = world.machine.with_deletion(spec);
     world
+}
+
+fn with_delay(world: World, delay_ms: u64) -> World {
+    with_spec(world, spec(delay_ms))
 }
 
 impl World {
     /// Both hooks run.
     fn delete(&mut self) -> Waiter {
         self.machine.pre_stop(self.now);
-        self.machine.wait_for_drain(self.now)
+        self.machine.wait_for_drain("app", self.now)
+    }
+
+    fn tell(&mut self, word: Terminating, granted_seconds: u64) {
+        let request =
+            HookRequest { terminating: Some(word), granted_ms: Some(granted_seconds * 1000), ..HookRequest::default() };
+        self.machine.take_notice(&request, self.now);
+        self.machine.follow_deletion(self.now);
     }
 
     /// Sleeps only as the machine asks, until the waiter's container may be stopped. Returns the hooks that ran.
@@ -55,21 +80,86 @@ impl World {
 }
 
 #[test]
-fn it_ends_as_soon_as_the_pod_is_drained_and_waits_for_a_delay_only_if_that_fits() {
-    for (delay_ms, check_passes_from_ms, in_flight, expected) in [
-        (0, 0, 0, (None, 100)),
-        (4500, 0, 0, (None, 4600)),
-        (0, 7000, 0, (None, 7100)),
-        (LIMIT_MS, 2000, 0, (Some(Unfinished::Delay), 2100)),
-        (0, u64::MAX, 0, (Some(Unfinished::Check), LIMIT_MS)),
-        (0, 0, 1, (Some(Unfinished::Writes), LIMIT_MS)),
+fn with_a_check_it_ends_as_soon_as_that_passes_and_waits_for_a_delay_only_if_that_fits() {
+    for (delay_ms, check_passes_from_ms, expected) in [
+        (0, 0, (None, 100)),
+        (4500, 0, (None, 4600)),
+        (0, 7000, (None, 7100)),
+        (LIMIT_MS, 2000, (Some(Unfinished::Delay), 2100)),
+        (0, u64::MAX, (Some(Unfinished::Check), LIMIT_MS)),
     ] {
         let mut world = with_delay(World::new(1, true), delay_ms);
-        world.in_flight = in_flight;
         let waiter = world.delete();
-        let hooks = world.wait_out(waiter, check_passes_from_ms);
+        assert_eq!(world.wait_out(waiter, check_passes_from_ms), [Task::OnPrepare(0)], "on-seal must not run");
         assert_eq!(world.outcome(), expected);
-        assert_eq!(hooks, [Task::OnPrepare(0)][..usize::from(in_flight == 0)], "on-seal must not run");
+    }
+}
+
+#[test]
+fn with_no_check_a_longer_delay_never_protects_less() {
+    let out_of_time = (Some(Unfinished::Delay), LIMIT_MS);
+    for (delay_ms, expected) in [(20_000, (None, 21_100)), (30_000, out_of_time), (600_000, out_of_time)] {
+        let mut world = with_delay(World::new(0, false), delay_ms);
+        let waiter = world.delete();
+        world.wait_out(waiter, 0);
+        assert_eq!(world.outcome(), expected);
+    }
+}
+
+#[test]
+fn a_write_that_never_ends_gets_half_of_the_time_and_on_prepare_still_runs() {
+    let mut world = with_delay(World::new(1, true), 0);
+    world.in_flight = 1;
+    let (waiter, deleted_ms) = (world.delete(), world.now.boot_ms);
+    assert_eq!(world.machine.cut_writes_at_ms(), Some(deleted_ms + LIMIT_MS / 2 - 1000));
+    assert_eq!(world.wait_out(waiter, 0), [Task::OnPrepare(0)]);
+    assert_eq!(world.outcome().1, LIMIT_MS / 2);
+}
+
+#[test]
+fn the_application_keeps_its_own_grace_whatever_the_remover_grants() {
+    for (granted_seconds, expected) in [
+        (5, (Some(Unfinished::Start), 0)),
+        (30, (Some(Unfinished::Start), 0)),
+        (40, (Some(Unfinished::Check), 10_000)),
+        (3600, (Some(Unfinished::Check), LIMIT_MS)),
+    ] {
+        let mut world = with_delay(World::new(1, true), 0);
+        world.tell(Terminating::NeedsDrain, granted_seconds);
+        let waiter = world.delete();
+        world.wait_out(waiter, u64::MAX);
+        assert_eq!(world.outcome(), expected);
+    }
+}
+
+#[test]
+fn writes_pass_for_as_long_as_the_application_would_have_slept() {
+    let mut spec = spec(1000);
+    spec.containers[0].pre_stop = serde_json::json!({"sleep": {"seconds": 15}});
+    let mut world = with_spec(World::new(0, false), spec);
+    let waiter = world.delete();
+    world.settle(14_999);
+    assert_eq!(world.machine.gate(), Gate::Open);
+    world.wait_out(waiter, 0);
+    assert_eq!(world.outcome(), (None, 17_100));
+}
+
+#[test]
+fn a_pod_that_may_come_back_to_its_data_runs_no_hook_before_the_coordinators_word() {
+    for (when, word, drains) in [
+        (OnDeletion::IfTold, None, false),
+        (OnDeletion::IfTold, Some(Terminating::NeedsDrain), true),
+        (OnDeletion::UnlessTold, None, true),
+        (OnDeletion::UnlessTold, Some(Terminating::NeedsNoDrain), false),
+    ] {
+        let mut world = with_spec(World::new(1, true), DeletionSpec { when, ..spec(0) });
+        let waiter = world.delete();
+        assert_eq!(world.settle(4000).state, State::Open);
+        if let Some(word) = word {
+            world.tell(word, 60);
+        }
+        assert_eq!(world.wait_out(waiter, 0).len(), usize::from(drains), "{when} {word:?}");
+        assert_eq!(world.machine.deletion_report().is_some(), drains);
     }
 }
 
@@ -90,36 +180,40 @@ fn a_drain_under_way_keeps_its_clock_but_not_its_last_check() {
 }
 
 #[test]
-fn the_wait_alone_starts_nothing_and_takes_two_seconds() {
-    let mut world = with_delay(World::new(1, true), 0);
-    let waiter = world.machine.wait_for_drain(world.now);
-    assert_eq!(world.machine.wait_ends(waiter), world.now.boot_ms + 2000);
+fn a_containers_hook_alone_starts_nothing_and_puts_off_a_restart_by_a_bounded_time() {
+    let mut spec = spec(0);
+    spec.containers[0].may_restart = true;
+    let mut world = with_spec(World::new(1, true), spec);
+    let waiter = world.machine.wait_for_drain("app", world.now);
+    let waits_ms = [waiter, waiter.with_failed_probe()].map(|it| world.machine.wait_ends(it) - world.now.boot_ms);
+    assert_eq!(waits_ms, [10_000, 2000]);
     assert_eq!(world.settle(60_000).state, State::Open);
 }
 
 #[test]
-fn on_a_busy_node_the_coordinators_word_keeps_the_wait_open_for_the_sidecars_hook() {
-    let mut world = with_delay(World::new(0, false), 1000);
-    let waiter = world.machine.wait_for_drain(world.now);
-    world.machine.set_terminating(Terminating::NeedsDrain);
-    assert_eq!(world.settle(5000).state, State::Open);
-    assert!(world.machine.wait_ends(waiter) > world.now.boot_ms);
-    world.machine.pre_stop(world.now);
-    world.wait_out(waiter, 0);
-    assert_eq!(world.outcome(), (None, 6100));
+fn on_a_starved_node_either_hook_waits_for_the_other() {
+    for sidecar_first in [false, true] {
+        let mut world = with_delay(World::new(0, false), 1000);
+        if sidecar_first {
+            world.machine.pre_stop(world.now);
+        } else {
+            let waiter = world.machine.wait_for_drain("app", world.now);
+            assert_eq!(world.machine.wait_ends(waiter), world.now.boot_ms + LIMIT_MS);
+        }
+        assert_eq!(world.settle(12_000).state, State::Open);
+        let waiter = world.delete();
+        world.wait_out(waiter, 0);
+        assert_eq!(world.outcome(), (None, 14_000));
+    }
 }
 
 #[test]
-fn the_sidecars_hook_alone_drains_only_if_no_sigterm_follows() {
-    for (sigterm, state) in [(true, State::Open), (false, State::Closing)] {
-        let mut world = with_delay(World::new(1, true), 0);
-        world.machine.pre_stop(world.now);
-        assert_eq!(world.settle(900).state, State::Open);
-        if sigterm {
-            world.machine.stop(world.now);
-        }
-        assert_eq!((world.settle(100).state, world.machine.deletion_report()), (state, None));
-    }
+fn the_coordinators_word_stands_in_for_the_sidecars_hook() {
+    let mut world = with_delay(World::new(0, false), 1000);
+    let waiter = world.machine.wait_for_drain("app", world.now);
+    world.tell(Terminating::NeedsDrain, 60);
+    world.wait_out(waiter, 0);
+    assert_eq!(world.outcome(), (None, 2100));
 }
 
 #[test]
@@ -132,7 +226,7 @@ fn a_released_pod_does_not_wait() {
 
     let mut forced = with_delay(World::new(0, true), 5000);
     let waiter = forced.delete();
-    forced.machine.set_terminating(Terminating::NeedsNoDrain);
+    forced.tell(Terminating::NeedsNoDrain, 60);
     assert_eq!((forced.machine.wait_ends(waiter), forced.machine.deletion_report()), (forced.now.boot_ms, None));
 }
 
@@ -198,10 +292,10 @@ fn under_any_order_of_events_drained_means_closed_for_the_delay_with_a_check_tha
                 }
                 1 => drop(world.machine.call(&Call::ByHand(Action::Cancel), world.now)),
                 2 => {
-                    world.machine.pre_stop(world.now);
+                    world.delete();
                     hook_ms.get_or_insert(world.now.boot_ms);
                 }
-                3..6 => drop(world.machine.wait_for_drain(world.now)),
+                3..6 => drop(world.machine.wait_for_drain("app", world.now)),
                 6 => world.save(rng.bool(), false),
                 7..22 => world.save(true, true),
                 22..36 => {
@@ -213,6 +307,10 @@ fn under_any_order_of_events_drained_means_closed_for_the_delay_with_a_check_tha
                 }
                 36..42 => world.in_flight = u64::from(world.machine.gate() != Gate::Shut),
                 _ => world.now.boot_ms += rng.u64(..400),
+            }
+            // As the gate does.
+            if world.machine.cut_writes_at_ms().is_some_and(|at_ms| world.now.boot_ms >= at_ms) {
+                world.in_flight = 0;
             }
             if world.machine.gate() != Gate::Shut || world.in_flight > 0 {
                 last_write_ms = world.now.boot_ms;

@@ -193,6 +193,7 @@ impl Exchange {
                 return;
             }
             if let Step::HalfClose = tunnel.step(Instant::now()) {
+                gate.count_moved();
                 body.half_close();
             } else {
                 self.tunnel = None;

@@ -98,7 +98,9 @@ impl<P> Connection<P> {
         (0..self.streams.len()).filter_map(|at| self.tunnel_due_at(at, limit)).min()
     }
 
-    pub fn move_tunnels(&mut self, limit: Instant, now: Instant) {
+    /// Returns how many clients it has begun to move.
+    pub fn move_tunnels(&mut self, limit: Instant, now: Instant) -> usize {
+        let mut moved = 0;
         for at in (0..self.streams.len()).rev() {
             if self.tunnel_due_at(at, limit).is_none_or(|due| due > now) {
                 continue;
@@ -111,6 +113,7 @@ impl<P> Connection<P> {
                     End::Client
                 }
             };
+            moved += usize::from(end == End::Application);
             if !stream.ended[end as usize] {
                 stream.silenced[end as usize] = true;
                 // Only the application's own end shows that it is done with the write.
@@ -127,6 +130,7 @@ impl<P> Connection<P> {
                 self.remove(at);
             }
         }
+        moved
     }
 
     fn tunnel_due_at(&self, at: usize, limit: Instant) -> Option<Instant> {

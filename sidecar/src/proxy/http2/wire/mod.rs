@@ -234,7 +234,9 @@ impl Protocol for Wire {
             Farewell::Said { .. } => self.connection.take_no_more_streams(),
         }
         if let Some(limit) = tunnels_limit(turn.port) {
-            self.connection.move_tunnels(limit, turn.now);
+            for _ in 0..self.connection.move_tunnels(limit, turn.now) {
+                turn.port.gate().count_moved();
+            }
         }
         self.end_turn(turn);
     }

@@ -1,12 +1,16 @@
 //! The sidecar's API: prepare, seal and cancel, with probes and metrics.
 
+mod connections;
+
+use std::cell::Cell;
 use std::convert::Infallible;
-use std::net::IpAddr;
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use drainwell_protocol::deletion::WAIT_PATH;
+use drainwell_protocol::held::OwnHook;
 use drainwell_protocol::machine::Answer;
 use drainwell_protocol::status::Status;
 use drainwell_protocol::token::Action;
@@ -19,15 +23,14 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use serde::Serialize;
 use serde::de::IgnoredAny;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::task::{JoinHandle, spawn_local};
+use tokio::task::spawn_local;
 
+use self::connections::{Caller, Connections};
 use crate::auth::Auth;
 use crate::control::Control;
 use crate::metrics::Counters;
 use crate::proxy::Budget;
 
-/// Past this, the oldest connection gives way, so that idle ones cannot keep the kubelet or the coordinator out.
-const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD: usize = 16 * 1024;
 const MAX_BODY: usize = 4096;
 /// How long a connection may be idle or take over a head. Longer than HTTP clients keep an idle connection.
@@ -46,32 +49,37 @@ pub struct Admin {
 impl Admin {
     /// Never returns.
     pub async fn serve(self: Rc<Self>, listener: TcpListener) {
-        let mut connections: Vec<JoinHandle<()>> = Vec::new();
+        let mut connections = Connections::default();
         loop {
             let Ok((stream, peer)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            connections.retain(|connection| !connection.is_finished());
-            if connections.len() >= MAX_CONNECTIONS {
-                connections.remove(0).abort();
-            }
-            connections.push(spawn_local(Rc::clone(&self).connection(stream, peer.ip())));
+            let Ok(local) = stream.local_addr() else { continue };
+            let caller =
+                Rc::new(Caller { peer: peer.ip(), local: local.ip().to_canonical(), is_waiting: Cell::new(false) });
+            connections.add(Rc::clone(&caller), spawn_local(Rc::clone(&self).connection(stream, caller)));
+            // A burst of connections must not push this one out before its request has been read.
+            tokio::task::yield_now().await;
         }
     }
 
-    async fn connection(self: Rc<Self>, stream: TcpStream, peer: IpAddr) {
+    async fn connection(self: Rc<Self>, stream: TcpStream, caller: Rc<Caller>) {
         let _counted = self.budget.count_socket();
-        let service = service_fn(|request| async { Ok::<_, Infallible>(self.route(request, peer).await) });
+        let service = service_fn(|request| async { Ok::<_, Infallible>(self.route(request, &caller).await) });
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEAD).half_close(true);
         // hyper has already answered a malformed request.
         let _ = http.serve_connection(TokioIo::new(stream), service).await;
     }
 
-    async fn route(&self, request: Request<Incoming>, peer: IpAddr) -> Reply {
+    async fn route(&self, request: Request<Incoming>, caller: &Caller) -> Reply {
         let reads = matches!(*request.method(), Method::GET | Method::HEAD);
-        let action = match (request.uri().path().trim_end_matches('/'), request.method()) {
+        let (path, container) = match request.uri().path().trim_end_matches('/') {
+            path if let Some((WAIT_PATH, container)) = path.rsplit_once('/') => (WAIT_PATH, container),
+            path => (path, ""),
+        };
+        let action = match (path, request.method()) {
             (PREPARE_PATH, _) if reads => Action::Status,
             (PREPARE_PATH, &Method::POST) => Action::Prepare,
             (PREPARE_PATH, &Method::DELETE) => Action::Cancel,
@@ -79,10 +87,7 @@ impl Admin {
             (SEAL_PATH, &Method::POST) => Action::Seal,
             (SEAL_PATH, _) => return not_allowed("POST"),
             ("/metrics" | "/healthz" | "/ready" | WAIT_PATH, _) if !reads => return not_allowed("GET"),
-            (WAIT_PATH, _) => {
-                self.control.wait_for_drain().await;
-                return reply(StatusCode::OK, "text/plain", "ok\n".into());
-            }
+            (WAIT_PATH, _) => return self.wait_for_drain(container, caller).await,
             ("/metrics", _) => {
                 let page = self.control.metrics();
                 return reply(StatusCode::OK, "text/plain; version=0.0.4", page.into());
@@ -93,16 +98,16 @@ impl Admin {
             ("/healthz" | "/ready", _) => return reply(StatusCode::OK, "text/plain", "ok\n".into()),
             _ => return error(StatusCode::NOT_FOUND, &format!("no such route; the drain is at {PREPARE_PATH}")),
         };
-        let (call, extra_claims) = match self.auth.identify(peer, request.headers().get(header::AUTHORIZATION), action)
-        {
-            Ok(identified) => identified,
-            Err(denied) => {
-                self.counters.auth_failures.inc();
-                let mut reply = error(denied.status(), &denied.to_string());
-                reply.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-                return reply;
-            }
-        };
+        let (call, extra_claims) =
+            match self.auth.identify(caller.peer, request.headers().get(header::AUTHORIZATION), action) {
+                Ok(identified) => identified,
+                Err(denied) => {
+                    self.counters.auth_failures.inc();
+                    let mut reply = error(denied.status(), &denied.to_string());
+                    reply.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+                    return reply;
+                }
+            };
         if let Some(refusal) = check_body(request.into_body()).await {
             return refusal;
         }
@@ -117,6 +122,22 @@ impl Admin {
         let mut status = self.control.status();
         status.hooks.idle = idle;
         json(code, &Answered { status: Some(status), error })
+    }
+
+    /// A container's own `httpGet` hook is left to the kubelet, which follows a redirect within the pod.
+    async fn wait_for_drain(&self, container: &str, caller: &Caller) -> Reply {
+        caller.is_waiting.set(true);
+        let own_hook = self.control.wait_for_drain(container).await;
+        caller.is_waiting.set(false);
+        let mut reply = reply(StatusCode::OK, "text/plain", "ok\n".into());
+        if let OwnHook::Http { port, get } = own_hook {
+            // The kubelet keeps the hook's own Host header only if the location names no scheme.
+            let scheme = if get.uses_tls() { "https:" } else { "" };
+            let location = format!("{scheme}//{}{}", SocketAddr::new(caller.local, port), get.target());
+            *reply.status_mut() = StatusCode::FOUND;
+            reply.headers_mut().insert(header::LOCATION, location.try_into().expect("the target is percent-encoded"));
+        }
+        reply
     }
 }
 

@@ -1,0 +1,29 @@
+//! Pods that end while no coordinator runs.
+
+use drainwell_tests::harness::*;
+
+#[test]
+fn the_next_leader_reports_the_pods_that_went_while_nobody_led() {
+    let t = Test::exclusive();
+    let workloads =
+        [Workload::deployment("evicted", 1), Workload::stateful_set("deleted", 1), Workload::stateful_set("gone", 1)];
+    let apps = workloads.map(|workload| t.create(&workload));
+    let pods = apps.each_ref().map(|app| {
+        let pod = app.wait_open(1).remove(0);
+        app.wait_status("its roster", &|status| !items(&status["pods"]).is_empty());
+        pod
+    });
+
+    t.install().stop();
+    assert!(pods[0].evict().is_ok());
+    t.delete("Pod", pods[1].name());
+    t.delete("StatefulSet", "gone");
+    wait("the pods to go", || t.pods("app").is_empty());
+    t.install().start();
+
+    for pod in &pods {
+        t.wait_event(&["Warning", "Unknown", pod.name()]);
+    }
+    assert_eq!(apps[1].wait_removed(&pods[1])["outcome"], "unknown");
+    wait("the deleted workload's Drain to go", || t.find("Drain", &apps[2].drain_name).is_none());
+}
