@@ -17,7 +17,6 @@ use slab::Slab;
 use tokio::time::Instant;
 
 use super::pipe::READ_SIZE;
-use super::socket_memory::KernelMemory;
 
 #[global_allocator]
 static HEAP: Cap<System> = Cap::new(System, usize::MAX);
@@ -64,7 +63,9 @@ pub struct Budget {
 #[derive(Clone, Copy)]
 pub struct Usage {
     pub on_heap: usize,
-    pub in_kernel: KernelMemory,
+    pub in_kernel: usize,
+    /// By how much the kernel has grown its receive buffers.
+    pub buffer_growth: usize,
     /// No request is open on it.
     pub is_idle: bool,
     pub active: Instant,
@@ -135,7 +136,7 @@ impl Budget {
 
     pub(super) fn share(self: &Rc<Self>, waker: &Waker, now: Instant) -> Share {
         let holder = Holder {
-            usage: Usage { on_heap: 0, in_kernel: KernelMemory::default(), is_idle: true, active: now },
+            usage: Usage { on_heap: 0, in_kernel: 0, buffer_growth: 0, is_idle: true, active: now },
             waker: waker.clone(),
             is_evicted: false,
         };
@@ -192,12 +193,12 @@ impl Budget {
 
 impl Usage {
     fn bytes(self) -> usize {
-        self.on_heap + self.in_kernel.charged
+        self.on_heap + self.in_kernel
     }
 
     /// What it may hold in a moment.
     fn claim(self) -> usize {
-        self.bytes() + self.in_kernel.promised
+        self.on_heap + self.in_kernel.max(self.buffer_growth)
     }
 }
 
@@ -212,7 +213,7 @@ impl Share {
         let budget = &self.budget;
         let before = std::mem::replace(&mut budget.shares.borrow_mut()[self.key].usage, usage);
         budget.held.update(|held| held + usage.claim() - before.claim());
-        budget.in_kernel.update(|held| held + usage.in_kernel.charged - before.in_kernel.charged);
+        budget.in_kernel.update(|held| held + usage.in_kernel - before.in_kernel);
         budget.judge_shortage();
         budget.evict();
         !budget.shares.borrow()[self.key].is_evicted
@@ -230,7 +231,7 @@ impl Drop for Share {
         let budget = &self.budget;
         let Holder { usage, is_evicted, .. } = budget.shares.borrow_mut().remove(self.key);
         budget.held.update(|held| held - usage.claim());
-        budget.in_kernel.update(|held| held - usage.in_kernel.charged);
+        budget.in_kernel.update(|held| held - usage.in_kernel);
         budget.evicting.update(|n| n - usize::from(is_evicted));
     }
 }

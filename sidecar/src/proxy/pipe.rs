@@ -7,7 +7,6 @@ use tokio::io::ReadBuf;
 
 use super::outgoing::Outgoing;
 use super::socket::Socket;
-use super::socket_memory::KernelMemory;
 
 /// The most that is read at once.
 pub const READ_SIZE: usize = 256 * 1024;
@@ -71,7 +70,7 @@ impl Pipe {
         self.unread.capacity() + self.unsent.capacity()
     }
 
-    pub fn held_by_kernel(&self) -> KernelMemory {
+    pub fn held_by_kernel(&self) -> usize {
         self.socket.as_ref().map(Socket::held_by_kernel).unwrap_or_default()
     }
 

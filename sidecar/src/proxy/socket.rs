@@ -20,6 +20,8 @@ use super::{Port, socket_memory};
 /// A write blocks once the kernel holds this much that it could not send, and it may be one write over. What is on its way
 /// does not count, so this is no window.
 const UNSENT: u32 = 32 << 10;
+/// The kernel grows a receive buffer only as it is read, so its size is asked for again after this many bytes.
+const READ_BETWEEN_SIZINGS: usize = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum End {
@@ -33,6 +35,8 @@ pub struct Socket {
     port: Rc<Port>,
     end: End,
     receives_slowly: bool,
+    buffer_growth: usize,
+    read_since_sizing: usize,
     /// Which end closed first, if either has.
     closed_first: Option<Closer>,
     pub opened: Instant,
@@ -75,6 +79,8 @@ impl Socket {
             port: Rc::clone(port),
             end,
             receives_slowly: false,
+            buffer_growth: 0,
+            read_since_sizing: 0,
             closed_first: None,
             opened: Instant::now(),
             reuses: 0,
@@ -90,6 +96,10 @@ impl Socket {
             self.closed_first.get_or_insert(Closer::OtherEnd);
         } else if self.end == End::Client {
             self.port.counters.received.inc_by(count as u64);
+        }
+        self.read_since_sizing += count;
+        if self.read_since_sizing >= READ_BETWEEN_SIZINGS {
+            self.size_buffer();
         }
         Poll::Ready(result.map(|()| count))
     }
@@ -145,16 +155,26 @@ impl Socket {
         }
     }
 
-    pub fn held_by_kernel(&self) -> socket_memory::KernelMemory {
+    pub fn held_by_kernel(&self) -> usize {
         socket_memory::weigh(&self.stream)
+    }
+
+    pub fn buffer_growth(&self) -> usize {
+        self.buffer_growth
+    }
+
+    fn size_buffer(&mut self) {
+        self.buffer_growth = socket_memory::receive_buffer_growth(&self.stream);
+        self.read_since_sizing = 0;
     }
 
     pub fn receive_slowly(&mut self, slowly: bool) {
         match (std::mem::replace(&mut self.receives_slowly, slowly), slowly) {
             (false, true) => socket_memory::shrink_receive_buffer(&self.stream),
             (true, false) => socket_memory::free_receive_buffer(&self.stream),
-            (false, false) | (true, true) => {}
+            (false, false) | (true, true) => return,
         }
+        self.buffer_growth = 0;
     }
 }
 

@@ -32,20 +32,9 @@ pub fn free_receive_buffer(socket: impl AsFd) {
     }
 }
 
-/// A socket's share of the kernel's memory, in bytes.
-#[derive(Clone, Copy, Default)]
-pub struct KernelMemory {
-    pub charged: usize,
-    /// What a receive buffer that the kernel has grown still has room for. A sender can fill it at any moment.
-    pub promised: usize,
-}
-
-impl std::ops::Add for KernelMemory {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { charged: self.charged + other.charged, promised: self.promised + other.promised }
-    }
+/// By how much the kernel has grown a receive buffer. A sender can fill that at any moment.
+pub fn receive_buffer_growth(socket: impl AsFd) -> usize {
+    sockopt::socket_recv_buffer_size(socket).map_or(0, |size| size.saturating_sub(USUAL_RECEIVE_BUFFER))
 }
 
 #[cfg(target_os = "linux")]
@@ -57,24 +46,19 @@ use linux::{allow_window, unlock_buffers};
 mod linux {
     use std::os::fd::{AsFd, AsRawFd};
 
-    use super::{KernelMemory, USUAL_RECEIVE_BUFFER};
-
     // From asm-generic/socket.h and linux/sock_diag.h.
     const SO_MEMINFO: libc::c_int = 55;
     const SO_BUF_LOCK: libc::c_int = 72;
     const RECEIVED: usize = 0;
-    const RECEIVE_BUFFER: usize = 1;
     const QUEUED_TO_SEND: usize = 5;
 
     /// Sandboxed kernels say nothing, and charge nothing.
-    pub fn weigh(socket: impl AsFd) -> KernelMemory {
+    pub fn weigh(socket: impl AsFd) -> usize {
         let (mut figures, mut length) = ([0_u32; 6], 24);
         let (socket, buffer) = (socket.as_fd().as_raw_fd(), figures.as_mut_ptr().cast());
         // SAFETY: the kernel writes at most `length` bytes, which is the size of `figures`.
         unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, SO_MEMINFO, buffer, &raw mut length) };
-        let [received, buffer, queued] =
-            [RECEIVED, RECEIVE_BUFFER, QUEUED_TO_SEND].map(|index| figures[index] as usize);
-        KernelMemory { charged: received + queued, promised: buffer.saturating_sub(received.max(USUAL_RECEIVE_BUFFER)) }
+        figures[RECEIVED] as usize + figures[QUEUED_TO_SEND] as usize
     }
 
     pub fn unlock_buffers(socket: impl AsFd) -> bool {
@@ -92,8 +76,8 @@ mod linux {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn weigh(_socket: impl AsFd) -> KernelMemory {
-    KernelMemory::default()
+pub fn weigh(_socket: impl AsFd) -> usize {
+    0
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::Relay;
 use crate::proxy::budget::{Share, Usage};
-use crate::proxy::socket_memory::KernelMemory;
+use crate::proxy::socket::Socket;
 
 /// While nothing moves, the kernel's buffers fill only once, so the weighings grow rare.
 const CLOSEST_WEIGHING: Duration = Duration::from_millis(10);
@@ -23,7 +23,7 @@ pub struct Memory {
 struct Stall {
     since: Instant,
     next_weighing: Instant,
-    in_kernel: KernelMemory,
+    in_kernel: usize,
 }
 
 impl Memory {
@@ -43,7 +43,7 @@ impl Relay {
         if in_pipes == 0 || self.connecting.is_some() {
             self.memory.stall = None;
         } else {
-            let fresh = Stall { since: now, next_weighing: now, in_kernel: KernelMemory::default() };
+            let fresh = Stall { since: now, next_weighing: now, in_kernel: 0 };
             let stall = self.memory.stall.get_or_insert(fresh);
             if now >= stall.next_weighing || self.active == now {
                 stall.in_kernel = self.client.held_by_kernel() + self.upstream.held_by_kernel();
@@ -52,7 +52,10 @@ impl Relay {
         }
         let in_kernel = self.memory.stall.map(|stall| stall.in_kernel).unwrap_or_default();
         let is_idle = self.protocol.is_idle() && self.client.owed() + self.upstream.owed() == 0;
-        let usage = Usage { on_heap: in_pipes + self.protocol.held(), in_kernel, is_idle, active: self.active };
+        let sockets = [&self.client.socket, &self.upstream.socket].into_iter().flatten();
+        let buffer_growth = sockets.map(Socket::buffer_growth).sum();
+        let on_heap = in_pipes + self.protocol.held();
+        let usage = Usage { on_heap, in_kernel, buffer_growth, is_idle, active: self.active };
         if !self.memory.share.get_or_insert_with(|| budget.share(cx.waker(), now)).report(usage) {
             self.port.counters.overloaded.inc();
             self.break_off("the sidecar is out of memory or file descriptors");
