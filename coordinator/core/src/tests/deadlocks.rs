@@ -246,3 +246,13 @@ fn a_surplus_pod_that_holds_nothing_waits_for_the_gap_but_not_for_another_zone_t
     just_finished.drain().turn_until = Some(just_finished.now);
     assert_eq!(turns([just_finished, crashing()]), [false, false]);
 }
+
+#[test]
+fn a_crashing_pod_of_a_superseded_replica_set_is_no_hole_in_its_zone() {
+    for (revision, is_hole) in [(0, false), (2, true)] {
+        let mut first = World::deployment(1, &[]);
+        first.sets().push(ReplicaSet { name: "b".to_owned(), revision, replicas: 1, ..ReplicaSet::default() });
+        first.workload.pods.push(Pod { revision: "b".to_owned(), ready: false, ..pod(1, None) });
+        assert_eq!(takes_a_turn(&plan_together([first, ripe()])[1]), !is_hole);
+    }
+}

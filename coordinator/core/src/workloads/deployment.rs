@@ -33,6 +33,10 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
         replica_set::takes_away(self.workload, self.newest(), pod, size)
     }
 
+    fn is_superseded(&self, pod: &Pod) -> bool {
+        self.newest().is_some_and(|set| set.name != pod.revision)
+    }
+
     fn pool_of<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
         Some(&pod.revision)
     }

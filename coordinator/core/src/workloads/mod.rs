@@ -177,6 +177,11 @@ pub(crate) trait Controller<'a> {
         None
     }
 
+    /// Whether an update has given the pod up, but leaves it for as long as any surplus is held.
+    fn is_superseded(&self, _pod: &Pod) -> bool {
+        false
+    }
+
     /// Whether it makes a pod of this name again, on the same claims. `None` where no pod ever comes back.
     fn keeps_name(&self, _name: &str) -> Option<bool> {
         None

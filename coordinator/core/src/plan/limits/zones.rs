@@ -192,7 +192,8 @@ fn how_it_is_down(zone: &DesiredState, pod: &Pod) -> Option<&'static str> {
     let has_zone_budget = zone.workload.config.policy.zone_budget.is_some();
     let is_being_evicted = has_zone_budget && pod.is_leaving_for(Cause::Eviction) && pod.release().is_some();
     // It is on its way out, and the zone does not count on it.
-    let need_not_be_ready = departure.is_some_and(|it| it.readiness == Readiness::Withdrawn || !pod.is_running());
+    let need_not_be_ready = departure.is_some_and(|it| it.readiness == Readiness::Withdrawn || !pod.is_running())
+        || zone.workload.controller().is_superseded(pod);
     if pod.lifecycle == Lifecycle::Terminating {
         Some("terminating")
     } else if is_being_removed {
