@@ -46,14 +46,21 @@ impl History {
 
     /// The history with one more snapshot taken into account.
     pub(crate) fn updated(self, workload: &Workload, size: DesiredSize, now: Time) -> Self {
+        let controller = workload.controller();
         let history = match size {
+            // Someone else has lowered the size in mid-update. Until that ends, any surplus may be the scale-down's.
+            DesiredSize::Declared(size)
+                if self.applied > Some(size) && controller.needs_earlier_size() && controller.has_pending_update() =>
+            {
+                Self { wanted: Some(size), holds: false, ..self }
+            }
             DesiredSize::Declared(size) => {
                 Self { wanted: Some(size), ..self.observe(size, workload.replicas, workload.config.policy.delay, now) }
             }
             DesiredSize::Hold => Self::default(),
             DesiredSize::Unknown => self,
         };
-        let stalled_since = workload.controller().stall().map(|_| self.stalled_since.unwrap_or(now));
+        let stalled_since = controller.stall().map(|_| self.stalled_since.unwrap_or(now));
         Self { drain: self.saved_drain(workload), stalled_since, ..history }
     }
 

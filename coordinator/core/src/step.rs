@@ -91,8 +91,11 @@ pub enum Step {
 pub enum DrainEdit {
     Cancelled(bool),
     Replicas(u32),
-    /// Lowers `spec.replicas` to this, now that every pod of the scale-down is annotated as such.
-    ForgetEarlierSize(u32),
+    /// Lowers `spec.replicas`, now that every pod of the scale-down is annotated as such. The plan saw this many `pods`.
+    ForgetEarlierSize {
+        replicas: u32,
+        pods: u32,
+    },
     TurnUntil(Time),
     /// Make the workload its owner.
     Adopt,
@@ -165,9 +168,10 @@ impl Step {
             Self::Report(end) => end.is_unseen || end.outcome == Outcome::Other,
             Self::EditDrain { edit, .. } => match edit {
                 DrainEdit::Cancelled(cancelled) => !cancelled,
-                DrainEdit::ForgetEarlierSize(_) | DrainEdit::TurnUntil(_) | DrainEdit::Renew(_) | DrainEdit::Delete => {
-                    true
-                }
+                DrainEdit::ForgetEarlierSize { .. }
+                | DrainEdit::TurnUntil(_)
+                | DrainEdit::Renew(_)
+                | DrainEdit::Delete => true,
                 DrainEdit::Replicas(_) | DrainEdit::Adopt => false,
             },
             Self::Delete { .. } | Self::Disown { .. } | Self::RestoreDrain { .. } | Self::ResizeStable { .. } => true,

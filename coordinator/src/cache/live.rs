@@ -1,6 +1,6 @@
 //! Requests that go past the cache: reads of what must not be stale, and writes whose answer updates it.
 
-use drainwell_core::{Endpoint, Kind, ObjectVersion, PodRef, Time, VolumeClaims, Workload};
+use drainwell_core::{Endpoint, Kind, ObjectVersion, Pod, PodRef, Time, VolumeClaims, Workload};
 use futures::future::try_join_all;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -15,9 +15,10 @@ use crate::k8s::{ApiObject, ApiServer, Error, ObjectKind, in_time};
 ///
 /// A workload and its ReplicaSets must show one moment, and the watches go on changing the cache meanwhile. If the
 /// workload were older than their sizes, a scale-down would look like an update. If it were newer, it would vouch for
-/// sizes that its controller has replaced.
+/// sizes that its controller has replaced. Nor may a cancel be newer than the sizes that it is judged by.
 pub async fn read_group(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -> Result<(), Error> {
     let sizes_before: Vec<_> = group.iter().map(|key| set_sizes(cache, key)).collect();
+    let cancels_before = cancels(cache, group);
     let progress_as_read = try_join_all(group.iter().map(|key| async move {
         let (followed, reading) = {
             let store = cache.lock();
@@ -50,7 +51,14 @@ pub async fn read_group(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -
             return Err(Error::Behind(key.name.clone()));
         }
     }
-    Ok(())
+    if cancels(cache, group) == cancels_before { Ok(()) } else { Err(Error::Behind(group[0].drain_name())) }
+}
+
+/// Whether each zone's cached Drain is cancelled.
+fn cancels(cache: &Cache, group: &[WorkloadKey]) -> Vec<bool> {
+    let store = cache.lock();
+    let drains = group.iter().map(|key| store.namespace(&key.namespace).drain(&key.drain_name()));
+    drains.map(|facts| facts.is_some_and(|facts| facts.drain.cancelled)).collect()
 }
 
 /// The cached workload's generation, and whether its controller has observed that.
@@ -127,16 +135,15 @@ pub async fn read_zones(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -
     .await
 }
 
-/// Fails unless the cache has every pod that the workload has now.
-pub async fn confirm_pods(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<(), Error> {
+/// Fails unless the workload has no pod that a plan with this many did not see.
+pub async fn confirm_pods(api: &ApiServer, cache: &Cache, key: &WorkloadKey, planned: u32) -> Result<(), Error> {
     let zones = read_zones(api, cache, std::slice::from_ref(key)).await?;
     let store = cache.lock();
-    let mut watched =
-        zones.iter().flat_map(|zone| &zone.pods).filter(|pod| pod.is_active() && pod.endpoint == Endpoint::Sidecar);
-    match watched.find(|pod| store.namespace(&key.namespace).find(PodRef::of(pod)).is_none()) {
-        Some(unseen) => Err(Error::Behind(unseen.name().to_owned())),
-        None => Ok(()),
-    }
+    let is_watched = |pod: &&Pod| pod.is_active() && pod.endpoint == Endpoint::Sidecar;
+    let watched: Vec<_> = zones.iter().flat_map(|zone| &zone.pods).filter(is_watched).collect();
+    let are_cached = watched.iter().all(|pod| store.namespace(&key.namespace).find(PodRef::of(pod)).is_some());
+    // The cache may have caught up since the plan.
+    if are_cached && watched.len() <= planned as usize { Ok(()) } else { Err(Error::Behind(key.name.clone())) }
 }
 
 /// Whether a pod that only the roster knows of is gone. It may have lost its label, or be ahead of the cache.

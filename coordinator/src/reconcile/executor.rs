@@ -177,8 +177,8 @@ impl Executor {
         let (part, patch) = match edit {
             DrainEdit::Cancelled(cancelled) => ("", json!({"spec": {"cancelled": cancelled}})),
             DrainEdit::Replicas(replicas) => ("", json!({"spec": {"replicas": replicas}})),
-            DrainEdit::ForgetEarlierSize(replicas) => {
-                live::confirm_pods(&self.api, &self.cache, key).await?;
+            DrainEdit::ForgetEarlierSize { replicas, pods } => {
+                live::confirm_pods(&self.api, &self.cache, key, pods).await?;
                 ("", json!({"spec": {"replicas": replicas}}))
             }
             DrainEdit::TurnUntil(until) => ("/status", json!({"status": {"turnUntil": clock::format(until)}})),

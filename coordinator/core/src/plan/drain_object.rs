@@ -5,6 +5,7 @@
 use super::context::{Cancel, Context};
 use super::desired::DesiredState;
 use crate::departure::Departure;
+use crate::size::count;
 use crate::{Cause, Drain, DrainEdit, Pod, Size, Source, Step, Workload};
 
 pub(super) fn next_step(context: Context, are_ends_settled: bool) -> Option<Step> {
@@ -79,7 +80,8 @@ fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
         let is_unmarked =
             |departure: &Departure| departure.cause == Cause::ScaleDown && !departure.pod.annotations.is_leaving();
         let is_accounted_for = workload.observed && !desired.departures.iter().any(is_unmarked);
-        return is_accounted_for.then_some(DrainEdit::ForgetEarlierSize(size));
+        let pods = count(workload.active());
+        return is_accounted_for.then_some(DrainEdit::ForgetEarlierSize { replicas: size, pods });
     }
     Some(DrainEdit::Replicas(size))
 }

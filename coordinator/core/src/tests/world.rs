@@ -348,7 +348,8 @@ impl World {
             (Step::EditDrain { edit: DrainEdit::Cancelled(cancelled), .. }, _) => self.drain().cancelled = cancelled,
             (
                 Step::EditDrain {
-                    edit: DrainEdit::Replicas(replicas) | DrainEdit::ForgetEarlierSize(replicas), ..
+                    edit: DrainEdit::Replicas(replicas) | DrainEdit::ForgetEarlierSize { replicas, .. },
+                    ..
                 },
                 _,
             ) => self.drain().replicas = replicas,

@@ -30,7 +30,7 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
     }
 
     fn takes_away(&self, pod: &Pod, size: u32) -> Option<Cause> {
-        replica_set::takes_away(self.workload, self.newest(), pod, size)
+        replica_set::takes_away(self.workload, pod, size)
     }
 
     fn is_superseded(&self, pod: &Pod) -> bool {

@@ -120,16 +120,12 @@ pub(super) fn surplus<'a>(
     surplus
 }
 
-/// `current` is the ReplicaSet that the workload is heading for. Pods that came after the deletion do not count, since
-/// one of them may be the replacement.
-pub(super) fn takes_away(workload: &Workload, current: Option<&ReplicaSet>, pod: &Pod, size: u32) -> Option<Cause> {
+/// Pods that came after the deletion do not count, since one of them may be the replacement. It is never an update,
+/// since that takes only pods which were released for it.
+pub(super) fn takes_away(workload: &Workload, pod: &Pod, size: u32) -> Option<Cause> {
     let is_older = |other: &&Pod| pod.deletion.deleted_at.is_none_or(|deleted_at| other.created < deleted_at);
     let stays = |other: &&Pod| !other.is_draining_to_leave() && other.revision == pod.revision;
-    if count(workload.active().filter(is_older).filter(stays)) >= size {
-        Some(Cause::ScaleDown)
-    } else {
-        (current.is_some_and(|set| set.name != pod.revision) && !pod.deletion.is_evicted).then_some(Cause::Update)
-    }
+    (count(workload.active().filter(is_older).filter(stays)) >= size).then_some(Cause::ScaleDown)
 }
 
 /// Whether a pod would go undrained if its scale-down were taken for an update.
@@ -139,13 +135,13 @@ pub(super) fn drains_only_scale_downs(workload: &Workload) -> bool {
 }
 
 /// A ReplicaSet does not say why it shrank. In hold mode the Drain keeps the earlier size until a scale-down has closed
-/// its pods; under a declared size, anything lower was written by someone else.
+/// its pods. Under a declared size the history does, and anything below that size was written by someone else too.
 fn size_before_scale_down(workload: &Workload, size: DesiredSize) -> u32 {
     let saved = workload.history.drain.map(|saved| saved.replicas);
     if workload.config.policy.size == Size::Hold {
         workload.drain.as_ref().map(|drain| drain.replicas).or(saved).unwrap_or_else(|| workload.greatest_recent_size())
     } else {
-        size.or(workload.replicas)
+        size.or(workload.replicas).max(workload.history.applied.unwrap_or(0))
     }
 }
 

@@ -54,7 +54,7 @@ impl<'a> Controller<'a> for RolloutController<'a> {
     }
 
     fn takes_away(&self, pod: &Pod, size: u32) -> Option<Cause> {
-        replica_set::takes_away(self.workload, self.target(), pod, size)
+        replica_set::takes_away(self.workload, pod, size)
     }
 
     fn pool_of<'p>(&self, pod: &'p Pod) -> Option<&'p str> {

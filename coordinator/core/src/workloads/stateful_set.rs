@@ -107,7 +107,8 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
             Some(Cause::ScaleDown)
         } else {
             // An eviction takes an outdated pod before the update does.
-            (self.spec.is_outdated(pod) && !pod.deletion.is_evicted).then_some(Cause::Update)
+            let is_evicted = pod.deletion.is_evicted || pod.eviction_seen.is_some();
+            (self.spec.is_outdated(pod) && !is_evicted).then_some(Cause::Update)
         }
     }
 

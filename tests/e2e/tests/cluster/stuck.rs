@@ -69,7 +69,7 @@ fn a_leaving_pod_that_vanishes_undrained_is_reported() {
 }
 
 #[test]
-fn pods_that_go_with_their_replica_set_or_workload_are_counted_and_draining_ones_are_warned_of() {
+fn pods_that_go_with_their_replica_set_or_workload_are_counted_and_warned_of() {
     let t = Test::new();
     let workload = Workload::deployment("ingester", 2).set("/spec/strategy/rollingUpdate/maxUnavailable", json!(2));
     let app = t.start(&workload.policy("delay", "1h"));
@@ -84,8 +84,7 @@ fn pods_that_go_with_their_replica_set_or_workload_are_counted_and_draining_ones
     app.wait_open(2);
     t.delete("Deployment", "ingester");
 
-    wait_counted(&t, "other", 2);
-    wait_counted(&t, "vanished", 2);
+    wait_counted(&t, "vanished", 4);
 }
 
 #[track_caller]

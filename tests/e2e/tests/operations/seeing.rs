@@ -123,5 +123,5 @@ fn local_every_dashboard_query_shows_a_real_drain_and_its_series_go_with_the_wor
     t.delete("StatefulSet", "a");
     let but_the_count = "__name__!='drainwell_pods_removed_total'";
     prometheus.wait_for(&format!("absent({})", of("", &format!("job='drainwell',{but_the_count}"))));
-    prometheus.wait_for(&format!("{} == 1", of("drainwell_pods_removed_total", "outcome='other'")));
+    prometheus.wait_for(&format!("{} == 1", of("drainwell_pods_removed_total", "outcome='vanished'")));
 }

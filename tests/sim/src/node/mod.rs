@@ -31,6 +31,10 @@ pub struct Containers {
 }
 
 impl Containers {
+    pub fn has_heard_of_a_restart(&self) -> bool {
+        self.sidecar.restarts_told > 0
+    }
+
     /// The application has restarted more often than the sidecar has been told.
     pub fn has_restarted_unseen(&self) -> bool {
         self.sidecar.restarts_told + 1 < self.application_state.starts

@@ -38,9 +38,12 @@ impl World {
             if scenario.pod.check || needs(delay_ms) < budget_ms { needs(delay_ms) } else { grace_ms + SLACK_MS };
         let plain_would_flush =
             scenario.pod.flushes_on_sigterm && own_hook_ms + FLUSH_ON_SIGTERM_MS < termination.granted_ms;
+        // A sidecar that hears of a restart cannot tell when that was, and begins its wait again.
+        let heard_of_restart_at = termination.told_at.filter(|_| containers.has_heard_of_a_restart());
+        let began_after = heard_of_restart_at.map_or(0, |at| at.saturating_sub(termination.began_at)).max(WORD_MS);
 
         let broken = if took > own_hook_ms + grace_ms + SLACK_MS
-            || is_sound && took > own_hook_ms + longest_ms + WORD_MS
+            || is_sound && took > own_hook_ms + longest_ms + began_after
         {
             Some((Violation::SlowDeletion, "it could have gone sooner"))
         } else if plain_would_flush && knows_its_time && left_ms < FLUSH_ON_SIGTERM_MS && application.has_unsent(now) {

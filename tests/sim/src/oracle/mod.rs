@@ -136,7 +136,11 @@ impl World {
         let Some(old) = old else { return new.into_iter().for_each(|new| self.check_creation(new)) };
         if old.kind == Kind::Drain && new.is_none() {
             if matches!(writer, Writer::Person) {
-                self.truth.deleted_drains.insert(old.zone(), old.clone());
+                // What an earlier workload of that name left behind says nothing of this one.
+                let workload = self.workload(old.zone());
+                if workload.kind == Kind::DaemonSet || old.owner_uid() == Some(workload.uid()) {
+                    self.truth.deleted_drains.insert(old.zone(), old.clone());
+                }
                 self.truth.zones_that_lost_a_drain.insert(old.zone());
             } else {
                 self.truth.deleted_drains.remove(&old.zone());

@@ -76,13 +76,14 @@ fn released_annotations(departure: &Departure, reason: Release, now: Time) -> Dr
     let (pod, status) = (departure.pod, departure.pod.current_status());
     let crashed =
         matches!(reason, Release::Drained | Release::Empty) && pod.has_crashed_in_its_drain(pod.application_down);
+    let closed = closed_annotations(departure, now);
     DrainAnnotations {
         released: Some(reason),
         lost: status.map_or(0, |status| status.hooks.lost),
         connections_moved: status.map_or(0, |status| status.connections_moved),
-        restarts: if reason == Release::Drained { Some(pod.restarts) } else { pod.annotations.restarts },
+        restarts: if reason == Release::Drained { Some(pod.restarts) } else { closed.restarts },
         crashed: crashed || pod.annotations.crashed,
-        ..closed_annotations(departure, now)
+        ..closed
     }
 }
 
@@ -101,7 +102,8 @@ pub(super) fn closed_annotations(departure: &Departure, now: Time) -> DrainAnnot
         lost: 0,
         writes_cut: if annotations.is_leaving() { annotations.writes_cut } else { 0 },
         connections_moved: annotations.connections_moved,
-        restarts: annotations.restarts.or(pod.is_running().then_some(pod.restarts)),
+        // An application that is down has its next run drained.
+        restarts: annotations.restarts.or(pod.started.then_some(pod.restarts + u32::from(pod.application_down))),
         crashed: annotations.crashed,
         cause: Some(departure.cause),
         since: Some(annotations.since.unwrap_or(now)),

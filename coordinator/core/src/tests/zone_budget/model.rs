@@ -196,7 +196,9 @@ impl Zones {
                 match edit {
                     DrainEdit::TurnUntil(until) => drain.turn_until = Some(until),
                     DrainEdit::Cancelled(cancelled) => drain.cancelled = cancelled,
-                    DrainEdit::Replicas(size) | DrainEdit::ForgetEarlierSize(size) => drain.replicas = size,
+                    DrainEdit::Replicas(size) | DrainEdit::ForgetEarlierSize { replicas: size, .. } => {
+                        drain.replicas = size
+                    }
                     DrainEdit::Adopt | DrainEdit::Renew(_) | DrainEdit::Delete => panic!("the Drain is in order"),
                 }
             }
