@@ -79,6 +79,8 @@ pub struct DrainStatus {
     pub wanted: i32,
     /// The pods that exist and are not terminating.
     pub current: i32,
+    /// How many of those have no sidecar.
+    pub without_sidecar: i32,
     /// When the next pod's delay ends (RFC 3339).
     pub next_removal: Option<String>,
     /// Mirrors `spec.replicas`: the true count would make an autoscaler cancel the drain.
@@ -91,6 +93,10 @@ pub struct DrainStatus {
     pub removed: Vec<Removed>,
     /// The pods whose end is still to be reported, as `PREFIX{SUFFIX:TAG,...}`. A tag is the end of a UID.
     pub pods: Vec<String>,
+    /// The workload's last valid keys, as `KEY=VALUE`. If it opts out, its pods are drained under these.
+    pub keys: Vec<String>,
+    /// The namespace of the coordinator, whose Lease says whether this status is being kept up.
+    pub coordinator: String,
     /// The last declared size that the workload reached.
     pub applied: Option<i32>,
     /// Whether the workload has kept that size since.
@@ -199,7 +205,10 @@ mod tests {
         });
         let drain: Drain = serde_json::from_value(stored.clone()).unwrap();
         stored["status"]["cancelledBy"] = json!(null);
-        (stored["status"]["removed"], stored["status"]["pods"]) = (json!([]), json!([]));
+        (stored["status"]["withoutSidecar"], stored["status"]["coordinator"]) = (json!(0), json!(""));
+        for list in ["removed", "pods", "keys"] {
+            stored["status"][list] = json!([]);
+        }
         assert_eq!(json!(drain), stored);
     }
 }

@@ -15,7 +15,7 @@ use crate::cache::{Cache, WorkloadKey, reflector};
 pub use crate::clock::Clock;
 use crate::k8s::{ApiServer, WriteLimiter};
 use crate::pods::PodClient;
-pub use crate::pods::PodTransport;
+pub use crate::pods::{Body, Outside, PodTransport};
 use crate::reconcile::{self, Executor};
 use crate::status::Reporter;
 pub use crate::webhooks::inject::SidecarTemplate;
@@ -66,14 +66,14 @@ impl Replica {
         let context = webhooks::Context {
             api: api.clone(),
             cache: cache.clone(),
-            pods: pods.clone(),
+            sidecar: Arc::new(sidecar),
             reporter: reporter.clone(),
             clock,
             eviction_notes: webhooks::EvictionNotes::default(),
             recent_evictions: Arc::default(),
             identity,
         };
-        let injector = inject::router(context.clone(), sidecar, signer.clone(), &registry)?;
+        let injector = inject::router(context.clone(), signer.clone(), &registry)?;
         let webhooks = webhooks::router(context).merge(injector);
         let executor = Arc::new(Executor { api, cache, pods, limiter, reporter: reporter.clone(), clock });
         Ok(Self { namespaces, executor, reporter, signer, webhooks, synced: Arc::default() })
@@ -98,7 +98,7 @@ impl Replica {
         }
     }
 
-    /// Answers an AdmissionReview that is posted to `/inject`, `/gate`, `/workload` or `/eviction`.
+    /// Answers an AdmissionReview that is posted to `/inject`, `/gate`, `/eviction` or another of the chart's paths.
     pub fn webhooks(&self) -> Router {
         self.webhooks.clone()
     }

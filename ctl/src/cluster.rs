@@ -30,15 +30,19 @@ pub struct Resource {
 
 impl Resource {
     pub const DRAINS: Self = Self::new("drainwell.dev", "v1alpha1", "drains");
+    pub const DEPLOYMENTS: Self = Self::new("apps", "v1", "deployments");
     pub const NAMESPACES: Self = Self::new("", "v1", "namespaces");
     pub const PODS: Self = Self::new("", "v1", "pods");
     pub const REPLICA_SETS: Self = Self::new("apps", "v1", "replicasets");
+    pub const ROLLOUTS: Self = Self::new("argoproj.io", "v1alpha1", "rollouts");
+    pub const SERVICES: Self = Self::new("", "v1", "services");
+    pub const STATEFUL_SETS: Self = Self::new("apps", "v1", "statefulsets");
 
     pub const fn new(group: &'static str, version: &'static str, plural: &'static str) -> Self {
         Self { group, version, plural }
     }
 
-    fn path(self, namespace: Option<&str>) -> String {
+    pub fn path(self, namespace: Option<&str>) -> String {
         let Self { group, version, plural } = self;
         let api = if group.is_empty() { format!("/api/{version}") } else { format!("/apis/{group}/{version}") };
         match namespace {
@@ -58,6 +62,8 @@ pub struct Right {
 
 impl Right {
     pub const EVICT: Self = Self { verb: "create", resource: Resource::PODS, subresource: Some("eviction") };
+
+    pub const PROXY: Self = Self { verb: "get", resource: Resource::PODS, subresource: Some("proxy") };
 
     pub const fn to(verb: &'static str, resource: Resource) -> Self {
         Self { verb, resource, subresource: None }
@@ -167,10 +173,30 @@ impl Cluster {
 
     /// `None` if it does not exist.
     pub async fn find(&self, resource: Resource, name: &str) -> Result<Option<Value>, Error> {
-        match self.on_object(Method::GET, Right::to("get", resource), name, None).await {
+        self.find_in(Some(&self.namespace), resource, name).await
+    }
+
+    /// The same in any namespace, or with `None` in none.
+    pub async fn find_in(&self, namespace: Option<&str>, resource: Resource, name: &str) -> Result<Option<Value>, Error> {
+        let path = format!("{}/{name}", resource.path(namespace));
+        match self.request(Method::GET, &path, None, Right::to("get", resource), namespace).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
             result => result.map(Some),
         }
+    }
+
+    /// Has admission judge a new object, which is not stored.
+    pub async fn dry_run(&self, resource: Resource, object: &Value) -> Result<Value, Error> {
+        let namespace = Some(self.namespace.as_str());
+        let path = format!("{}?dryRun=All", resource.path(namespace));
+        self.request(Method::POST, &path, Some(object), Right::to("create", resource), namespace).await
+    }
+
+    /// A merge patch of an object that was read from any namespace.
+    pub async fn patch_object(&self, resource: Resource, object: &Value, change: &Value) -> Result<Value, Error> {
+        let (namespace, name) = (object["metadata"]["namespace"].as_str(), object["metadata"]["name"].as_str());
+        let path = format!("{}/{}?fieldManager=kubectl-drainwell", resource.path(namespace), name.unwrap_or_default());
+        self.request(Method::PATCH, &path, Some(change), Right::to("patch", resource), namespace).await
     }
 
     /// The object of [`Cluster::namespace`]; `None` if it does not exist.
@@ -200,7 +226,7 @@ impl Cluster {
         self.on_object(Method::POST, Right::EVICT, &format!("{name}/eviction"), Some(&eviction)).await.map(drop)
     }
 
-    /// The objects that match a label selector, which may be empty.
+    /// The objects that match a label selector, which may be empty. Of `managedFields` only Helm's entries are kept.
     pub async fn list(&self, resource: Resource, namespace: Option<&str>, labels: &str) -> Result<Vec<Value>, Error> {
         let encode = |text: &str| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
         let first = format!("{}?limit={PAGE}&labelSelector={}", resource.path(namespace), encode(labels));
@@ -208,8 +234,8 @@ impl Cluster {
         for _ in 0..LIST_LIMIT / PAGE {
             let mut page = self.request(Method::GET, &path, None, Right::to("list", resource), namespace).await?;
             for mut object in page["items"].as_array_mut().map(std::mem::take).unwrap_or_default() {
-                if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-                    metadata.remove("managedFields");
+                if let Some(entries) = object.pointer_mut("/metadata/managedFields").and_then(Value::as_array_mut) {
+                    entries.retain(|entry| entry["manager"] == "helm");
                 }
                 objects.push(object);
             }

@@ -1,5 +1,6 @@
 //! Finds a workload's Drain, and reads what its status says.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -11,6 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::cluster::{Cluster, Error, Resource};
+use crate::install;
 use crate::pod::Pod;
 use crate::target::Target;
 
@@ -21,6 +23,8 @@ pub struct Drain {
     pub spec: DrainSpec,
     /// Empty until the coordinator has written one.
     pub status: DrainStatus,
+    /// When a coordinator last led, if none does now. The status is no newer than that.
+    pub unled_since: Option<Timestamp>,
     /// The name of the workload that owns it. Only a very long one cannot be read from the Drain's own name.
     owner: Option<String>,
 }
@@ -37,6 +41,7 @@ impl Drain {
             name: text(&metadata["name"]),
             spec: Option::deserialize(&object["spec"]).map_err(unreadable)?.unwrap_or_default(),
             status: Option::deserialize(&object["status"]).map_err(unreadable)?.unwrap_or_default(),
+            unled_since: None,
             owner: controller.map(|owner| text(&owner["name"])),
         })
     }
@@ -75,6 +80,19 @@ impl Drain {
             }
             Some(target) => Ok(vec![Self::of(cluster, target).await?]),
         }
+    }
+
+    /// Fills in [`Drain::unled_since`], with one request for each coordinator.
+    pub async fn date<'a>(cluster: &Cluster, drains: impl Iterator<Item = &'a mut Self>) -> Result<(), Error> {
+        let mut known = BTreeMap::new();
+        for drain in drains.filter(|drain| !drain.status.coordinator.is_empty()) {
+            let namespace = &drain.status.coordinator;
+            if !known.contains_key(namespace) {
+                known.insert(namespace.clone(), install::unled_since(cluster, namespace).await?);
+            }
+            drain.unled_since = known[namespace];
+        }
+        Ok(())
     }
 
     pub async fn of_pod(cluster: &Cluster, pod: &Pod) -> Result<Option<Self>, Error> {

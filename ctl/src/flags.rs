@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use drainwell_protocol::duration;
 
-use crate::{cancel, check, force, history, presets, rehearse, restart, status, target};
+use crate::{cancel, check, force, history, off, presets, rehearse, restart, status, target};
 
 const AFTER_HELP: &str = "\
 A WORKLOAD is written as for kubectl: sts/ingester, statefulset ingester, deploy/api, ds/agent, or just its name.
@@ -37,14 +37,18 @@ pub enum Command {
     Cancel(cancel::Flags),
     /// Let a cancelled drain go on
     Resume(cancel::Flags),
-    /// Let a leaving pod go without finishing its drain; what it holds may be lost
+    /// Let leaving pods go without finishing their drain; what they hold may be lost
     Force(force::Flags),
     /// Close one pod for real, time its check, reopen it, and suggest a delay
     Rehearse(rehearse::Flags),
     /// Replace a workload's pods one at a time, each drained, without writing to the workload
     Restart(restart::Flags),
-    /// Check manifests, or the live namespace, and say what each workload will do
+    /// Check manifests or the live namespace, or look at a running workload before it opts in
     Check(check::Flags),
+    /// Take Drainwell out of the cluster's way, with no pod deleted; it needs no coordinator
+    Off(off::Flags),
+    /// Undo `off`
+    On(off::Flags),
     /// List the presets, or print one with what it needs of the application
     #[command(alias = "preset")]
     Presets(presets::Flags),
@@ -106,7 +110,7 @@ impl Connection {
 }
 
 /// As one word of a shell's command.
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:@".contains(c));
     if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }

@@ -1,11 +1,12 @@
-//! `force`: annotates a leaving pod with `force-remove`, and waits until it is released.
+//! `force`: annotates leaving pods with `force-remove`, and waits until they are released.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use clap::Args;
 use drainwell_coordinator::drain::LEAVING_LIMIT;
-use drainwell_core::Phase;
+use drainwell_core::{Phase, Roster};
 use drainwell_protocol::{duration, keys};
 use serde_json::json;
 
@@ -14,7 +15,7 @@ use crate::drains::Drain;
 use crate::flags::Output;
 use crate::pod::Pod;
 use crate::status::Commands;
-use crate::target::PodArgument;
+use crate::target::Target;
 use crate::terminal;
 use crate::wait::Poll;
 
@@ -25,8 +26,12 @@ const STATUS_LAG: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Args)]
 pub struct Flags {
-    #[command(flatten)]
-    pod: PodArgument,
+    /// Pods, as NAME or pod/NAME; or a workload such as sts/ingester, for all its pods that are leaving
+    #[arg(value_name = "POD", required = true)]
+    targets: Vec<String>,
+    /// Instead take all of the workload's pods that are older than its opt-in, each when its turn comes
+    #[arg(long)]
+    without_sidecar: bool,
     /// Why; it goes into the Warning Event
     #[arg(long, value_name = "TEXT", value_parser = reason, allow_hyphen_values = true)]
     reason: String,
@@ -73,8 +78,43 @@ fn effect(pod: &Pod, drain: Option<&Drain>) -> Effect {
 }
 
 pub async fn run(cluster: &Cluster, flags: &Flags, output: Output) -> anyhow::Result<()> {
-    let pod = Pod::get(cluster, &flags.pod.name()?).await?;
-    let name = pod.name();
+    let targets = Target::parse_all(&flags.targets).map_err(anyhow::Error::msg)?;
+    // Nothing is written unless every pod can be forced.
+    let mut forced = Vec::new();
+    for target in &targets {
+        if target.kind.is_none() || target.is("pod") {
+            ensure!(!flags.without_sidecar, "--without-sidecar takes a workload, as in sts/{}", target.name);
+            forced.push(one_pod(cluster, &target.name).await?);
+        } else {
+            forced.extend(pods_of(cluster, target, flags.without_sidecar).await?);
+        }
+    }
+    let annotation = json!({keys::FORCE_REMOVE: flags.reason, keys::FORCED_BY: cluster.user().await?});
+    for (pod, _) in &forced {
+        pod.annotate(cluster, &annotation).await?;
+    }
+    let mut items = Vec::new();
+    for (pod, releasing) in &forced {
+        let message = match releasing {
+            Some(drain) => await_release(cluster, pod, drain, flags.timeout).await?,
+            None => format!("{} is annotated, and goes undrained when its removal is next asked for.", pod.name()),
+        };
+        if output == Output::Text {
+            terminal::say(&message)?;
+        }
+        items.push(json!({"namespace": cluster.namespace, "pod": pod.name(), "released": releasing.is_some(), "message": message}));
+    }
+    match (output, &targets[..]) {
+        (Output::Text, _) => {}
+        (Output::Json, [only]) if only.kind.is_none() || only.is("pod") => terminal::print_json(&items[0])?,
+        (Output::Json, _) => terminal::print_json(&json!({"items": items}))?,
+    }
+    Ok(())
+}
+
+/// The pod, and its Drain if the coordinator will release it now.
+async fn one_pod(cluster: &Cluster, name: &str) -> anyhow::Result<(Pod, Option<Drain>)> {
+    let pod = Pod::get(cluster, name).await?;
     ensure!(pod.is_active(), "the pod {name} has ended or is being deleted, so Drainwell no longer holds it");
     let mut drain = Drain::of_pod(cluster, &pod).await?;
     ensure!(drain.is_some() || pod.label(keys::INGEST).is_some(), "Drainwell does not manage the pod {name}");
@@ -82,30 +122,29 @@ pub async fn run(cluster: &Cluster, flags: &Flags, output: Output) -> anyhow::Re
     while effect(&pod, drain.as_ref()) == Effect::NotLeaving && poll.again().await {
         drain = Drain::of_pod(cluster, &pod).await?;
     }
-
-    let annotation = json!({keys::FORCE_REMOVE: flags.reason, keys::FORCED_BY: cluster.user().await?});
-    let (released, message) = match (effect(&pod, drain.as_ref()), &drain) {
+    match (effect(&pod, drain.as_ref()), drain) {
         (Effect::Cancelled, Some(drain)) => {
-            bail!("a cancel keeps {name}; first run: {}", Commands::new(drain, &cluster.selection).resume())
+            bail!("a cancel keeps {name}; first run: {}", Commands::new(&drain, &cluster.selection).resume())
         }
-        (Effect::Release, Some(drain)) => {
-            pod.annotate(cluster, &annotation).await?;
-            (true, await_release(cluster, &pod, drain, flags.timeout).await?)
-        }
-        (Effect::PassWebhooks, _) => {
-            pod.annotate(cluster, &annotation).await?;
-            (false, format!("{name} is annotated, and goes undrained when its removal is next asked for."))
-        }
+        (Effect::Release, drain) => Ok((pod, drain)),
+        (Effect::PassWebhooks, _) => Ok((pod, None)),
         _ => bail!("nothing is waiting to remove {name}, so there is no drain to skip; scale down or evict it first"),
-    };
-    match output {
-        Output::Text => terminal::say(&message)?,
-        Output::Json => {
-            let result = json!({"namespace": cluster.namespace, "pod": name, "released": released, "message": message});
-            terminal::print_json(&result)?;
-        }
     }
-    Ok(())
+}
+
+/// The workload's pods that are leaving, or else all that have no sidecar, each as from [`one_pod`].
+async fn pods_of(cluster: &Cluster, target: &Target, without_sidecar: bool) -> anyhow::Result<Vec<(Pod, Option<Drain>)>> {
+    let drain = Drain::of(cluster, target).await?;
+    ensure!(!drain.shows_cancel(), "a cancel keeps its pods; first run: {}", Commands::new(&drain, &cluster.selection).resume());
+    let roster = Roster(drain.status.pods.clone());
+    let listed: BTreeMap<_, _> = roster.pods().map(|pod| (pod.name(), pod.tag)).collect();
+    let is_its = |pod: &Pod| drain.entry(pod).is_some() || listed.get(pod.name()).is_some_and(|tag| pod.uid().ends_with(tag));
+    let is_leaving = |pod: &Pod| effect(pod, Some(&drain)) == Effect::Release;
+    let mut pods = Pod::list(cluster, Some(&cluster.namespace), keys::INGEST).await?;
+    pods.retain(|pod| is_its(pod) && if without_sidecar { pod.sidecar().is_none() } else { is_leaving(pod) });
+    let which = if without_sidecar { "lacks the sidecar" } else { "is leaving" };
+    ensure!(!pods.is_empty(), "no pod of {} {which}, so there is no drain to skip", drain.workload());
+    Ok(pods.into_iter().map(|pod| (pod.clone(), is_leaving(&pod).then(|| drain.clone()))).collect())
 }
 
 async fn await_release(cluster: &Cluster, pod: &Pod, drain: &Drain, limit: Duration) -> anyhow::Result<String> {

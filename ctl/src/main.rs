@@ -1,6 +1,7 @@
 //! `kubectl drainwell`: shows and steers drains, under the caller's own rights.
 //!
 //! It talks only to the API server. It asks by writing to a Drain or a pod, and the coordinator decides and acts.
+//! Only `off` acts by itself, since it is for when no coordinator can.
 
 // The commands.
 mod cancel;
@@ -8,6 +9,7 @@ mod check;
 mod complete;
 mod force;
 mod history;
+mod off;
 mod presets;
 mod rehearse;
 mod restart;
@@ -17,8 +19,10 @@ mod status;
 mod cluster;
 mod drains;
 mod flags;
+mod install;
 mod kubeconfig;
 mod pod;
+mod proxy;
 mod target;
 mod terminal;
 mod wait;
@@ -65,6 +69,8 @@ async fn run(Cli { command, connection, output }: Cli) -> anyhow::Result<()> {
         Command::Rehearse(flags) => rehearse::run(&cluster().await?, &flags, output).await,
         Command::Restart(flags) => restart::run(&cluster().await?, &flags, output).await,
         Command::Check(flags) => check::run(&connection, &flags, output).await,
+        Command::Off(flags) => off::off(&cluster().await?, &flags, output).await,
+        Command::On(flags) => off::on(&cluster().await?, &flags, output).await,
         Command::Presets(flags) => presets::run(&flags, output),
         Command::Completion { shell } => complete::script(shell),
         Command::Complete { words } => complete::answer(&words).await,

@@ -2,7 +2,9 @@
 
 use anyhow::Context;
 use drainwell_coordinator::drain;
-use drainwell_protocol::keys;
+use drainwell_protocol::{CONTAINER, keys};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, Error, Resource};
@@ -14,6 +16,11 @@ impl Pod {
     pub async fn get(cluster: &Cluster, name: &str) -> anyhow::Result<Self> {
         let found = cluster.find(Resource::PODS, name).await?;
         found.map(Self).with_context(|| format!("there is no pod {name} in the namespace {}", cluster.namespace))
+    }
+
+    /// The active pods that match a label selector.
+    pub async fn list(cluster: &Cluster, namespace: Option<&str>, labels: &str) -> Result<Vec<Self>, Error> {
+        Ok(cluster.list(Resource::PODS, namespace, labels).await?.into_iter().map(Self).filter(Self::is_active).collect())
     }
 
     /// The pod as it is now; `None` if it is gone, even if another has its name.
@@ -29,6 +36,14 @@ impl Pod {
 
     pub fn name(&self) -> &str {
         self.0["metadata"]["name"].as_str().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.0["metadata"]["namespace"].as_str().unwrap_or_default()
+    }
+
+    pub fn sidecar(&self) -> Option<&Value> {
+        self.0["spec"]["initContainers"].as_array()?.iter().find(|container| container["name"] == CONTAINER)
     }
 
     pub fn uid(&self) -> &str {
@@ -73,6 +88,12 @@ impl Pod {
         }
         Ok(owner.drain_name())
     }
+}
+
+/// A workload's selector, as a list takes it.
+pub fn selector(workload: &Value) -> String {
+    let written: LabelSelector = serde_json::from_value(workload["spec"]["selector"].clone()).unwrap_or_default();
+    Selector::try_from(written).unwrap_or_default().to_string()
 }
 
 /// They stand between an Argo Rollout and some of its ReplicaSets.

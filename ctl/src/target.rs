@@ -30,6 +30,15 @@ impl Target {
         self.kind.as_deref() == Some(kind)
     }
 
+    /// Each word is an object, unless the first is a kind for all the rest.
+    pub fn parse_all(words: &[String]) -> Result<Vec<Self>, String> {
+        let is_kind = |word: &str| KINDS.iter().any(|(kind, ..)| *kind == usual_kind(word.to_lowercase()));
+        match words {
+            [kind, names @ ..] if !names.is_empty() && is_kind(kind) => names.iter().map(|name| Self::parse(kind, Some(name))).collect(),
+            _ => words.iter().map(|word| Self::parse(word, None)).collect(),
+        }
+    }
+
     /// `second` is the name, where the kind is a word of its own.
     pub fn parse(first: &str, second: Option<&str>) -> Result<Self, String> {
         let (kind, object) = match (first.split_once('/'), second) {

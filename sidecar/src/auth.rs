@@ -19,6 +19,8 @@ pub enum Denied {
     NoToken,
     #[error("this pod shares its node's network, so every call needs the coordinator's token; use kubectl drainwell")]
     SharedLoopback,
+    #[error("only the coordinator closes a pod that it manages; to try a drain, use kubectl drainwell rehearse")]
+    PrepareByHand,
     #[error("only the coordinator can seal, with its token")]
     SealByHand,
     #[error("the Authorization header is not a bearer token")]
@@ -45,7 +47,7 @@ impl Denied {
     }
 }
 
-/// Who may read, prepare and cancel without a token.
+/// Who may read and cancel without a token, and prepare where no coordinator manages the pod.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Trusted {
     Nobody,
@@ -76,6 +78,8 @@ impl Auth {
                 (Action::Seal, _) => Err(Denied::SealByHand),
                 (_, Trusted::Nobody) => Err(Denied::SharedLoopback),
                 (_, Trusted::Loopback) if !is_local(peer) => Err(Denied::NoToken),
+                // An application that fetches its users' URLs could be made to close itself, and nobody would know.
+                (Action::Prepare, Trusted::Loopback) if self.key_file.is_some() => Err(Denied::PrepareByHand),
                 (_, Trusted::Loopback | Trusted::Everybody) => Ok((Call::ByHand(action), None)),
             };
         };

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-/// The file is empty while the pod has no such annotation. Like the coordinator, this takes any other text for 0.
+/// The file is empty while the pod has no such annotation.
 pub fn read(path: &Path) -> io::Result<u64> {
     let mut bytes = Vec::new();
     File::open(path)?.take(64).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).trim().parse().unwrap_or(0))
+    Ok(drainwell_protocol::parse_epoch(&String::from_utf8_lossy(&bytes)))
 }

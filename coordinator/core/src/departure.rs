@@ -17,6 +17,8 @@ pub(crate) struct Departure<'a> {
     pub obstacle: Option<Wait>,
     /// It leaves only because its drain cannot be undone, so a cancel does not stop it.
     pub is_replacement: bool,
+    /// All that it needs is known, although the workload is Invalid.
+    pub ignores_problems: bool,
 }
 
 /// How a pod's removal depends on that of others.
@@ -51,7 +53,7 @@ impl<'a> Departure<'a> {
     pub fn new(pod: &'a Pod, cause: Cause, policy: &Policy) -> Self {
         let delay = policy.drains(cause).then_some(policy.delay);
         let (order, readiness, deleted_by) = (Order::Any, Readiness::Kept, Deleter::Requester);
-        Self { pod, cause, delay, order, readiness, deleted_by, obstacle: None, is_replacement: false }
+        Self { pod, cause, delay, order, readiness, deleted_by, obstacle: None, is_replacement: false, ignores_problems: false }
     }
 
     /// Whether a cancel of the group's drain keeps the pod. An eviction that is not drained is no part of that.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use crate::size::DesiredSize;
+use crate::size::{DesiredSize, count};
 use crate::{Time, Workload, backoff};
 
 /// From this many overwrites in a row, it is a fight and not a slip.
@@ -13,7 +13,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// Overwrites are forgotten once the size has held this long after the last answer could have ended.
 const PEACE: Duration = Duration::from_secs(900);
 
-/// All but the last two fields are also kept in the Drain's status, for the next leader. No pod's safety rests on that copy.
+/// The fields about the size are also kept in the Drain's status, for the next leader. No pod's safety rests on that copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct History {
     /// The size that the last plan wanted.
@@ -28,6 +28,20 @@ pub struct History {
     pub drain: Option<SavedDrain>,
     /// Since when its controller has looked stuck on a known fault, without a break.
     pub stalled_since: Option<Time>,
+    /// Since when its controller has counted more pods than the snapshot has.
+    pub uncounted_since: Option<Time>,
+    pub shortfall: Option<Shortfall>,
+    /// No call of this leader's has reached any of its pods yet.
+    pub is_unreached: bool,
+}
+
+/// A time in which the controller was due to create a pod, and no pod came or went.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Shortfall {
+    pub since: Time,
+    pub pods: u32,
+    /// How often the controller has been asked to try again.
+    pub nudges: usize,
 }
 
 /// What would be lost with a Drain.
@@ -42,6 +56,10 @@ impl History {
     /// The history after the coordinator's own write of `replicas`, which a quick rival may undo before any plan sees it.
     pub fn scaled(self, replicas: u32) -> Self {
         if self.wanted == Some(replicas) { Self { applied: Some(replicas), holds: true, ..self } } else { self }
+    }
+
+    pub fn nudged(self) -> Self {
+        Self { shortfall: self.shortfall.map(|it| Shortfall { nudges: it.nudges + 1, ..it }), ..self }
     }
 
     /// The history with one more snapshot taken into account.
@@ -61,7 +79,14 @@ impl History {
             DesiredSize::Unknown => self,
         };
         let stalled_since = controller.stall().map(|_| self.stalled_since.unwrap_or(now));
-        Self { drain: self.saved_drain(workload), stalled_since, ..history }
+        let pods = count(&workload.pods);
+        let uncounted_since = (workload.counted > pods).then(|| self.uncounted_since.unwrap_or(now));
+        let knows_every_pod = workload.all_pods || uncounted_since.is_none();
+        let shortfall = controller.uncreated().filter(|_| knows_every_pod && workload.config.managed).map(|_| {
+            self.shortfall.filter(|known| known.pods == pods).unwrap_or(Shortfall { since: now, pods, nudges: 0 })
+        });
+        let (drain, is_unreached) = (self.saved_drain(workload), self.is_unreached);
+        Self { drain, stalled_since, uncounted_since, shortfall, is_unreached, ..history }
     }
 
     fn saved_drain(self, workload: &Workload) -> Option<SavedDrain> {

@@ -28,14 +28,14 @@ mod zone_budget;
 #[cfg(test)]
 mod tests;
 
-pub use config::{Policy, Size, Source, WorkloadConfig};
+pub use config::{OptIn, Policy, Size, Source, WorkloadConfig};
 pub use drainwell_protocol::settings::Problem;
 pub use end::{End, EndCause, Outcome, PodRef, Roster};
-pub use history::{History, SavedDrain};
+pub use history::{History, SavedDrain, Shortfall};
 pub use plan::{Plan, plan};
 pub use pod::{
     Application, Cause, ContainerState, DrainAnnotations, EVICTION_LAPSE, Ending, Endpoint, EvictionDetails, Ingest,
-    LastCall, LastStatus, Lifecycle, ObservedContainer, Pod, PodDeletion, PodHooks, PodRehearsal, Release, Requester,
+    LastCall, LastStatus, Lifecycle, ObservedContainer, Placement, Pod, PodDeletion, PodHooks, PodRehearsal, Release, Requester,
 };
 pub use report::{Phase, PodReport, Report, Stage};
 pub use snapshot::{DisruptionBudget, Drain, ObjectVersion, Scale, VolumeClaim, VolumeClaims, Workload};

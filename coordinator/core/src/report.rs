@@ -30,6 +30,8 @@ pub struct Report {
     pub cancelled_by: Option<String>,
     pub wanted: u32,
     pub current: u32,
+    /// How many of those have no sidecar, although the workload asks for one or has keys.
+    pub without_sidecar: u32,
     pub pods: Vec<PodReport>,
     pub problems: Vec<Problem>,
     /// What the pods have shown to be wrong with their hooks or their check.

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::{History, Pod, PodLayout, PodRef, Problem, Roster, Time, WorkloadConfig};
+use drainwell_protocol::keys;
+
+use crate::{Endpoint, History, Pod, PodLayout, PodRef, Problem, Roster, Time, WorkloadConfig};
 
 /// One version of an object. A write that carries this has no effect if the object has changed since.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -18,6 +21,8 @@ pub struct Workload {
     pub object_version: ObjectVersion,
     /// `spec.replicas`.
     pub replicas: u32,
+    /// `status.replicas`: how many pods its controller last counted, with Drainwell's label or without.
+    pub counted: u32,
     /// Its controller has acted on the present spec.
     pub observed: bool,
     pub config: Arc<WorkloadConfig>,
@@ -83,6 +88,20 @@ impl Workload {
         })
     }
 
+    /// The pod's delay, if it can be evicted although the workload is Invalid. Otherwise whoever can break a workload's
+    /// configuration, as with a Service, could hold up every node drain.
+    pub(crate) fn delay_despite_problems(&self, pod: &Pod) -> Option<Duration> {
+        let config = self.config_of(pod);
+        let is_wrong = |key: &str| config.problems.iter().any(|problem| problem.key == key);
+        let is_theirs = |problem: &Problem| !crate::keys::is_ours(&problem.key);
+        let has_unknown_limit =
+            is_wrong(keys::GROUP) || is_wrong(keys::MAX_UNAVAILABLE) || config.problems.iter().any(is_theirs);
+        if pod.endpoint != Endpoint::Sidecar || has_unknown_limit {
+            return None;
+        }
+        if is_wrong(keys::DELAY) { pod.deletion.delay } else { Some(config.policy.delay) }
+    }
+
     /// Everything that makes it Invalid.
     pub(crate) fn all_problems(&self) -> Vec<Problem> {
         let mut problems: Vec<_> = self.config.problems.iter().chain(&self.problems).cloned().collect();
@@ -112,6 +131,8 @@ pub struct Drain {
     pub cancelled: bool,
     pub turn_until: Option<Time>,
     pub roster: Roster,
+    /// The workload's last valid keys, for an opt-out.
+    pub keys: Vec<String>,
 }
 
 /// One reading of a workload's claims.

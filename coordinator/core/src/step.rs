@@ -80,6 +80,13 @@ pub enum Step {
         workload: ObjectVersion,
         revision: String,
     },
+    /// Touch an object, so that its controller ends its back-off and tries again to create a pod.
+    NudgeStatefulSet {
+        workload: ObjectVersion,
+    },
+    NudgeReplicaSet {
+        set: ObjectVersion,
+    },
     /// Give a Rollout's stable ReplicaSet the size that Argo failed to, in its spec and in Argo's annotation.
     ResizeStable {
         set: ObjectVersion,
@@ -144,6 +151,8 @@ impl Step {
             | Self::WriteBack { .. }
             | Self::NoteDownscale { .. }
             | Self::FinishUpdate { .. }
+            | Self::NudgeStatefulSet { .. }
+            | Self::NudgeReplicaSet { .. }
             | Self::ResizeStable { .. } => None,
         }
     }
@@ -182,6 +191,8 @@ impl Step {
             | Self::CreateDrain { .. }
             | Self::WriteBack { .. }
             | Self::NoteDownscale { .. }
+            | Self::NudgeStatefulSet { .. }
+            | Self::NudgeReplicaSet { .. }
             | Self::FinishUpdate { .. } => false,
         }
     }

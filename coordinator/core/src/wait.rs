@@ -31,7 +31,10 @@ pub enum Wait {
     Claims,
     /// The pods that could go in its place are being asked whether they are idle.
     Choice,
-    NoSidecar,
+    /// Nor can it be drained from outside. `why` follows "its".
+    NoSidecar {
+        why: String,
+    },
     /// In the StatefulSet's range, with a used claim, but not there to be drained.
     Missing,
     Unreachable {
@@ -50,6 +53,10 @@ pub enum Wait {
     },
     Delay {
         delay: Duration,
+    },
+    /// Its check does not pass yet, and has not had the time that its work is expected to take.
+    Finishing {
+        detail: String,
     },
     Check {
         detail: String,
@@ -125,13 +132,13 @@ impl Wait {
             Self::Budget { .. } => "disruption-budget",
             Self::Claims => "claims",
             Self::Choice => "choice",
-            Self::NoSidecar => "no-sidecar",
+            Self::NoSidecar { .. } => "no-sidecar",
             Self::Missing => "missing",
             Self::Unreachable { .. } | Self::ReopenUnreachable { .. } => "unreachable",
             Self::Closing { .. } | Self::LongWrites { .. } => "closing",
             Self::Hook { .. } => "hook",
             Self::Delay { .. } => "delay",
-            Self::Check { .. } => "drained-when",
+            Self::Finishing { .. } | Self::Check { .. } => "drained-when",
             Self::ApplicationDown { .. } => "application-down",
             Self::HigherOrdinal { .. } => "higher-ordinal",
             Self::PodNotReady { .. } => "pod-not-ready",
@@ -154,7 +161,7 @@ impl Wait {
             Self::LastOpen
             | Self::MinOpen { .. }
             | Self::Budget { .. }
-            | Self::NoSidecar
+            | Self::NoSidecar { .. }
             | Self::Missing
             | Self::Unreachable { .. }
             | Self::Hook { .. }
@@ -173,6 +180,7 @@ impl Wait {
             | Self::Closing { .. }
             | Self::LongWrites { .. }
             | Self::Delay { .. }
+            | Self::Finishing { .. }
             | Self::HigherOrdinal { .. }
             | Self::ZoneTurn { .. }
             | Self::Seal
@@ -201,8 +209,8 @@ impl fmt::Display for Wait {
             }
             Self::Claims => write!(f, "waits for its volume claims to be read"),
             Self::Choice => write!(f, "is closed next, unless another pod says that it is idle"),
-            Self::NoSidecar => {
-                write!(f, "has no sidecar and cannot be drained; to remove it anyway, {HOW_TO_FORCE}")
+            Self::NoSidecar { why } => {
+                write!(f, "has no sidecar, and cannot be drained from outside: its {why}; to remove it anyway, {HOW_TO_FORCE}")
             }
             Self::Missing => write!(
                 f,
@@ -220,7 +228,7 @@ impl fmt::Display for Wait {
             }
             Self::Hook { problem } => write!(f, "is retrying: {problem}"),
             Self::Delay { delay } => write!(f, "waits out its {} delay", duration::format(*delay)),
-            Self::Check { detail } => write!(f, "does not pass {} yet: {detail}", keys::DRAINED_WHEN),
+            Self::Finishing { detail } | Self::Check { detail } => write!(f, "does not pass {} yet: {detail}", keys::DRAINED_WHEN),
             Self::ApplicationDown { detail } => write!(
                 f,
                 "cannot drain while its application is down ({detail}), and its volume may hold data; \

@@ -1,12 +1,14 @@
 //! Requests that go past the cache: reads of what must not be stale, and writes whose answer updates it.
 
-use drainwell_core::{Endpoint, Kind, ObjectVersion, Pod, PodRef, Time, VolumeClaims, Workload};
+use drainwell_core::config::ENABLED;
+use drainwell_core::{Kind, ObjectVersion, Pod, PodRef, Time, VolumeClaims, Workload};
+use drainwell_protocol::keys;
 use futures::future::try_join_all;
 use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::{Cache, WorkloadKey, reflector};
+use super::{Cache, WorkloadKey};
 use crate::cache::read::pod::PodObject;
 use crate::cache::read::{self, Facts, Object};
 use crate::k8s::{ApiObject, ApiServer, Error, ObjectKind, in_time};
@@ -96,14 +98,16 @@ async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<
         object.and_then(|object| {
             Some((
                 object.object_version.uid.clone(),
-                read::selector::and(objects.selector(object.workload()?), reflector::enabled()),
+                objects.selector(object.workload()?).to_string(),
             ))
         })
     };
     let Some((uid, labels)) = owner else { return Ok(()) };
     let its_own = |set: ApiObject| read::controller(&set.metadata).filter(|owner| owner.uid == uid).map(|_| set);
     for set in api.list(ObjectKind::ReplicaSet, Some(&key.namespace), &labels, its_own).await? {
-        if !cache.lock().refresh(&key.namespace, ObjectKind::ReplicaSet, read::object(ObjectKind::ReplicaSet, &set)?) {
+        let is_cached = cache.lock().refresh(&key.namespace, ObjectKind::ReplicaSet, read::object(ObjectKind::ReplicaSet, &set)?);
+        // One without the label is watched only while it has pods.
+        if !is_cached && (set.labels().get(keys::ENABLED).is_some_and(|it| ENABLED.contains(&it.as_str())) || read::number(&set.status["replicas"]) > 0) {
             return Err(Error::Behind(set.name_any()));
         }
     }
@@ -139,7 +143,7 @@ pub async fn read_zones(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -
 pub async fn confirm_pods(api: &ApiServer, cache: &Cache, key: &WorkloadKey, planned: u32) -> Result<(), Error> {
     let zones = read_zones(api, cache, std::slice::from_ref(key)).await?;
     let store = cache.lock();
-    let is_watched = |pod: &&Pod| pod.is_active() && pod.endpoint == Endpoint::Sidecar;
+    let is_watched = |pod: &&Pod| pod.is_active() && pod.annotations.ingest.is_some();
     let watched: Vec<_> = zones.iter().flat_map(|zone| &zone.pods).filter(is_watched).collect();
     let are_cached = watched.iter().all(|pod| store.namespace(&key.namespace).find(PodRef::of(pod)).is_some());
     // The cache may have caught up since the plan.
@@ -159,10 +163,11 @@ pub async fn is_gone(
     let Some(facts) = found.as_ref().and_then(Object::pod).filter(|facts| PodRef::of(&facts.pod) == pod) else {
         return Ok(true);
     };
-    let is_controlled = found.iter().flat_map(|found| &found.controller).any(|controller| controller.uid == owner);
-    let is_direct =
-        cache.lock().namespace(&key.namespace).config(key).is_some_and(|config| config.policy.grafana.direct);
-    if facts.is_enabled || is_direct && is_controlled { Err(Error::Behind(pod.name())) } else { Ok(false) }
+    let controller = found.as_ref().and_then(|found| found.controller.as_ref());
+    let is_controlled = controller.is_some_and(|it| it.uid == owner || it.class == Some(ObjectKind::ReplicaSet));
+    let config = cache.lock().namespace(&key.namespace).config(key).cloned();
+    let is_adopted = config.is_some_and(|it| it.policy.grafana.direct || facts.pod.annotations.ingest.is_some());
+    if facts.is_enabled || is_adopted && is_controlled { Err(Error::Behind(pod.name())) } else { Ok(false) }
 }
 
 /// Claims are not watched, since most of a cluster's are none of Drainwell's business.

@@ -18,6 +18,7 @@ use crate::cache::read::pod::PodFacts;
 use crate::cache::read::related::DrainFacts;
 
 use crate::cache::read::{Facts, Object};
+use crate::drain;
 use crate::k8s::ObjectKind;
 
 /// A workload within its namespace. Name first, which is the order of a group's zones.
@@ -235,18 +236,23 @@ impl NamespaceCache {
         &self.template_of(facts).filter(|_| facts.selector.selects_all()).unwrap_or(facts).selector
     }
 
-    pub(super) fn read_config(&self, description: &Description, options: ReadOptions) -> WorkloadConfig {
+    /// `object` is the workload, as it is cached or as it is about to be.
+    pub(super) fn read_config(&self, object: &Object, description: &Description, options: ReadOptions) -> WorkloadConfig {
         let mut description = description.clone();
         description.network.default_intercept = options.intercept;
-        let mut config = WorkloadConfig::read(&description, options.grafana);
+        let drain = self.drain(&drain::name(description.kind, &object.object_version.name)).map(|facts| &facts.drain);
+        let its_own = drain.filter(|drain| drain.owner.as_ref() == Some(&object.object_version.uid));
+        let mut config = WorkloadConfig::read_with_kept(&description, options.grafana, its_own.map_or(&[], |it| &it.keys));
         config.add_zone_aware_budgets(&description, self.zone_aware_budgets());
         config
     }
 
-    /// Reads a workload's configuration again, after it or its partner changed.
+    /// Reads a workload's configuration again, after it, its partner or the keys that its Drain keeps changed.
     pub(super) fn configure(&mut self, id: &Id, options: ReadOptions) {
-        let facts = self.workload(id.1, &id.0).filter(|facts| !facts.deleting);
-        let config = facts.map(|facts| self.read_config(&self.describe(&id.0, facts), options));
+        let config = self.get(ObjectKind::Workload(id.1), &id.0).and_then(|object| {
+            let facts = object.workload().filter(|facts| !facts.deleting)?;
+            Some(self.read_config(object, &self.describe(&id.0, facts), options))
+        });
         let config = config.filter(|config| config.managed);
         let new_group = config.as_ref().and_then(|config| config.policy.group.clone());
         let new_drain = config.as_ref().and_then(followed_drain);

@@ -1,6 +1,6 @@
-//! Which nodes are cordoned, and which are about to be taken away.
+//! Where each node is, which are cordoned, and which are about to be taken away.
 //!
-//! Only those are kept, under the empty namespace. A coordinator that is limited to some namespaces has no right to see
+//! Nodes are kept under the empty namespace. A coordinator that is limited to some namespaces has no right to see
 //! nodes, and knows of none.
 
 use std::time::Duration;
@@ -18,19 +18,19 @@ const REPRIEVED_AFTER: Duration = Duration::from_secs(300);
 
 impl Store {
     pub fn is_on_cordoned_node(&self, pod: &PodFacts) -> bool {
-        self.node(&pod.node).is_some_and(|node| node.is_cordoned)
+        self.node(&pod.pod.placement.node).is_some_and(|node| node.is_cordoned)
     }
 
     /// For [`Pod::was_uncordoned`](drainwell_core::Pod::was_uncordoned).
     pub fn was_uncordoned(&self, pod: &PodFacts) -> bool {
-        pod.pod.eviction.cordoned && !self.node(&pod.node).is_some_and(|node| node.is_unschedulable)
+        pod.pod.eviction.cordoned && !self.node(&pod.pod.placement.node).is_some_and(|node| node.is_unschedulable)
     }
 
     pub fn node_ends(&self, pod: &PodFacts, now: Time) -> Option<Time> {
-        self.node_ends.get(&*pod.node).copied().filter(|ends| now < *ends + REPRIEVED_AFTER)
+        self.node_ends.get(&*pod.pod.placement.node).copied().filter(|ends| now < *ends + REPRIEVED_AFTER)
     }
 
-    fn node(&self, name: &str) -> Option<&NodeFacts> {
+    pub(super) fn node(&self, name: &str) -> Option<&NodeFacts> {
         if let Facts::Node(node) = &self.namespace("").get(ObjectKind::Node, name)?.facts { Some(node) } else { None }
     }
 
@@ -52,7 +52,7 @@ impl Store {
     }
 
     pub(super) fn touch_pods_on(&mut self, node: &str) {
-        let is_there = |pod: &&Object| pod.pod().is_some_and(|facts| *facts.node == *node);
+        let is_there = |pod: &&Object| pod.pod().is_some_and(|facts| *facts.pod.placement.node == *node);
         for (namespace, objects) in self.namespaces.iter().filter(|_| self.tracks_changes) {
             let owners = objects.all(ObjectKind::Pod).filter(is_there).filter_map(|pod| objects.workload_of(pod));
             self.dirty.extend(owners.map(|(name, kind)| WorkloadKey::new(namespace, kind, &name)));

@@ -64,16 +64,17 @@ impl Store {
         let is_managed = active > 0 || drain.is_some() && !pods.is_empty();
         let config =
             if is_managed { owner.config(pods.iter().map(|facts| &facts.pod)) } else { WorkloadConfig::default() };
-        let is_evicted = pods.iter().any(|facts| facts.pod.eviction_until(now).is_some());
+        let needs_budgets = pods.iter().any(|facts| facts.pod.eviction_until(now).is_some() || facts.pod.rehearsal.request.is_some());
         let warnings = config.warnings.clone();
         let workload = Workload {
             // An owner that is made again under its name keeps its Drain, so the name serves as the UID.
             object_version: ObjectVersion { name: key.name.clone(), uid: key.name.clone(), version: String::new() },
             replicas: u32::try_from(active).unwrap_or(u32::MAX),
+            counted: 0,
             observed: true,
             problems: Vec::new(),
             layout: PodLayout::Other(owner),
-            budgets: if is_evicted { budgets(objects, &pods, now) } else { Vec::new() },
+            budgets: if needs_budgets { budgets(objects, &pods, now) } else { Vec::new() },
             pods: pods.iter().map(|facts| self.pod(facts, &config, now)).collect(),
             former_pods: Vec::new(),
             reported: Arc::default(),

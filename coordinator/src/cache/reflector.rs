@@ -16,9 +16,9 @@ use tokio::task::AbortHandle;
 
 use super::namespace::Origin;
 use super::{Cache, WorkloadKey};
-use crate::cache::read::node::{self, NodeFacts, NodeObject};
+use crate::cache::read::node::{self, NodeObject};
 use crate::cache::read::pod::PodObject;
-use crate::cache::read::{self, Facts, Object, selector};
+use crate::cache::read::{self, Object, selector};
 use crate::k8s::watch::{RetryingWatch, changes};
 use crate::k8s::{ApiObject, ApiServer, ObjectKind, PAGE};
 
@@ -97,9 +97,9 @@ async fn while_defined(api: ApiServer, cache: Cache, class: ObjectKind, scopes: 
         } else if reflectors.is_empty() {
             reflectors
                 .extend(scopes.iter().map(|scope| Reflector::start(&api, &cache, class, scope.as_deref(), "", None)));
-            if class == ObjectKind::Experiment {
+            if class == ObjectKind::Workload(Kind::Rollout) {
                 reflectors
-                    .extend(scopes.iter().map(|scope| Reflector::experiment_sets(&api, &cache, scope.as_deref())));
+                    .extend(scopes.iter().map(|scope| Reflector::argo_sets(&api, &cache, scope.as_deref())));
             }
         }
         cache.update(|store| store.unsynced.remove(&waiting));
@@ -124,14 +124,16 @@ pub struct Reflector {
 }
 
 impl Reflector {
-    /// The workload's pods that lack Drainwell's label, which no other watch delivers.
-    pub fn unlabelled(api: &ApiServer, cache: &Cache, key: &WorkloadKey, selector: &Selector) -> Self {
+    /// The workload's pods that lack Drainwell's label, which no other watch delivers, and a Deployment's ReplicaSets.
+    pub fn unlabelled(api: &ApiServer, cache: &Cache, key: &WorkloadKey, selector: &Selector) -> Vec<Self> {
         let labels = selector::and(selector, Expression::NotIn(keys::ENABLED.to_owned(), enabled_values()));
-        Self::start(api, cache, ObjectKind::Pod, Some(&key.namespace), &labels, Some(key.clone()))
+        let classes = [ObjectKind::Pod].into_iter().chain((key.kind == Kind::Deployment).then_some(ObjectKind::ReplicaSet));
+        classes.map(|class| Self::start(api, cache, class, Some(&key.namespace), &labels, Some(key.clone()))).collect()
     }
 
-    /// An Experiment's ReplicaSets do not get their template's labels, so the watch of the others misses them.
-    fn experiment_sets(api: &ApiServer, cache: &Cache, namespace: Option<&str>) -> Self {
+    /// Argo's ReplicaSets that lack the label: a Rollout's from before its opt-in, and an Experiment's, which do not
+    /// get their template's labels.
+    fn argo_sets(api: &ApiServer, cache: &Cache, namespace: Option<&str>) -> Self {
         let unlabelled = Expression::NotIn(keys::ENABLED.to_owned(), enabled_values());
         let labels = format!("{},{unlabelled}", read::related::ARGO_HASH);
         Self::start(api, cache, ObjectKind::ReplicaSet, namespace, &labels, None)
@@ -215,15 +217,7 @@ async fn fill<K: Resource + Clone + Debug + DeserializeOwned + Send + 'static>(
         };
         let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
         let read = read(class, &object);
-        let has_label = || object.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str()));
         cache.update(|store| match read {
-            // A Rollout's own ReplicaSet from before it opted in.
-            Ok(Object { facts: Facts::ReplicaSet(set), .. }) if !set.is_experiment && !has_label() => {
-                store.remove(&namespace, class, &name, reflector);
-            }
-            Ok(Object { facts: Facts::Node(node), .. }) if node == NodeFacts::default() => {
-                store.remove(&namespace, class, &name, reflector);
-            }
             Ok(object) if !deleted => store.apply(&namespace, class, object, origin, listed),
             Ok(last) => {
                 store.refresh(&namespace, class, last);

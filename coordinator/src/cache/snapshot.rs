@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use drainwell_core::config::services;
+use drainwell_core::config::{Description, services};
 use drainwell_core::{
-    DisruptionBudget, Endpoint, History, Ingest, Kind, ObjectVersion, OtherOwner, Pod, PodLayout, Scale, Time,
+    DisruptionBudget, History, Ingest, Kind, ObjectVersion, OtherOwner, Pod, PodLayout, Scale, Time,
     Workload, WorkloadConfig,
 };
 use drainwell_protocol::keys;
@@ -82,6 +82,7 @@ impl Store {
         let workload = Workload {
             object_version: ObjectVersion { name: key.name.clone(), ..ObjectVersion::default() },
             replicas: 0,
+            counted: 0,
             observed: true,
             config: Arc::default(),
             problems: Vec::new(),
@@ -103,11 +104,15 @@ impl Store {
 
     /// The snapshot of a workload that was read live or is being admitted, among the cached rest.
     pub fn snapshot_of(&self, key: &WorkloadKey, object: &Object) -> Option<Snapshot> {
-        let description = self.namespace(&key.namespace).describe(&key.name, object.workload()?);
-        let config = self.namespace(&key.namespace).read_config(&description, self.options);
-        let mut snapshot = self.assemble(key, object, Arc::new(config))?;
-        snapshot.warnings.extend(snapshot.workload.config.cautions(&description));
-        Some(snapshot)
+        self.assemble(key, object, Arc::new(self.config_of(key, object)?.1))
+    }
+
+    /// What the keys of such a workload say.
+    pub fn config_of(&self, key: &WorkloadKey, object: &Object) -> Option<(Description, WorkloadConfig)> {
+        let objects = self.namespace(&key.namespace);
+        let description = objects.describe(&key.name, object.workload()?);
+        let config = objects.read_config(object, &description, self.options);
+        Some((description, config))
     }
 
     fn assemble(&self, key: &WorkloadKey, object: &Object, config: Arc<WorkloadConfig>) -> Option<Snapshot> {
@@ -127,11 +132,10 @@ impl Store {
         let now = self.clock.now();
         // A pod that this zone closes also counts against a budget that it shares with another zone's evicted pod.
         let neighbours = objects.pods_of_other_zones(&(key.name.clone(), key.kind));
-        let is_evicted = pods.iter().copied().chain(neighbours).any(|facts| facts.pod.eviction_until(now).is_some());
-        let (problems, mut warnings) = config.settings.as_ref().map_or_else(Default::default, |settings| {
-            let description = &template.unwrap_or(facts).description;
-            services::bypasses(description, settings, objects.services_for(&description.template.labels))
-        });
+        let asks = |facts: &PodFacts| facts.pod.eviction_until(now).is_some() || facts.pod.rehearsal.request.is_some();
+        let needs_budgets = pods.iter().copied().chain(neighbours).any(asks);
+        let description = &template.unwrap_or(facts).description;
+        let (problems, mut warnings) = services::review(description, &config, objects.services_for(&description.template.labels));
         warnings.extend(config.warnings.iter().cloned());
         warnings.extend(config.policy.forced_queue_warning(facts.replicas));
         warnings.extend(self.sources.get(key).and_then(|reading| reading.warning.clone()));
@@ -144,10 +148,11 @@ impl Store {
         let workload = Workload {
             object_version: object.object_version.clone(),
             replicas: facts.replicas,
+            counted: facts.counted,
             observed: facts.observed && template_seen,
             problems,
             layout,
-            budgets: if is_evicted { budgets(objects, &pods, now) } else { Vec::new() },
+            budgets: if needs_budgets { budgets(objects, &pods, now) } else { Vec::new() },
             pods: pods.into_iter().map(|facts| self.pod(facts, &config, now)).collect(),
             former_pods: Vec::new(),
             reported: Arc::default(),
@@ -182,13 +187,15 @@ impl Store {
     }
 
     pub(super) fn pod(&self, facts: &PodFacts, config: &WorkloadConfig, now: Time) -> Pod {
-        let is_direct = config.policy.grafana.direct && facts.pod.endpoint == Endpoint::Missing;
         let mut pod = Pod {
-            endpoint: if is_direct { Endpoint::Application } else { facts.pod.endpoint },
             close_in_flight: facts.has_close_in_flight(now),
             was_uncordoned: self.was_uncordoned(facts),
             ..facts.pod.clone()
         };
+        config.adopt(&mut pod);
+        if let Some(node) = self.node(&pod.placement.node) {
+            pod.placement.labels = Arc::clone(&node.labels.0);
+        }
         pod.deletion.is_news = facts.is_news(now) && (facts.is_enabled || config.managed);
         pod.deletion.node_ends = self.node_ends(facts, now);
         pod

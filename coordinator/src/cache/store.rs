@@ -224,7 +224,8 @@ impl Store {
         let objects = self.namespaces.entry(namespace.to_owned()).or_default();
         let old = objects.get(class, name);
         let new = entry.as_ref().map(|entry| &entry.object);
-        let is_configuration = matches!(class, ObjectKind::Workload(_) | ObjectKind::ZoneBudget);
+        let is_configuration = matches!(class, ObjectKind::Workload(_) | ObjectKind::ZoneBudget)
+            || old.and_then(kept_keys) != new.and_then(kept_keys);
         let mut touched: BTreeSet<Id> = BTreeSet::new();
         if self.tracks_changes || is_configuration {
             touched.extend(concerned(objects, class, old, new));
@@ -246,6 +247,11 @@ impl Store {
             self.namespaces.remove(namespace);
         }
     }
+}
+
+/// Of a Drain, with the workload that they are for.
+fn kept_keys(object: &Object) -> Option<(&[String], Option<&str>)> {
+    if let Facts::Drain(facts) = &object.facts { Some((&facts.drain.keys, facts.drain.owner.as_deref())) } else { None }
 }
 
 /// Resource versions of one kind of object are numbers that only rise.

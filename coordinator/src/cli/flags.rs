@@ -14,9 +14,8 @@ use serde_json::Value;
 use tracing_subscriber::filter::Targets;
 
 use crate::cache::ReadOptions;
+use crate::replica::SidecarTemplate;
 use crate::server::api::caller::is_label;
-
-const RESOURCES: &str = r#"{"requests":{"cpu":"10m","memory":"16Mi"},"limits":{"cpu":"1","memory":"128Mi"}}"#;
 
 /// Drains pods before a scale-down, update or eviction removes them. Without a command, it runs the coordinator.
 #[derive(Debug, Parser)]
@@ -78,10 +77,10 @@ impl Scope {
 #[derive(Debug, Args)]
 pub struct Flags {
     /// The image of the injected sidecar
-    #[arg(long, value_name = "IMAGE", default_value = concat!("drainwell-sidecar:", env!("CARGO_PKG_VERSION")))]
+    #[arg(long, value_name = "IMAGE", default_value = SidecarTemplate::IMAGE)]
     pub sidecar_image: String,
     /// The sidecar's requests and limits
-    #[arg(long, value_name = "JSON", default_value = RESOURCES, value_parser = resources)]
+    #[arg(long, value_name = "JSON", default_value = SidecarTemplate::RESOURCES, value_parser = resources)]
     pub sidecar_resources: ResourceRequirements,
     /// An image pull Secret to add to injected pods; may be repeated
     #[arg(long, value_name = "NAME")]

@@ -88,7 +88,7 @@ impl Application<'_> {
         // Mimir's cluster validation expects the namespace here.
         let request = request(method.clone(), self.ip, to.port, &to.path).header("X-Cluster", self.namespace);
         let (code, body) = send(self.transport, request).await?;
-        let text = excerpt(&format!("{method} {} answered {code} {}", to.path, String::from_utf8_lossy(&body)));
+        let text = excerpt(&format!("{method} {} answered {code}", to.path));
         Ok(Reply { code, body, text })
     }
 }
@@ -96,7 +96,7 @@ impl Application<'_> {
 struct Reply {
     code: StatusCode,
     body: bytes::Bytes,
-    /// The exchange in words, should it have failed.
+    /// The exchange in words, should it have failed. Others may read those, so the body is left out.
     text: String,
 }
 

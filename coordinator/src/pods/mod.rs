@@ -1,6 +1,8 @@
 //! Calls a pod at its IP address, so that no Service or DNS record has to exist.
 
+mod adopted;
 mod application;
+mod outside;
 mod transport;
 
 use std::net::SocketAddr;
@@ -14,8 +16,10 @@ use drainwell_protocol::{PREPARE_PATH, SEAL_PATH};
 use http::{Method, StatusCode, header};
 use tokio::sync::{Semaphore, watch};
 
+use self::adopted::AdoptedPods;
 use self::application::Application;
-pub use self::transport::{Network, PodTransport};
+pub use self::outside::Outside;
+pub use self::transport::{Body, Network, PodTransport};
 use self::transport::{TIME_LIMIT, excerpt, one_line, request, send_within};
 use crate::cache::{Cache, WorkloadKey};
 use crate::clock::Clock;
@@ -33,11 +37,12 @@ pub struct PodClient {
     signer: watch::Receiver<Arc<Signer>>,
     clock: Clock,
     calls: Semaphore,
+    adopted: AdoptedPods,
 }
 
 impl PodClient {
     pub fn new(transport: Arc<dyn PodTransport>, signer: watch::Receiver<Arc<Signer>>, clock: Clock) -> Self {
-        Self { transport, signer, clock, calls: Semaphore::new(CALLS) }
+        Self { transport, signer, clock, calls: Semaphore::new(CALLS), adopted: AdoptedPods::default() }
     }
 
     /// The present key.
@@ -58,27 +63,28 @@ impl PodClient {
         extra_claims: Option<&ExtraClaims>,
     ) -> Answer {
         let _permit = self.calls.acquire().await;
-        let (ip, admin_port, endpoints, limit) = {
+        let (facts, config) = {
             let store = cache.lock();
             let objects = store.namespace(&key.namespace);
-            let facts =
-                objects.pod(&pod.name).filter(|facts| facts.pod.object_version.uid == pod.uid).ok_or("it is gone")?;
-            let config = objects.config(key).filter(|_| facts.pod.endpoint != Endpoint::Sidecar);
-            let asks_idle = extra_claims.is_some_and(|extra_claims| extra_claims.hooks.ask_idle);
-            let limit = if asks_idle { facts.pod.idle_patience() } else { TIME_LIMIT };
-            (
-                facts.ip.ok_or("it has no IP address yet")?,
-                facts.admin_port,
-                config.map(|config| config.policy.grafana.clone()),
-                limit,
-            )
+            let facts = objects.pod(&pod.name).filter(|facts| facts.pod.uid() == pod.uid).ok_or("it is gone")?;
+            (facts.clone(), objects.config(key).cloned().unwrap_or_default())
         };
-        match endpoints {
-            Some(endpoints) => {
-                let (transport, namespace) = (&*self.transport, &key.namespace);
-                Application { transport, clock: self.clock, ip, namespace, endpoints: &endpoints, claims }.call().await
+        let (ip, namespace, clock) = (facts.ip.ok_or("it has no IP address yet")?, &key.namespace, self.clock);
+        match &config.settings {
+            _ if facts.pod.endpoint == Endpoint::Sidecar => {
+                let asks_idle = extra_claims.is_some_and(|extra_claims| extra_claims.hooks.ask_idle);
+                let limit = if asks_idle { facts.pod.idle_patience() } else { TIME_LIMIT };
+                self.sidecar(SocketAddr::new(ip, facts.admin_port), claims, extra_claims, limit).await
             }
-            None => self.sidecar(SocketAddr::new(ip, admin_port), claims, extra_claims, limit).await,
+            _ if config.policy.grafana.direct => {
+                let (transport, endpoints) = (&*self.transport, &config.policy.grafana);
+                Application { transport, clock, ip, namespace, endpoints, claims }.call().await
+            }
+            Some(settings) => {
+                let pod = Outside::new(Arc::clone(&self.transport), namespace, &pod.name, ip);
+                Ok(self.adopted.call(adopted::Call { pod, settings, claims, clock }).await)
+            }
+            None => Err("it has no sidecar".to_owned()),
         }
     }
 

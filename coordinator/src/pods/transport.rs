@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use http::{Request, Response, request};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(2);
@@ -15,19 +16,21 @@ const BODY_LIMIT: usize = 64 * 1024;
 const TEXT_LIMIT: usize = 300;
 const TOO_SLOW: &str = "no answer in time";
 
-/// Carries one request to `http://IP:PORT/PATH`. The error says, for people, why there is no answer.
+/// A page of metrics may be long, so an answer comes in pieces.
+pub type Body = BoxStream<'static, Result<Bytes, String>>;
+
+/// Carries one request to `http://IP:PORT/PATH`, or the same with `https`. The error says, for people, why there is no answer.
 pub trait PodTransport: Send + Sync {
-    fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, String>>;
+    fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Body>, String>>;
 }
 
-/// Plain HTTP, through no proxy, and following no redirect.
+/// Through no proxy, and following no redirect. As with the kubelet's probes, any certificate is taken.
 pub struct Network(reqwest::Client);
 
 impl Network {
     pub fn new() -> reqwest::Result<Self> {
         let client = reqwest::Client::builder()
-            // The image has no root certificates to load.
-            .tls_certs_only([])
+            .tls_danger_accept_invalid_certs(true)
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_LIMIT)
@@ -35,24 +38,21 @@ impl Network {
         client.build().map(Self)
     }
 
-    async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, String> {
+    async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Body>, String> {
         let request = reqwest::Request::try_from(request).map_err(|error| cause(&error))?;
-        let mut response = self.0.execute(request).await.map_err(|error| cause(&error))?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| cause(&error))? {
-            body.extend_from_slice(&chunk);
-            if body.len() > BODY_LIMIT {
-                return Err(format!("its answer is longer than {BODY_LIMIT} bytes"));
-            }
-        }
-        let mut answer = Response::new(Bytes::from(body));
-        *answer.status_mut() = response.status();
+        let response = self.0.execute(request).await.map_err(|error| cause(&error))?;
+        let status = response.status();
+        let chunks = stream::try_unfold(response, async |mut response| {
+            Ok(response.chunk().await.map_err(|error| cause(&error))?.map(|chunk| (chunk, response)))
+        });
+        let mut answer = Response::new(chunks.boxed());
+        *answer.status_mut() = status;
         Ok(answer)
     }
 }
 
 impl PodTransport for Network {
-    fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, String>> {
+    fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Body>, String>> {
         Box::pin(self.exchange(request))
     }
 }
@@ -86,8 +86,17 @@ pub(super) async fn send_within(
     limit: Duration,
 ) -> Result<(http::StatusCode, Bytes), String> {
     let request = request.body(Bytes::new()).map_err(|error| format!("cannot build the request: {error}"))?;
-    let response = tokio::time::timeout(limit, transport.send(request)).await.map_err(|_| TOO_SLOW)??;
-    Ok((response.status(), response.into_body()))
+    let exchange = async {
+        let (mut response, mut body) = (transport.send(request).await?, Vec::new());
+        while let Some(chunk) = response.body_mut().try_next().await? {
+            body.extend_from_slice(&chunk);
+            if body.len() > BODY_LIMIT {
+                return Err(format!("its answer is longer than {BODY_LIMIT} bytes"));
+            }
+        }
+        Ok((response.status(), body.into()))
+    };
+    tokio::time::timeout(limit, exchange).await.map_err(|_| TOO_SLOW)?
 }
 
 /// The start of a pod's text, on one line.

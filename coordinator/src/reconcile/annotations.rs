@@ -22,6 +22,7 @@ pub(super) fn patch(facts: &PodFacts, change: Change, annotations: &DrainAnnotat
         keys::LEAVING: annotations.cause.map(Cause::as_str),
         keys::LEAVING_SINCE: annotations.since.map(clock::format),
         keys::FORCE_REMOVE: annotations.force,
+        keys::EVICTION_REFUSED: null,
     });
     if annotations.force.is_none() {
         changes[keys::FORCED_BY] = Value::Null;

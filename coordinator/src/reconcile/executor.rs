@@ -19,6 +19,9 @@ use crate::k8s::{ApiServer, Error, ObjectKind, WriteLimiter};
 use crate::pods::{Answer, PodClient};
 use crate::status::{Reporter, Subject};
 
+/// No key of the policy, so it has a prefix of its own.
+const NUDGED: &str = "retry.drainwell.dev/at";
+
 pub struct Executor {
     pub api: ApiServer,
     pub cache: Cache,
@@ -113,12 +116,21 @@ impl Executor {
                 let patch = json!({"status": {"currentRevision": revision}});
                 self.patch(namespace, ObjectKind::Workload(key.kind), workload, "/status", patch).await
             }
+            // The status is all that the coordinator may write of a StatefulSet, and a write to it takes annotations too.
+            Step::NudgeStatefulSet { workload } => {
+                self.patch(namespace, ObjectKind::Workload(key.kind), workload, "/status", self.nudge()).await
+            }
+            Step::NudgeReplicaSet { set } => self.patch(namespace, ObjectKind::ReplicaSet, set, "", self.nudge()).await,
             Step::ResizeStable { set, replicas } => {
                 let annotations = json!({SIZED_FOR: replicas.to_string()});
                 let patch = json!({"metadata": {"annotations": annotations}, "spec": {"replicas": replicas}});
                 self.patch(namespace, ObjectKind::ReplicaSet, set, "", patch).await
             }
         }
+    }
+
+    fn nudge(&self) -> Value {
+        json!({"metadata": {"annotations": {NUDGED: clock::format(self.clock.now())}}})
     }
 
     async fn is_going(&self, namespace: &str) -> Result<bool, Error> {

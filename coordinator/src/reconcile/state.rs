@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use drainwell_core::{History, LastCall, Time, VolumeClaims, Workload};
+use drainwell_core::{History, LastCall, OptIn, Time, VolumeClaims, Workload};
 
 use super::Executor;
 use crate::cache::WorkloadKey;
@@ -29,12 +29,12 @@ pub(super) struct WorkloadState {
     pub status_outdated_since: Option<Time>,
     pub wake: Option<Time>,
     source_watch: Option<SourceWatch>,
-    unlabelled: Option<Reflector>,
+    unlabelled: Vec<Reflector>,
 }
 
 impl WorkloadState {
     pub fn new(workload: &Workload, status: Option<&DrainStatus>) -> Self {
-        let history = status.map(read::related::history).unwrap_or_default();
+        let history = History { is_unreached: true, ..status.map(read::related::history).unwrap_or_default() };
         Self { uid: workload.object_version.uid.clone(), history, ..Self::default() }
     }
 
@@ -63,7 +63,7 @@ impl WorkloadState {
 
     /// Asked before the snapshot is made, so that a yes covers all that the snapshot holds.
     pub fn has_all_pods(&self) -> bool {
-        self.unlabelled.as_ref().is_some_and(Reflector::is_synced)
+        !self.unlabelled.is_empty() && self.unlabelled.iter().all(Reflector::is_synced)
     }
 
     /// Starts the watches without which the workload cannot be planned, and says whether they have all answered.
@@ -81,24 +81,23 @@ impl WorkloadState {
             self.source_watch =
                 source.map(|source| SourceWatch::start(&executor.api, &executor.cache, discovery, key, source));
         }
-        if policy.grafana.direct {
+        // Without them, such a workload would seem to have no pods, or no update under way.
+        let needs_all_pods = policy.grafana.direct || workload.config.opt_in == OptIn::Withdrawn;
+        if needs_all_pods {
             self.watch_unlabelled(executor, key, true);
         }
-        (source.is_none() || workload.source.is_some()) && (!policy.grafana.direct || workload.all_pods)
+        (source.is_none() || workload.source.is_some()) && (!needs_all_pods || workload.all_pods)
     }
 
     pub fn watch_unlabelled(&mut self, executor: &Executor, key: &WorkloadKey, needed: bool) {
         if !needed {
-            self.unlabelled = None;
-        } else if self.unlabelled.is_none() {
-            let selector = executor
-                .cache
-                .lock()
-                .namespace(&key.namespace)
-                .workload(key.kind, &key.name)
-                .map(|it| it.selector.clone());
-            self.unlabelled =
-                selector.map(|selector| Reflector::unlabelled(&executor.api, &executor.cache, key, &selector));
+            self.unlabelled.clear();
+        } else if self.unlabelled.is_empty() {
+            let store = executor.cache.lock();
+            let objects = store.namespace(&key.namespace);
+            let Some(selector) = objects.workload(key.kind, &key.name).map(|it| objects.selector(it).clone()) else { return };
+            drop(store);
+            self.unlabelled = Reflector::unlabelled(&executor.api, &executor.cache, key, &selector);
         }
     }
 }

@@ -44,9 +44,10 @@ impl StepTarget {
             | Step::Rehearsal { pod, .. } => (Self::Pod(pod.uid.clone()), Some(pod)),
             Step::Scale { workload, .. }
             | Step::NoteDownscale { workload, .. }
+            | Step::NudgeStatefulSet { workload }
             | Step::FinishUpdate { workload, .. } => (Self::Workload(key.clone()), Some(workload)),
             Step::Report(end) => (Self::End(key.namespace.clone(), end.id().to_string()), None),
-            Step::ResizeStable { set, .. } => (Self::ReplicaSet(set.uid.clone()), Some(set)),
+            Step::ResizeStable { set, .. } | Step::NudgeReplicaSet { set } => (Self::ReplicaSet(set.uid.clone()), Some(set)),
             Step::ReadClaims { .. } | Step::Disown { .. } => (Self::Claims(key.clone()), None),
             Step::WriteBack { .. } => (Self::Source(key.clone()), None),
             Step::CreateDrain { .. } | Step::RestoreDrain { .. } => (Self::NewDrain(key.clone()), None),

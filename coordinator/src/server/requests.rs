@@ -42,6 +42,7 @@ async fn handle(State(context): State<Context>, request: Request, next: Next) ->
         "/inject" => "inject",
         "/gate" => "gate",
         "/undo" => "undo",
+        "/adopt" => "adopt",
         "/workload" => "workload",
         "/eviction" => "eviction",
         path if path.starts_with("/v1/") => "api",

@@ -55,12 +55,15 @@ pub fn of(
         cancelled_by: report.cancelled_by.clone(),
         wanted: signed(report.wanted),
         current: signed(report.current),
+        without_sidecar: signed(report.without_sidecar),
         next_removal: awaits_delay.filter_map(due_at).min().map(clock::format),
         replicas: signed(drain.replicas),
         selector: selector.to_owned(),
         leaving: report.pods.iter().take(LEAVING_LIMIT).map(leaving).collect(),
         removed: old.removed.iter().chain(unrecorded).skip(too_many).cloned().collect(),
         pods: plan.roster.0.clone(),
+        keys: plan.keys.clone(),
+        coordinator: old.coordinator.clone(),
         applied: history.applied.map(signed),
         applied_holds: history.holds,
         overwrites: signed(history.overwrites),
@@ -145,6 +148,7 @@ pub fn step_name(step: &Step) -> &'static str {
         Step::CreateDrain { .. } | Step::RestoreDrain { .. } | Step::EditDrain { .. } => "write-drain",
         Step::WriteBack { .. } => "write-back",
         Step::NoteDownscale { .. } | Step::FinishUpdate { .. } => "write-workload",
+        Step::NudgeStatefulSet { .. } | Step::NudgeReplicaSet { .. } => "nudge",
         Step::ResizeStable { .. } => "resize-stable",
     }
 }

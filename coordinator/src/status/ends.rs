@@ -15,6 +15,7 @@ impl Reporter {
             self.events.write_now(&self.api, subject, &Note::warning(reason, text.clone())).await
         };
         match end.outcome {
+            Outcome::Ungated => warn("Ungated").await?,
             Outcome::Forced => warn("Forced").await?,
             Outcome::Lossy => warn("Lossy").await?,
             Outcome::OutOfTime => warn("OutOfTime").await?,

@@ -12,7 +12,7 @@ use kube::api::DynamicObject;
 use kube::core::admission::AdmissionRequest;
 use tokio::time::Instant;
 
-use super::eviction_note::{Note, details_to_note};
+use super::eviction_note::{Note, details_to_note, note_refusal};
 use super::owner::{Found, cached_owner, live_owner};
 use super::{Context, Verdict, until, zone_budget};
 use crate::cache::read::pod::PodFacts;
@@ -74,13 +74,16 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
     };
     let (facts, now) = (pod.pod()?, context.clock.now());
     let (refusal, is_to_be_noted) = match (judge(context, &key, workload, facts, now), doubt) {
-        (Eviction::Refuse(why) | Eviction::AwaitRoom(why), _) => (Some(why), false),
+        (Eviction::Refuse(why) | Eviction::AwaitRoom(why), _) => return Some(show(context, request, facts, why)),
         (Eviction::RefuseAndNote(why), _) => (Some(why), true),
         (Eviction::PassOnceNoted, doubt) => (doubt, true),
         (Eviction::Pass, doubt) | (Eviction::ListZones, doubt @ Some(_)) => (doubt, false),
         (Eviction::ListZones, None) => {
             let refusal = zone_budget::refusal(context, &key, &facts.pod, is_dry_run(request));
-            return until(deadline, refusal).await.unwrap_or_else(|error| Some(not_yet(error)));
+            return match until(deadline, refusal).await {
+                Ok(refusal) => refusal.map(|why| show(context, request, facts, why)),
+                Err(error) => Some(not_yet(error)),
+            };
         }
     };
     if !is_to_be_noted || is_dry_run(request) {
@@ -101,6 +104,14 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
         (None, Err(error)) => Some(not_yet(error)),
         (None, Ok(())) => None,
     }
+}
+
+/// Passes a refusal that starts no drain on to the Drain's status.
+fn show(context: &Context, request: &Request, pod: &PodFacts, why: String) -> String {
+    if !is_dry_run(request) {
+        note_refusal(context, request.namespace.as_deref().unwrap_or_default(), &pod.pod, &why);
+    }
+    why
 }
 
 /// The workload of a pod that takes its policy from its own annotations; `None` if it has not opted in.
@@ -149,6 +160,7 @@ fn judge(context: &Context, key: &WorkloadKey, mut workload: Workload, pod: &Pod
     workload.budgets = snapshot::budgets(store.namespace(&key.namespace), &[pod], now);
     let group: Vec<_> = store.group(key).iter().filter_map(|zone| Some(store.snapshot(zone)?.workload)).collect();
     let mut judged = pod.pod.clone();
+    workload.config.adopt(&mut judged);
     judged.deletion.node_ends = store.node_ends(pod, now);
     drop(store);
     verdict::eviction(&judged, &workload, &group, Zones::Cached, now)

@@ -53,6 +53,22 @@ pub(super) fn details_to_note(
     if is_fresh && says_the_same { None } else { Some(details) }
 }
 
+/// Nothing waits for this write, and nothing but the Drain's status reads it.
+pub(super) fn note_refusal(context: &Context, namespace: &str, pod: &Pod, why: &str) {
+    let now = context.clock.now();
+    if pod.eviction_refused.as_ref().is_some_and(|(at, _)| *at <= now && now < *at + RENEW) {
+        return;
+    }
+    let note = format!("{} {why}", clock::format(clock::whole(now)));
+    let change = json!({"metadata": {"uid": pod.uid(), "annotations": {keys::EVICTION_REFUSED: note}}});
+    let (api, path) = (context.api.clone(), ObjectKind::Pod.path(namespace, pod.name()));
+    tokio::spawn(async move {
+        if let Err(error) = api.patch(&path, change).await {
+            tracing::debug!(path, %error, "cannot note a refused eviction");
+        }
+    });
+}
+
 impl EvictionNotes {
     /// The write goes on if the caller stops waiting, so a slow API server delays a drain but does not prevent it.
     pub(super) async fn write(&self, api: &ApiServer, note: Note) -> Result<(), Error> {

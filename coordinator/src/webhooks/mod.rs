@@ -3,13 +3,15 @@
 //! The API server lets an eviction or a scale through when a webhook is late, so each has a deadline well inside the
 //! chart's `timeoutSeconds`, and answers from the cache once that has passed.
 
+mod adopt;
 mod eviction;
 mod eviction_note;
+pub mod findings;
 mod gate;
 pub mod inject;
 mod other_owner;
 mod owner;
-mod redirect;
+mod review;
 mod service;
 #[cfg(test)]
 mod tests;
@@ -35,15 +37,14 @@ pub use self::eviction_note::EvictionNotes;
 use crate::cache::Cache;
 use crate::clock::Clock;
 use crate::k8s::{ApiObject, ApiServer, Error};
-use crate::pods::PodClient;
 use crate::status::Reporter;
 
-/// What the webhooks work with, but for the injector.
+/// What the webhooks work with.
 #[derive(Clone)]
 pub struct Context {
     pub api: ApiServer,
     pub cache: Cache,
-    pub pods: Arc<PodClient>,
+    pub sidecar: Arc<inject::SidecarTemplate>,
     pub reporter: Arc<Reporter>,
     pub clock: Clock,
     pub eviction_notes: EvictionNotes,
@@ -57,6 +58,7 @@ pub fn router(context: Context) -> Router {
         .route("/gate", answer("gate", |context, request| Box::pin(gate::review(context, request))))
         .route("/workload", answer("workload", |context, request| Box::pin(workload::review(context, request))))
         .route("/eviction", answer("eviction", |context, request| Box::pin(eviction::review(context, request))))
+        .route("/adopt", answer("adopt", |context, request| Box::pin(adopt::review(context, request))))
         .route("/undo", answer("undo", |context, request| Box::pin(undo::review(context, request))))
         .route("/install-check", answer("install-check", |_, request| Box::pin(ready(install_check(request)))))
         .with_state(context)

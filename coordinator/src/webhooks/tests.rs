@@ -17,7 +17,7 @@ use crate::replica::{Clock, Environment, PodTransport, Replica, Settings};
 struct NoPods;
 
 impl PodTransport for NoPods {
-    fn send(&self, _: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, String>> {
+    fn send(&self, _: Request<Bytes>) -> BoxFuture<'_, Result<Response<crate::pods::Body>, String>> {
         panic!("a standby calls no pod")
     }
 }

@@ -1,6 +1,7 @@
 //! The commands that help with a pod that time alone will not free.
 
 use drainwell_coordinator::drain::Leaving;
+use drainwell_core::Phase;
 use serde::Serialize;
 
 use crate::drains::Drain;
@@ -15,13 +16,15 @@ pub struct Advice {
 /// Writes commands about one workload, ready to be copied.
 pub struct Commands {
     workload: String,
+    /// A check that does not pass yet is otherwise just work in progress.
+    is_blocked: bool,
     /// The flags for its namespace and its cluster.
     place: String,
 }
 
 impl Commands {
     pub fn new(drain: &Drain, selection: &str) -> Self {
-        Self { workload: drain.workload(), place: format!("-n {}{selection}", drain.namespace) }
+        Self { workload: drain.workload(), is_blocked: drain.is(Phase::Blocked), place: format!("-n {}{selection}", drain.namespace) }
     }
 
     pub fn resume(&self) -> String {
@@ -51,9 +54,14 @@ impl Commands {
         match entry.waiting_for.as_str() {
             "unreachable" if is_reopening => vec![describe()],
             "on-cancel" => vec![logs(), advice("let it go after all", &format!("drainwell resume {workload}"))],
+            "drained-when" if !self.is_blocked => Vec::new(),
             "hook" | "drained-when" | "application-down" => vec![logs(), keep(), force()],
             "unreachable" => vec![describe(), force()],
-            "no-sidecar" | "last-open-pod" => vec![force()],
+            "no-sidecar" => {
+                let command = self.kubectl(&format!("drainwell force {workload} --without-sidecar"));
+                vec![Advice { to: "replace all such pods undrained", run: format!("{command} --reason TEXT") }]
+            }
+            "last-open-pod" => vec![force()],
             "missing" => vec![advice("see why", &format!("describe {workload}"))],
             "disruption-budget" => vec![advice("see the budget", "get poddisruptionbudgets")],
             "group-order" => vec![advice("compare the sizes", "get drains"), keep()],

@@ -47,7 +47,7 @@ impl View<'_> {
         }
         let mut parts = vec![table(&workloads)];
         parts.extend((pods.len() > 1).then(|| fitted(pods, width)));
-        parts.extend(drains.iter().map(|drain| self.notes(drain)).filter(|notes| !notes.is_empty()));
+        parts.extend(drains.iter().map(|drain| self.notes(drain, now)).filter(|notes| !notes.is_empty()));
         parts.join("\n")
     }
 
@@ -71,6 +71,8 @@ impl View<'_> {
             "cancelled": drain.spec.cancelled || drain.shows_cancel(),
             "phase": status.phase,
             "reason": status.reason,
+            "unledSince": drain.unled_since.map(|time| time.to_string()),
+            "withoutSidecar": status.without_sidecar,
             "wanted": status.wanted,
             "current": status.current,
             "nextRemoval": status.next_removal,
@@ -90,7 +92,7 @@ impl View<'_> {
 
     fn workload_row(&self, drain: &Drain) -> Vec<String> {
         let (status, name) = (&drain.status, safe(&drain.workload()));
-        if status.phase.is_empty() {
+        if status.phase.is_empty() || drain.unled_since.is_some() {
             return self.row(drain, vec![name, "Unknown".to_owned(), "-".to_owned(), "-".to_owned()]);
         }
         let style = match Phase::parse(&status.phase) {
@@ -131,7 +133,7 @@ impl View<'_> {
     }
 
     /// What the tables leave unsaid about one workload, and what to do about it.
-    fn notes(&self, drain: &Drain) -> String {
+    fn notes(&self, drain: &Drain, now: Timestamp) -> String {
         let (status, commands) = (&drain.status, Commands::new(drain, self.selection));
         let place = if self.scope.is_none() { format!(" in {}", drain.namespace) } else { String::new() };
         let about = format!("{}{place}", drain.workload());
@@ -140,8 +142,14 @@ impl View<'_> {
         let mut lines = Vec::new();
         if status.phase.is_empty() {
             lines.push(format!("{about} has no status yet. If that lasts, see whether the coordinator is running."));
+        } else if let Some(since) = drain.unled_since {
+            let age = if since == Timestamp::UNIX_EPOCH { "some time".to_owned() } else { seconds(now.duration_since(since).unsigned_abs()) };
+            let (phase, pods) = (&status.phase, status.current);
+            lines.push(format!("{about}: no coordinator leads, so nothing drains. {age} ago it was {phase}, with {pods} pods."));
+            lines.push(format!("  To see why: kubectl get pods -n {}{}", status.coordinator, self.selection));
+            return lines.iter().map(|line| safe(line) + "\n").collect();
         } else if drain.is(Phase::Invalid) {
-            lines.push(format!("{about} keeps its pods until this is mended: {}", status.reason));
+            lines.push(format!("{about} is invalid until this is mended: {}", status.reason));
             lines.push(format!("  To see every problem: {}", commands.check()));
         } else if !drain.is(Phase::Cancelled) && !status.reason.is_empty() && !status.leaving.iter().any(is_about_a_pod)
         {
@@ -152,6 +160,9 @@ impl View<'_> {
             let how = other_zone.map(|name| format!(", with the rest of its group, by the Drain {name}"));
             lines.push(format!("{about} is cancelled{}.", how.unwrap_or_default()));
             lines.push(format!("  To go on: {}", commands.resume()));
+        }
+        if status.without_sidecar > 0 {
+            lines.push(format!("{about} has no sidecar in {} of its {} pods.", status.without_sidecar, status.current));
         }
         let advised = status.leaving.iter().map(|entry| (entry, commands.for_pod(entry)));
         for (entry, advice) in advised.filter(|(_, advice)| !advice.is_empty()).take(PODS_ADVISED) {

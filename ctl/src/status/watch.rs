@@ -1,7 +1,7 @@
 //! `status -w`: redraws a terminal in place, and anywhere else prints the whole status again whenever it changes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use console::Term;
 use drainwell_coordinator::causes::with_causes;
@@ -20,6 +20,8 @@ use crate::terminal::{self, Look, Screen};
 use crate::wait::{Poll, Signals};
 
 const REDRAW: Duration = Duration::from_millis(250);
+/// How often the coordinator's Lease is read.
+const REDATE: Duration = Duration::from_secs(5);
 /// How long the API server may be away, as in an upgrade, before the watch gives up.
 const OUTAGE_LIMIT: Duration = Duration::from_secs(300);
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
@@ -88,12 +90,18 @@ impl Watch<'_> {
         };
         let mut events = watcher::watcher(api, watcher::Config::default()).boxed();
         let (mut drains, mut is_complete) = (BTreeMap::new(), false);
+        let mut dated_at: Option<Instant> = None;
         let mut redraw = tokio::time::interval(REDRAW);
         redraw.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
         loop {
             let event = tokio::select! {
                 event = events.next() => event.expect("a watcher never ends"),
                 _ = redraw.tick(), if is_complete => {
+                    if dated_at.is_none_or(|at| at.elapsed() >= REDATE) {
+                        dated_at = Some(Instant::now());
+                        // The command has said at its start if the Lease cannot be read.
+                        Drain::date(self.cluster, drains.values_mut()).await.ok();
+                    }
                     self.show(drains.values().cloned().collect())?;
                     continue;
                 }

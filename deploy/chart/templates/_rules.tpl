@@ -6,9 +6,15 @@
 - apiGroups: [""]
   resources: [services]
   verbs: [list, watch]
-# To size a sidecar so that its pod is admitted.
+# To size a sidecar so that its pod is admitted, and to say at apply time what would refuse it, cut it off or fight it.
 - apiGroups: [""]
-  resources: [limitranges]
+  resources: [limitranges, resourcequotas]
+  verbs: [list]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [list]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
   verbs: [list]
 # No claim is ever deleted. OwnerReferencesPermissionEnforcement asks that right of whoever changes a claim's owners.
 - apiGroups: [""]
@@ -23,14 +29,14 @@
 - apiGroups: [apps]
   resources: [statefulsets/scale, deployments/scale]
   verbs: [update, patch]
-# At the end of an update zone by zone, its revision becomes the current one.
+# At the end of an update zone by zone, its revision becomes the current one. A write here also ends the controller's back-off.
 - apiGroups: [apps]
   resources: [statefulsets/status]
   verbs: [patch]
 - apiGroups: [argoproj.io]
   resources: [rollouts, experiments]
   verbs: [get, list, watch]
-# Only to free a blue-green Rollout that Argo Rollouts before 1.7.2 is stuck on.
+# To end a ReplicaSet's back-off, and to free a blue-green Rollout that Argo Rollouts before 1.7.2 is stuck on.
 - apiGroups: [apps]
   resources: [replicasets]
   verbs: [patch]

@@ -25,7 +25,11 @@ clientConfig:
 {{/* The same, for a webhook that sees the watched namespaces. */}}
 {{- define "drainwell.webhook" -}}
 {{ include "drainwell.webhookClient" . }}
-{{- with (index . 0).Values.watchNamespaces }}
+{{- include "drainwell.namespaceSelector" (index . 0) }}
+{{- end }}
+
+{{- define "drainwell.namespaceSelector" -}}
+{{- with .Values.watchNamespaces }}
 namespaceSelector:
   matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}

@@ -23,3 +23,28 @@ rules:
   - apiGroups: [drainwell.dev]
     resources: [drains, drains/scale]
     verbs: [get, list, watch, patch, update]
+---
+# `kubectl drainwell status` reads the Lease, to say when no coordinator is keeping the figures up.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: drainwell-lease
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "drainwell.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [drainwell]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: drainwell-lease
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "drainwell.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drainwell-lease}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}

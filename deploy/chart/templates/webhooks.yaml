@@ -53,15 +53,40 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: drainwell.dev/enabled, operator: In, values: {{ include "drainwell.enabled" . }}}
-  {{- if .Values.grafanaAnnotations }}
-  # rollout-operator's pods have no sidecar; the coordinator adopts them with the ingest label.
+  # Pods from before an opt-in, and rollout-operator's, have no sidecar. The coordinator adopts them with the ingest label.
   - name: adopted.gate.drainwell.dev
     {{- include "drainwell.gate" . | nindent 4 }}
     objectSelector:
       matchExpressions:
         - {key: drainwell.dev/ingest, operator: Exists}
         - {key: drainwell.dev/enabled, operator: NotIn, values: {{ include "drainwell.enabled" . }}}
-  {{- end }}
+  # With no coordinator, an opt-in would delete running pods undrained, and could not replace them.
+  - name: adopt.drainwell.dev
+    {{- include "drainwell.webhook" (list . "/adopt") | nindent 4 }}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets, deployments], operations: [UPDATE], scope: Namespaced}
+      - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: opts-in
+        expression: >-
+          [oldObject, object].map(o, o.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('')
+          in {{ include "drainwell.enabled" . }}) == [false, true]
+  - name: service.adopt.drainwell.dev
+    {{- include "drainwell.webhook" (list . "/adopt") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: comes-to-select-open-pods-for-someone-who-could-label-them
+        expression: >-
+          object.?spec.?selector[?'drainwell.dev/ingest'].orValue('') == 'open'
+          && (oldObject == null || !oldObject.?spec.?selector[?'drainwell.dev/ingest'].hasValue())
+          && authorizer.group('').resource('pods').namespace(request.namespace).check('patch').allowed()
   # A Scale and an Eviction carry no labels, so the next two have no objectSelector, and fail open.
   - name: workload.drainwell.dev
     {{- include "drainwell.webhook" (list . "/workload") | nindent 4 }}

@@ -14,7 +14,7 @@ pub const REPLICAS: &str = "drainwell.dev/replicas";
 /// Declares the size as that of `Kind[.group]/name`, which is anything in the namespace with `/scale`. `drain` names
 /// the workload's own Drain.
 pub const REPLICAS_FROM: &str = "drainwell.dev/replicas-from";
-/// `refuse` denies a write to `spec.replicas` that would remove pods whose delay has not passed. `allow` admits it, and
+/// `refuse` denies a write to `spec.replicas` that would remove pods that are not drained. `allow` admits it, and
 /// keeps the pods until they are drained.
 ///
 /// Default: `allow`
@@ -29,7 +29,7 @@ pub const DRAIN_ON: &str = "drainwell.dev/drain-on";
 pub const MAX_DRAINING: &str = "drainwell.dev/max-draining";
 /// How many open, Ready pods an update or an eviction must leave. `0` lets a lone pod drain while its writers retry.
 ///
-/// Default: `1`; `0` for pods of other owners
+/// Default: `1`; `0` for pods of other owners, and for a lone pod or `Recreate` if the delay fits in `delete-grace`
 pub const MIN_OPEN: &str = "drainwell.dev/min-open";
 /// Removes a pod undrained once it has been due to leave for this long. Time spent waiting under `max-draining` counts,
 /// and a cancel resets it.
@@ -181,6 +181,8 @@ pub const LEAVING_SINCE: &str = "drainwell.dev/leaving-since";
 pub const EVICTION_REQUESTED: &str = "drainwell.dev/eviction-requested";
 /// Which of `repeated`, `retrying`, `cordoned`, `no-workload`, `restart` and `downtime` was true of that request.
 pub const EVICTION_DETAILS: &str = "drainwell.dev/eviction-details";
+/// When an eviction was last refused without starting a drain, and why.
+pub const EVICTION_REFUSED: &str = "drainwell.dev/eviction-refused";
 /// The pod's own `pod-deletion-cost`, while Drainwell has set that to pin its choice.
 pub const SAVED_DELETION_COST: &str = "drainwell.dev/saved-deletion-cost";
 /// The key with which the sidecar verifies the coordinator's calls.
@@ -202,6 +204,7 @@ pub const WRITTEN: &[&str] = &[
     LEAVING_SINCE,
     EVICTION_REQUESTED,
     EVICTION_DETAILS,
+    EVICTION_REFUSED,
     SAVED_DELETION_COST,
     PUBLIC_KEY,
     REHEARSAL,

@@ -21,3 +21,8 @@ pub const PREPARE_PATH: &str = "/prepare-downscale";
 pub const SEAL_PATH: &str = "/prepare-downscale/seal";
 /// The name of the injected sidecar container.
 pub const CONTAINER: &str = "drainwell";
+
+/// Reads a pod's `epoch` annotation. Any other text counts as 0, and so does a number that would leave no room above it.
+pub fn parse_epoch(text: &str) -> u64 {
+    text.trim().parse().ok().filter(|epoch| *epoch < 1 << 62).unwrap_or(0)
+}

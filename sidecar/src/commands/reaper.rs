@@ -1,11 +1,12 @@
 //! Collects every child that ends, orphans included: the runner may be its container's first process.
+//! An orphan that a command has left running is ended.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::io;
 use std::process::{Child, Command};
 
-use rustix::process::{Pid, WaitOptions, WaitStatus, wait};
+use rustix::process::{Pid, Signal, WaitOptions, WaitStatus, kill_process, wait};
 use tokio::signal::unix::{self, SignalKind};
 use tokio::sync::oneshot;
 
@@ -35,6 +36,13 @@ async fn reap(mut ended: unix::Signal) {
             if let Some(waiter) = WAITING.with_borrow_mut(|waiting| waiting.as_mut()?.remove(&pid)) {
                 // Nobody listens for a command that was given up on.
                 let _ = waiter.send(status);
+            }
+        }
+        // While a command runs, an orphan may be a helper of that one.
+        if WAITING.with_borrow(|waiting| waiting.as_ref().is_some_and(HashMap::is_empty)) {
+            for orphan in super::signal::children() {
+                // It may have ended by itself.
+                let _ = kill_process(orphan, Signal::KILL);
             }
         }
     }

@@ -17,9 +17,7 @@ struct Process {
 /// Workers that have their parent's name are left to that parent, and our own commands are never meant.
 pub fn send(wanted: &hooks::Signal) -> Result<(), String> {
     let (signal, name) = (number(&wanted.name)?, &wanted.process);
-    let listed = fs::read_dir("/proc").map_err(|error| format!("the processes cannot be listed: {error}"))?;
-    let pids = listed.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let processes: BTreeMap<i32, _> = pids.filter_map(|pid| Some((pid, read(pid, name)?))).collect();
+    let processes = processes(name)?;
     let is_ours = |pid: i32| {
         let lineage = std::iter::successors(Some(pid), |pid| Some(processes.get(pid)?.parent));
         lineage.take(processes.len()).any(|pid| pid == getpid().as_raw_nonzero().get())
@@ -43,6 +41,18 @@ pub fn send(wanted: &hooks::Signal) -> Result<(), String> {
         })?;
     }
     Ok(())
+}
+
+/// The running children of this process.
+pub(super) fn children() -> impl Iterator<Item = Pid> {
+    let all = processes("").unwrap_or_default().into_iter();
+    all.filter(|(_, process)| process.parent == getpid().as_raw_nonzero().get()).filter_map(|(pid, _)| Pid::from_raw(pid))
+}
+
+fn processes(name: &str) -> Result<BTreeMap<i32, Process>, String> {
+    let listed = fs::read_dir("/proc").map_err(|error| format!("the processes cannot be listed: {error}"))?;
+    let pids = listed.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    Ok(pids.filter_map(|pid| Some((pid, read(pid, name)?))).collect())
 }
 
 /// `None` for a process that has ended.

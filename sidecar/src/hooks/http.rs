@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use bytes::Bytes;
 use drainwell_protocol::held::Probe;
 use drainwell_protocol::hooks::{Gatherer, Request, Variables};
-use http::{HeaderName, HeaderValue, header};
+use http::{HeaderValue, header};
 use http_body_util::{BodyExt, Full};
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -18,7 +18,7 @@ use crate::application::Application;
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{0}")]
-    Variable(String),
+    Message(String),
     #[error(transparent)]
     Connect(#[from] std::io::Error),
     #[error("the TLS handshake failed: {0}")]
@@ -36,7 +36,7 @@ pub async fn call(
     pod_ips: &[IpAddr],
     gatherer: &mut Gatherer,
 ) -> Result<u16, Error> {
-    let message = build(request, variables, gatherer.wants_metrics())?;
+    let message = request.message(variables, gatherer.wants_metrics()).map_err(Error::Message)?.map(Full::from);
     let stream = Application::new(Address { ip: None, port: request.port }, pod_ips).connect().await?;
     send(stream, request.tls, message, |data| gatherer.feed(data)).await
 }
@@ -68,25 +68,6 @@ async fn send(
     } else {
         exchange(stream, message, feed).await
     }
-}
-
-fn build(request: &Request, variables: &Variables, wants_metrics: bool) -> Result<http::Request<Full<Bytes>>, Error> {
-    let body = request.body(variables).map_err(Error::Variable)?;
-    let mut message = http::Request::builder()
-        .method(request.method)
-        .uri(request.path(variables).map_err(Error::Variable)?)
-        .header(header::USER_AGENT, concat!("drainwell-sidecar/", env!("CARGO_PKG_VERSION")))
-        .header(header::ACCEPT, if wants_metrics { "text/plain;version=0.0.4" } else { "*/*" })
-        .header(header::CONNECTION, "close");
-    if !body.is_empty() || !matches!(request.method, "GET" | "HEAD") {
-        message = message.header(header::CONTENT_LENGTH, body.len());
-    }
-    let mut message = message.body(Full::from(body))?;
-    for (name, value) in request.headers(variables).map_err(Error::Variable)? {
-        let name = HeaderName::try_from(name).map_err(http::Error::from)?;
-        message.headers_mut().insert(name, HeaderValue::try_from(value).map_err(http::Error::from)?);
-    }
-    Ok(message)
 }
 
 /// Reads the answer to its end: an application may send its status first and then do the work.

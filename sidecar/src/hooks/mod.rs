@@ -4,6 +4,8 @@ mod http;
 mod restart_lock;
 mod tls;
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -11,7 +13,7 @@ use std::time::Duration;
 use drainwell_protocol::duration;
 use drainwell_protocol::held::Probe;
 use drainwell_protocol::hooks::{
-    Answer, Entries, Entry, Expect, Gatherer, Handler, HookSettings, MAX_ANSWER, Reading, Secrets, Variables, Verdict,
+    self, Answer, Entries, Entry, Gatherer, Handler, HookSettings, MAX_ANSWER, Reading, Secrets, Variables, Verdict,
 };
 use drainwell_protocol::machine::JobOutcome;
 use drainwell_protocol::spec::SidecarSpec;
@@ -27,6 +29,8 @@ pub struct Hooks {
     hook_timeout: Duration,
     runner: Option<PathBuf>,
     pod_ips: Vec<IpAddr>,
+    /// By call, what was last logged of its answer.
+    logged: RefCell<HashMap<String, String>>,
 }
 
 /// An answer, with what is needed to judge it and to quote it safely.
@@ -44,35 +48,29 @@ impl Hooks {
         }
         let (runner, restart_lock) = (spec.runner.clone(), spec.restart_lock.clone());
         let restart_lock = RestartLock::new(restart_lock);
-        Self { settings, restart_lock, own_ports: Vec::new(), hook_timeout, runner, pod_ips }
+        Self { settings, restart_lock, own_ports: Vec::new(), hook_timeout, runner, pod_ips, logged: RefCell::default() }
     }
 
     /// Makes one call of a hook.
     pub async fn run(&self, entry: &Entry) -> JobOutcome {
-        let heard = self.ask(&[entry], entry.timeout.unwrap_or(self.hook_timeout)).await;
-        let status = heard.as_ref().map(|heard| heard.answer.status()).ok();
-        let Reading { verdict, detail, .. } = judge(vec![entry.clone()], heard).await.remove(0);
-        let names_the_call = matches!(entry.expect, Expect::Success) || detail.starts_with(&entry.handler.to_string());
-        JobOutcome {
-            ok: verdict == Verdict::Holds,
-            detail: if names_the_call { detail } else { format!("{}: {detail}", entry.handler) },
-            unsupported: verdict != Verdict::Holds && matches!(status, Some(405 | 501)),
-        }
+        entry.outcome(self.ask_and_judge(vec![entry.clone()], entry.timeout.unwrap_or(self.hook_timeout)).await.remove(0))
     }
 
-    /// Reads conditions in their order. Those that make the same call share one answer.
     pub async fn read(&self, entries: &[Entry]) -> Vec<Reading> {
-        let mut readings = vec![None; entries.len()];
-        while let Some(first) = readings.iter().position(Option::is_none) {
-            let sharing = entries.iter().enumerate().filter(|(_, entry)| entry.handler == entries[first].handler);
-            let (indices, group): (Vec<_>, Vec<_>) = sharing.unzip();
-            let timeout = group.iter().map(|entry| entry.check_timeout()).max().unwrap_or_default();
-            let heard = self.ask(&group, timeout).await;
-            for (index, reading) in indices.into_iter().zip(judge(group.into_iter().cloned().collect(), heard).await) {
-                readings[index] = Some(reading);
-            }
+        hooks::read(entries, |sharing, timeout| self.ask_and_judge(sharing, timeout)).await
+    }
+
+    /// The answer's text goes only into this log, and only when what is said of it changes.
+    async fn ask_and_judge(&self, entries: Vec<Entry>, timeout: Duration) -> Vec<Reading> {
+        let call = entries[0].handler.to_string();
+        let heard = self.ask(&entries, timeout).await;
+        let readings = judge(entries, heard).await;
+        if let Some((detail, quote)) = readings.iter().find_map(|it| Some((&it.detail, it.quote.as_ref()?)))
+            && self.logged.borrow_mut().insert(call, detail.clone()).as_ref() != Some(detail)
+        {
+            tracing::info!("{detail}; the answer began: {quote}");
         }
-        readings.into_iter().flatten().collect()
+        readings
     }
 
     pub async fn probe_fails(&self, probe: &Probe) -> bool {
@@ -102,10 +100,10 @@ impl Hooks {
     }
 
     /// Carries out the handler that these entries share. The error says why there is no answer.
-    async fn ask(&self, entries: &[&Entry], timeout: Duration) -> Result<Heard, String> {
+    async fn ask(&self, entries: &[Entry], timeout: Duration) -> Result<Heard, String> {
         let handler = &entries[0].handler;
         // Those of the other hooks too: the application may echo what it was sent earlier.
-        let names = self.settings.variables().into_iter().chain(entries.iter().flat_map(|entry| entry.variables()));
+        let names = self.settings.variables().into_iter().chain(entries.iter().flat_map(Entry::variables));
         let variables = names.filter_map(|name| Some((name.to_owned(), variable(name)?))).collect();
         let mut secrets = Secrets::of(&variables);
         match tokio::time::timeout(timeout, self.carry_out(entries, &variables, &mut secrets)).await {
@@ -118,11 +116,11 @@ impl Hooks {
 
     async fn carry_out(
         &self,
-        entries: &[&Entry],
+        entries: &[Entry],
         variables: &Variables,
         secrets: &mut Secrets,
     ) -> Result<Answer, String> {
-        let mut gatherer = Gatherer::new(entries.iter().copied(), variables)?;
+        let mut gatherer = Gatherer::new(entries, variables)?;
         let order = match &entries[0].handler {
             Handler::Http(request) => {
                 secrets.add_credentials(request, variables);

@@ -44,7 +44,7 @@ pub(super) fn warnings(description: &Description, policy: &Policy) -> Vec<String
     }
     if policy.direct_scale == Some(DirectScale::Refuse) && policy.size == Size::Hold {
         warnings.push(format!(
-            "{} is refuse and no size is declared, so only pods prepared by hand can be scaled away; set {}",
+            "{} is refuse and no size is declared, so the workload cannot be scaled down; set {}",
             keys::DIRECT_SCALE,
             keys::REPLICAS
         ));

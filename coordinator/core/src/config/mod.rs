@@ -3,6 +3,8 @@
 mod advice;
 mod deletion;
 mod hooks;
+mod opt_out;
+mod outside;
 mod own_keys;
 mod policy;
 mod removers;
@@ -17,10 +19,11 @@ use drainwell_protocol::presets::{self, Preset};
 use drainwell_protocol::settings::{ContainerPort, ContainerSpec, PodNetwork, Settings, gated_udp_port};
 
 pub use deletion::{Claims, DEFAULT_DELETE_GRACE};
+pub use opt_out::OptIn;
 pub use policy::{DirectScale, Policy, Size, Source};
 
 use crate::keys::{Meta, is_ours};
-use crate::{Cause, Kind, Problem, compat};
+use crate::{Kind, Problem, compat};
 
 /// The spellings of `true` that the webhooks' label selector lists.
 pub const ENABLED: [&str; 3] = ["true", "True", "TRUE"];
@@ -40,6 +43,8 @@ pub struct Description {
     pub network: PodNetwork,
     /// Those of a StatefulSet's volume claim templates.
     pub claims: Claims,
+    /// The node labels over which its template asks for its pods to be spread.
+    pub spread_keys: Vec<String>,
     pub strategy: Strategy,
     pub progress_deadline: Option<Duration>,
 }
@@ -50,7 +55,8 @@ impl Description {
         self.is_enabled().then(|| self.read_settings().ok())?
     }
 
-    fn is_enabled(&self) -> bool {
+    /// Whether its pods will get a sidecar.
+    pub fn is_enabled(&self) -> bool {
         self.template.labels.get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str()))
     }
 
@@ -84,11 +90,15 @@ pub enum Strategy {
 pub struct WorkloadConfig {
     /// The workload has opted in, rightly or wrongly.
     pub managed: bool,
+    pub opt_in: OptIn,
+    /// The keys to keep for an opt-out, each as `KEY=VALUE`.
+    pub keys: Vec<String>,
     /// Holds the cautious default wherever a key is bad.
     pub policy: Policy,
     /// The sidecar settings of its pod template.
     pub settings: Option<Settings>,
     pub claims: Claims,
+    pub spread_keys: Vec<String>,
     /// Any of these makes the workload Invalid.
     pub problems: Vec<Problem>,
     pub warnings: Vec<String>,
@@ -97,6 +107,7 @@ pub struct WorkloadConfig {
 impl WorkloadConfig {
     /// With `grafana`, rollout-operator's labels and annotations are read too.
     pub fn read(description: &Description, grafana: bool) -> Self {
+        let keys = description.keys_to_keep();
         let description = &*description.with_preset();
         let Description { workload, template, .. } = description;
         let enabled = template.labels.get(keys::ENABLED);
@@ -105,7 +116,7 @@ impl WorkloadConfig {
         if native && description.kind == Kind::Other {
             return own_keys::read(description, Self::native);
         }
-        let mut config = if native { Self::native(description) } else { Self::default() };
+        let mut config = if native { Self { keys, ..Self::native(description) } } else { Self::default() };
         config.claims = description.claims;
         if grafana {
             compat::translate(description, &mut config);
@@ -130,17 +141,10 @@ impl WorkloadConfig {
             }
         };
         if !description.is_enabled() {
-            flag(keys::ENABLED, "must be \"true\" under spec.template.metadata.labels, or the pods get no sidecar");
+            flag(keys::ENABLED, "must be \"true\" under spec.template.metadata.labels, or no pod is drained or kept");
         }
         if description.selector_keys.iter().any(|key| key == keys::INGEST) {
             flag(keys::INGEST, "changes when a pod drains, so it belongs in a Service's selector, not the workload's");
-        }
-        if description.strategy == Strategy::Recreate && policy.drains(Cause::Update) {
-            flag(
-                keys::DRAIN_ON,
-                "includes update, and under the Recreate strategy that closes every pod at once; \
-                 use RollingUpdate, or set it to \"scale-down, eviction\"",
-            );
         }
         if let Some(problem) = gated_udp_port(&template.annotations, &description.ports, &description.containers) {
             flag(&problem.key, &problem.message);
@@ -151,6 +155,9 @@ impl WorkloadConfig {
         }
         Self {
             managed: true,
+            opt_in: if description.is_enabled() { OptIn::Yes } else { OptIn::KeysOnly },
+            keys: Vec::new(),
+            spread_keys: description.spread_keys.clone(),
             policy,
             settings: settings.ok(),
             claims: description.claims,

@@ -33,6 +33,7 @@ impl WorkloadConfig {
             containers: Vec::new(),
             network: PodNetwork::default(),
             claims: Claims::None,
+            spread_keys: Vec::new(),
             strategy: Strategy::default(),
             progress_deadline: None,
         };

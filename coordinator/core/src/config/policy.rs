@@ -28,6 +28,8 @@ pub struct Policy {
     /// `max-unavailable`, where the workload's controller leaves its updates to whoever deletes its pods.
     pub update_limit: Option<MaxUnavailable>,
     pub retry_window: Duration,
+    /// An update removes every pod before it starts a new one.
+    pub recreates: bool,
     /// What only rollout-operator's keys can say. Only [`crate::compat`] looks inside.
     pub grafana: CompatPolicy,
 }
@@ -83,7 +85,7 @@ impl Policy {
         self.drain_on.contains(&cause)
     }
 
-    /// How many serving pods an update or an eviction must leave.
+    /// How many serving pods an update or an eviction must leave, where other pods could take the writes.
     pub fn min_open(&self) -> u32 {
         self.min_open.unwrap_or(1)
     }
@@ -113,6 +115,7 @@ impl Policy {
             zone_budget: max_unavailable.map(ZoneBudget::new),
             update_limit: max_unavailable.filter(|_| description.strategy == Strategy::OnDelete),
             retry_window: retry_window.unwrap_or_default(),
+            recreates: description.strategy == Strategy::Recreate,
             grafana: CompatPolicy::default(),
         }
     }

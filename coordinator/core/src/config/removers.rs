@@ -44,21 +44,43 @@ impl Policy {
             )
         })
     }
+}
+
+impl WorkloadConfig {
+    /// Where no other pod can take the writes, a drain is an outage. By default it may be as long as a deletion's.
+    pub(crate) fn min_open_without_stand_in(&self) -> u32 {
+        let is_short = self.next_deletion_spec().is_some_and(|spec| self.policy.delay <= spec.grace);
+        self.policy.min_open.unwrap_or(u32::from(!is_short))
+    }
 
     /// The warning for a workload with no pod to spare under `min-open`. `replicas` is its `spec.replicas`.
     pub fn lone_pod_warning(&self, kind: Kind, replicas: u32) -> Option<String> {
-        let size = match self.size {
+        let policy = &self.policy;
+        let fix = |limit: u32| match policy.min_open {
+            Some(_) => format!("set it to {limit}"),
+            None => format!("accept the outage: set it to 0, or {} to the delay", keys::DELETE_GRACE),
+        };
+        if policy.recreates && policy.drains(Cause::Update) && self.min_open_without_stand_in() > 0 {
+            return Some(format!(
+                "under Recreate with {} at {}, an update will be blocked at the last pod; use RollingUpdate, or {}",
+                keys::MIN_OPEN,
+                policy.min_open(),
+                fix(0)
+            ));
+        }
+        let size = match policy.size {
             Size::Hold => replicas,
             Size::Fixed(size) => size,
             // The manifest does not say how many pods there will be.
             Size::OwnDrain | Size::From(_) | Size::Leader { .. } | Size::Unreadable => return None,
         };
-        if kind == Kind::Other || size == 0 || size > self.min_open() {
+        let limit = if size == 1 { self.min_open_without_stand_in() } else { policy.min_open() };
+        if kind == Kind::Other || size == 0 || size > limit {
             return None;
         }
         // The other kinds start a new pod before an update takes the old one.
-        let update_waits = self.drains(Cause::Update) && kind == Kind::StatefulSet;
-        let blocked = match (self.drains(Cause::Eviction), update_waits) {
+        let update_waits = policy.drains(Cause::Update) && kind == Kind::StatefulSet;
+        let blocked = match (policy.drains(Cause::Eviction), update_waits) {
             (true, true) => "an update or a node drain",
             (true, false) if kind == Kind::Rollout => "a restartAt or a node drain",
             (true, false) => "a node drain",
@@ -66,11 +88,6 @@ impl Policy {
             (false, false) => return None,
         };
         let pods = if size == 1 { "one pod".to_owned() } else { format!("{size} pods") };
-        Some(format!(
-            "with {pods} and {} at {}, {blocked} will be blocked; add a replica, or set it to {}",
-            keys::MIN_OPEN,
-            self.min_open(),
-            size - 1
-        ))
+        Some(format!("with {pods} and {} at {limit}, {blocked} will be blocked; add a replica, or {}", keys::MIN_OPEN, fix(size - 1)))
     }
 }

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use drainwell_protocol::keys;
 use drainwell_protocol::settings::{Gated, LateWrites, Settings};
 
-use super::Description;
-use crate::Problem;
+use super::{Description, OptIn, WorkloadConfig};
+use crate::{Ingest, Problem};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Service {
@@ -39,13 +39,20 @@ impl Service {
 
 /// The problems, and the warnings. A headless Service that goes around the sidecar is only warned of, since peers often
 /// use one for other traffic.
-pub fn bypasses<'a>(
+pub fn review<'a>(
     description: &Description,
-    settings: &Settings,
+    config: &WorkloadConfig,
     services: impl IntoIterator<Item = &'a Service>,
 ) -> (Vec<Problem>, Vec<String>) {
     let selecting: Vec<_> = services.into_iter().filter(|it| it.selects(&description.template.labels)).collect();
+    let unmatched = selecting.iter().filter_map(|service| unmatched(service, description));
     let (mut problems, mut warnings) = (Vec::new(), Vec::new());
+    let settings = match (config.opt_in, &config.settings) {
+        // Its old pods are the Service's last endpoints.
+        (OptIn::Withdrawn, _) => return (unmatched.collect(), warnings),
+        (OptIn::Yes, Some(settings)) => settings,
+        (OptIn::Yes | OptIn::KeysOnly, _) => return (problems, warnings),
+    };
     for service in &selecting {
         match goes_around(service, description, settings) {
             Some(message) if service.headless => warnings.push(format!("headless {message}")),
@@ -54,6 +61,20 @@ pub fn bypasses<'a>(
         }
     }
     (problems, warnings)
+}
+
+/// The problem of a Service that selects on a label which these pods will not get.
+pub fn unmatched(service: &Service, description: &Description) -> Option<Problem> {
+    let wanted = service.selector.get(keys::INGEST).filter(|_| service.selects(&description.template.labels))?;
+    let why = if !description.is_enabled() {
+        format!("which only pods with {} get; take it out of the selector", keys::ENABLED)
+    } else if !Ingest::ALL.iter().any(|value| value.as_str() == wanted) {
+        "with a value that no pod gets; select open".to_owned()
+    } else {
+        return None;
+    };
+    let message = format!("Service {} will have no endpoint: it selects this label, {why}", service.name);
+    Some(Problem { key: keys::INGEST.to_owned(), message })
 }
 
 /// What is wrong with one Service, which is about to join the others.

@@ -13,7 +13,7 @@ use drainwell_protocol::keys;
 use super::owed::{Owed, owed};
 use super::{End, Outcome, PodRef};
 use crate::time::millis;
-use crate::{Ending, LastStatus, Pod, Release, Time, Workload};
+use crate::{Ending, Endpoint, LastStatus, Pod, Release, Time, Workload};
 
 const MAY_BE_LOST: &str = "what it still held may be lost";
 
@@ -111,17 +111,18 @@ pub(crate) fn judge(ended: Ended, workload: &Workload, size: u32, now: Time) -> 
 }
 
 fn evidence(pod: &Pod, workload: &Workload) -> Evidence {
+    let drained = if pod.endpoint == Endpoint::Adopted { Outcome::Ungated } else { Outcome::Drained };
     if pod.deletion.ending == Ending::Missed {
         // Only the coordinator reopens a sealed pod. Nothing else that was so before the end need have stayed so.
         let is_final = !pod.is_active() || pod.current_status().is_some() && pod.seal_has_begun();
         return match pod.release() {
-            Some(Release::Drained) if is_final && !pod.is_stopped_by_hooks_alone => Evidence::Drained(Outcome::Drained),
+            Some(Release::Drained) if is_final && !pod.is_stopped_by_hooks_alone => Evidence::Drained(drained),
             Some(Release::Forced) => Evidence::Forced,
             _ => Evidence::Missed,
         };
     }
     match pod.release() {
-        Some(Release::Drained) => Evidence::Drained(Outcome::Drained),
+        Some(Release::Drained) => Evidence::Drained(drained),
         Some(Release::Forced) => Evidence::Forced,
         Some(Release::NeverStarted) => Evidence::HeldNothing(Outcome::NeverStarted),
         Some(Release::Empty) => Evidence::HeldNothing(Outcome::Empty),
@@ -183,6 +184,9 @@ fn losses(pod: &Pod, good: Outcome) -> Option<String> {
 fn describe_good(outcome: Outcome) -> &'static str {
     match outcome {
         Outcome::Drained => "was drained",
+        Outcome::Ungated => {
+            "had no sidecar, and was drained from outside; a write that reached it on an old connection after that may be lost"
+        }
         Outcome::DrainedOnDeletion => "was deleted, and drained before it was stopped",
         _ => "held nothing",
     }

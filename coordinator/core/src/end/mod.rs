@@ -54,6 +54,8 @@ words! {
         Exempt = "exempt",
         /// It needed neither a drain nor a release: it finished by itself, or was replaced as `drain-on` allows.
         Other = "other",
+        /// It had no sidecar, so it was drained from outside, and nothing refused the writes that still reached it.
+        Ungated = "ungated",
         Forced = "forced",
         /// It was drained, but its application threw something away or crashed, or its sidecar cut writes.
         Lossy = "lossy",
@@ -76,7 +78,7 @@ impl Outcome {
             | Self::NoWrites
             | Self::Exempt
             | Self::Other => false,
-            Self::Forced | Self::Lossy | Self::OutOfTime | Self::Vanished | Self::Unknown => true,
+            Self::Ungated | Self::Forced | Self::Lossy | Self::OutOfTime | Self::Vanished | Self::Unknown => true,
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What every part of a plan may read, and none may change.
 
 use super::desired::DesiredState;
+use crate::departure::Departure;
 use crate::{Time, Wait, Workload};
 
 #[derive(Clone, Copy)]
@@ -17,6 +18,19 @@ impl Context<'_> {
         if !self.desired.is_valid() {
             return Some(Wait::Invalid);
         }
+        self.cancel()
+    }
+
+    /// The same for one pod.
+    pub fn halt_of(self, departure: &Departure) -> Option<Wait> {
+        if departure.ignores_problems { self.cancel() } else { self.halt() }
+    }
+
+    pub fn is_valid_for(self, departure: &Departure) -> bool {
+        departure.ignores_problems || self.desired.is_valid()
+    }
+
+    fn cancel(self) -> Option<Wait> {
         match self.group.cancel {
             Cancel::None => None,
             Cancel::ByHand | Cancel::Recorded(_) => Some(Wait::Cancelled),

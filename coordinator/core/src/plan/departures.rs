@@ -53,8 +53,16 @@ impl<'a> Departures<'a> {
             found.extend(begun.map(|pod| Departure::new(pod, Cause::ScaleDown, policy)));
         }
         let evicted = workload.active().filter(|pod| is_being_evicted(pod, workload, group, now));
-        found.extend(evicted.map(|pod| eviction(workload, pod, now)));
+        let is_valid = size != DesiredSize::Unknown && workload.all_problems().is_empty();
+        for departure in evicted.map(|pod| eviction(workload, pod, is_valid, now)) {
+            if departure.ignores_problems && departure.delay.is_some() {
+                // Any other reason for it to go has to wait.
+                found.retain(|other| other.pod.uid() != departure.pod.uid());
+            }
+            found.push(departure);
+        }
         super::hooks::replace::add(workload, group, &mut found, now);
+        found.retain(|departure| !workload.leaves_alone(departure.pod));
         found.sort_by_key(Priority::of);
         Self::merge(found)
     }
@@ -102,10 +110,12 @@ fn is_being_evicted(pod: &Pod, workload: &Workload, group: &[Workload], now: Tim
 }
 
 /// The API server refuses the eviction of a Ready pod under a disruption budget that has no room.
-fn eviction<'a>(workload: &Workload, pod: &'a Pod, now: Time) -> Departure<'a> {
+fn eviction<'a>(workload: &Workload, pod: &'a Pod, is_valid: bool, now: Time) -> Departure<'a> {
     let spent = workload.budgets.iter().find(|budget| budget.allowed == 0 && pod.ready && budget.covers(pod.name()));
     let obstacle = spent.map(|budget| Wait::Budget { name: budget.name.clone() });
     let policy = workload.policy_of(pod);
-    let delay = pod.is_drained_on_eviction(policy, now).then_some(policy.delay);
-    Departure { delay, obstacle, ..Departure::new(pod, Cause::Eviction, policy) }
+    let is_drained = pod.is_drained_on_eviction(policy, now);
+    let known_delay = workload.delay_despite_problems(pod).filter(|_| !is_valid);
+    let delay = is_drained.then(|| known_delay.unwrap_or(policy.delay));
+    Departure { delay, obstacle, ignores_problems: known_delay.is_some(), ..Departure::new(pod, Cause::Eviction, policy) }
 }

@@ -32,7 +32,7 @@ pub(super) fn decide(context: Context) -> Ends {
     for (pod, is_controlled) in controlled.chain(workload.former_pods.iter().map(|pod| (pod, false))) {
         let id = PodRef::of(pod);
         let was_listed = unseen.remove(&id);
-        if !pod.is_active() && is_reported(id) {
+        if !pod.is_active() && is_reported(id) || workload.leaves_alone(pod) {
             continue;
         }
         if pod.has_ended(now) {
@@ -40,7 +40,7 @@ pub(super) fn decide(context: Context) -> Ends {
             continue;
         }
         // Any other pod is watched only now and then, so a later leader could take it for gone.
-        if pod.endpoint != Endpoint::Missing {
+        if pod.endpoint != Endpoint::Missing || workload.config.managed && pod.annotations.ingest.is_some() {
             listed.insert(id);
         }
         if pod.is_terminating() {

@@ -6,7 +6,7 @@
 //! 2. [`limits`]: which of them may be closed, and which may be removed.
 //! 3. [`pod`]: where each pod stands, and its next step. [`hooks`] adds what its hooks and its check need.
 //! 4. [`ends`]: what terminating pods are told, and how those that have ended are reported.
-//! 5. [`scale`], [`drain_object`], [`volumes`] and [`repair`]: the steps that are not about one pod.
+//! 5. [`scale`], [`drain_object`], [`volumes`], [`repair`], [`shortfall`] and [`adoption`]: the steps that are not about one pod.
 //! 6. [`status`]: what to tell people.
 //!
 //! Every part reads one [`Context`], and returns the [`Actions`] that it asks for.
@@ -14,6 +14,7 @@
 //! Nothing here names a kind of workload or another product. It asks [`Controller`](crate::workloads::Controller).
 
 mod actions;
+mod adoption;
 mod context;
 pub(crate) mod departures;
 mod desired;
@@ -25,6 +26,7 @@ mod peers;
 mod pod;
 mod repair;
 mod scale;
+mod shortfall;
 mod status;
 pub(crate) mod volumes;
 
@@ -36,8 +38,7 @@ use self::actions::Actions;
 use self::context::{Context, Group};
 use self::limits::{GroupUse, Limits, ZoneTurn};
 use self::pod::Decision;
-use crate::size::count;
-use crate::{Endpoint, History, ObjectVersion, Report, Roster, Step, Time, Workload, compat};
+use crate::{History, ObjectVersion, Report, Roster, Step, Time, Workload, compat};
 
 /// What to do about one workload.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,6 +53,8 @@ pub struct Plan {
     pub peers: BTreeMap<String, Vec<ObjectVersion>>,
     /// Pods without Drainwell's label matter here, and belong in the snapshot.
     pub needs_all_pods: bool,
+    /// The workload's last valid keys, for the Drain's status.
+    pub keys: Vec<String>,
     /// When to plan again, if nothing changes before.
     pub wake: Option<Time>,
     pub report: Report,
@@ -83,7 +86,7 @@ pub fn plan(group: &[Workload], live: bool, now: Time) -> Vec<Plan> {
 }
 
 fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut ZoneTurn<'a>, live: bool) -> Plan {
-    let Context { workload, desired, .. } = context;
+    let Context { desired, .. } = context;
     let missing = volumes::awaited_pods(context);
     let blocking = volumes::blocking_pod(context, &missing);
 
@@ -111,15 +114,14 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
     actions.add(limits::zone_budget_timer(context));
     actions.add(volumes::actions(context, &missing, ends.is_settled));
     actions.add(repair::actions(context));
+    actions.add(shortfall::actions(context));
+    actions.add(adoption::timer(context));
+    actions.add(status::timer(context));
     actions.steps.extend(drain_object::next_step(context, ends.is_settled));
     actions.steps.extend(upkeep(context, is_scaling));
 
     let Actions { mut steps, wake } = actions;
     let withheld = steps.extract_if(.., |step| !live && step.needs_live_read()).collect();
-    let needs_all_pods = workload.config.policy.calls_application()
-        || !desired.missing.is_empty()
-        || workload.config.policy.zone_budget.is_some() && count(&workload.pods) < workload.replicas
-        || workload.pods.iter().any(|pod| pod.endpoint == Endpoint::Missing);
     let called = steps.iter().filter_map(Step::call).map(|(pod, _)| pod.uid.as_str()).collect();
     let mut hook_requests = hooks::hook_requests(context, &called, &asked);
     hook_requests.extend(ends.notices);
@@ -129,7 +131,8 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
         withheld,
         hook_requests,
         peers,
-        needs_all_pods,
+        needs_all_pods: adoption::needs_all_pods(context),
+        keys: adoption::keys(context, ends.is_settled),
         wake,
         report,
         roster: ends.roster,

@@ -4,11 +4,15 @@ use std::time::Duration;
 
 use drainwell_protocol::status::State;
 
+use super::actions::Actions;
 use super::context::{Cancel, Context};
 use super::pod::{Decision, Direction, delay_ends};
 use super::volumes::AwaitedPod;
 use crate::size::count;
-use crate::{Cause, History, Phase, Pod, PodReport, Report, Stage, Wait};
+use crate::{Cause, Endpoint, History, Phase, Pod, PodReport, Report, Stage, Time, Wait};
+
+/// An evicter that still waits has had its refusal noted again by then.
+const REFUSAL_SHOWN: Duration = Duration::from_secs(30);
 
 /// `scale_wait` is why the size is not lowered yet, where no pod's wait says so.
 pub(super) fn report(
@@ -30,6 +34,7 @@ pub(super) fn report(
         cancelled_by,
         wanted: desired.requested_size.or(workload.replicas),
         current: count(workload.active()),
+        without_sidecar: count(workload.active().filter(|pod| matches!(pod.endpoint, Endpoint::Adopted | Endpoint::Missing))),
         pods,
         problems: desired.problems.clone(),
         warnings: super::hooks::warnings(context),
@@ -59,6 +64,9 @@ fn phase(context: Context, pods: &[PodReport], scale_wait: Option<&Wait>) -> (Ph
     if let Some(obstacle) = &desired.scale_down_obstacle {
         return (Phase::Blocked, obstacle.clone());
     }
+    if let Some(reason) = super::shortfall::reason(context) {
+        return (Phase::Blocked, reason);
+    }
     // A pod that waits for something of its own says more than one that waits for other pods.
     let says_little = |wait: &Wait| matches!(wait, Wait::HigherOrdinal { .. } | Wait::Slot { .. } | Wait::Reopen);
     if let Some(pod) = pods.iter().find(|pod| !says_little(&pod.wait)).or(pods.first()) {
@@ -68,8 +76,29 @@ fn phase(context: Context, pods: &[PodReport], scale_wait: Option<&Wait>) -> (Ph
         Some(wait) if wait.blocks() => (Phase::Blocked, format!("the scale-down {wait}")),
         Some(wait) => (Phase::Draining, format!("the scale-down {wait}")),
         None if desired.is_to_shrink() => (Phase::Draining, "the size is being lowered".to_owned()),
-        None => (Phase::Idle, String::new()),
+        None => other_refusal(context).map_or((Phase::Idle, String::new()), |reason| (Phase::Blocked, reason)),
     }
+}
+
+/// Why the webhooks refuse a pod that is not departing.
+fn other_refusal(context: Context) -> Option<String> {
+    let Context { workload, desired, .. } = context;
+    let size = desired.size.or(workload.replicas);
+    if size > workload.replicas && desired.history.paused_until(context.now).is_some() {
+        return Some(format!("spec.replicas is {}, and the pods are kept for the declared size of {size}", workload.replicas));
+    }
+    refused_evictions(context).next().map(|(_, why)| why.to_owned())
+}
+
+/// Each refusal that is still shown, and until when.
+fn refused_evictions(context: Context<'_>) -> impl Iterator<Item = (Time, &str)> {
+    let refusals = context.workload.active().filter_map(|pod| pod.eviction_refused.as_ref());
+    let is_recent = move |at: Time| context.now < at + REFUSAL_SHOWN && at < context.now + REFUSAL_SHOWN;
+    refusals.filter(move |(at, _)| is_recent(*at)).map(|(at, why)| (*at + REFUSAL_SHOWN, &**why))
+}
+
+pub(super) fn timer(context: Context) -> Actions {
+    Actions::timer(refused_evictions(context).map(|(until, _)| until).min(), context.now)
 }
 
 fn pod_report(decision: &Decision) -> Option<PodReport> {

@@ -81,7 +81,7 @@ pub(super) fn actions(context: Context, awaited: &[AwaitedPod], are_ends_settled
 /// Whether only its claims keep the pod from going without a drain.
 fn turns_on_claims(context: Context, departure: &Departure) -> bool {
     let pod = departure.pod;
-    let is_active = context.desired.is_valid() && !context.group.is_cancelled();
+    let is_active = context.is_valid_for(departure) && !context.group.is_cancelled();
     let may_go = is_active && departure.delay.is_some() && pod.annotations.force.is_none();
     let never_had_work = matches!(Emptiness::of(pod), Emptiness::EmptyIfClaimsAreNew(_));
     may_go && never_had_work && has_older_claim(context.workload, pod) != Some(false)

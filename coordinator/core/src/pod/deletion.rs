@@ -13,6 +13,9 @@ const KUBELET_SLACK: Duration = Duration::from_secs(120);
 pub struct PodDeletion {
     /// `None` if it was created with no `delete-grace`, or has no sidecar.
     pub when: Option<OnDeletion>,
+    pub delete_grace: Duration,
+    /// The delay that it was created with, if its sidecar was told.
+    pub delay: Option<Duration>,
     /// What its remover gave it, and until then what it asks for.
     pub grace_period: Duration,
     /// When its deletion was asked for, on the API server's clock.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use drainwell_protocol::hooks::{Exit, UnprovenCheck};
+use drainwell_protocol::hooks::{Exit, HookSettings, UnprovenCheck};
 use drainwell_protocol::token::Action;
 
 use crate::{LastCall, Pod, Release, Time};
@@ -26,6 +26,21 @@ pub struct PodHooks {
     pub exit: Option<Exit>,
     /// Since when it has been Ready, if it has a check.
     pub ready_since: Option<Time>,
+}
+
+impl PodHooks {
+    /// As much as the settings say by themselves.
+    pub fn of(hooks: &HookSettings) -> Self {
+        Self {
+            has_on_start: !hooks.on_start.is_empty(),
+            has_hook_to_undo: !hooks.on_close.is_empty() || !hooks.on_prepare.is_empty(),
+            has_on_cancel: !hooks.on_cancel.is_empty() || hooks.replace_on_cancel,
+            has_check: !hooks.drained_when.is_empty(),
+            waits_for_exit: hooks.drained_when.waits_for_exit(),
+            replace_on_cancel: hooks.replace_on_cancel,
+            ..Self::default()
+        }
+    }
 }
 
 impl Pod {

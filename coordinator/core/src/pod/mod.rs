@@ -7,6 +7,7 @@ mod emptiness;
 mod eviction;
 mod hooks;
 mod last_call;
+mod placement;
 mod rehearsal;
 
 use drainwell_protocol::status::{State, Status};
@@ -18,6 +19,7 @@ pub(crate) use self::emptiness::Emptiness;
 pub use self::eviction::{EVICTION_LAPSE, EvictionDetails, Requester};
 pub use self::hooks::PodHooks;
 pub use self::last_call::LastCall;
+pub use self::placement::Placement;
 pub use self::rehearsal::PodRehearsal;
 use crate::{ObjectVersion, Time};
 
@@ -52,7 +54,7 @@ pub struct Pod {
     pub endpoint: Endpoint,
     /// It has a sidecar and no `on-seal`, so a cancel undoes all that a seal does.
     pub seal_is_reversible: bool,
-    /// It has a sidecar and no gate, so an application that restarts takes work again.
+    /// Only hooks stop its intake, so an application that restarts takes work again.
     pub is_stopped_by_hooks_alone: bool,
     /// Its sidecar has `late-writes: forward`.
     pub forwards_late_writes: bool,
@@ -67,6 +69,9 @@ pub struct Pod {
     pub eviction: EvictionDetails,
     /// Its node was cordoned at that request, and is not now.
     pub was_uncordoned: bool,
+    /// When an eviction was last refused without starting a drain, and why.
+    pub eviction_refused: Option<(Time, Box<str>)>,
+    pub placement: Placement,
     pub hooks: PodHooks,
     pub deletion: PodDeletion,
     pub rehearsal: PodRehearsal,
@@ -202,5 +207,7 @@ pub enum Endpoint {
     Sidecar,
     /// The application's own prepare endpoints, which have no epoch and no seal.
     Application,
+    /// It is older than the opt-in, so the coordinator runs the template's hooks and check from outside.
+    Adopted,
     Missing,
 }

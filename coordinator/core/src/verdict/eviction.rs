@@ -23,6 +23,7 @@ pub enum Eviction {
     Pass,
     /// It is released. A budget may still refuse it, so note the request, which keeps the release from lapsing.
     PassOnceNoted,
+    /// No drain would help. The refusal is only noted for the Drain's status.
     Refuse(String),
     /// Noting the request starts the pod's drain, or keeps it going.
     RefuseAndNote(String),
@@ -44,7 +45,7 @@ pub enum Zones {
 pub fn eviction(pod: &Pod, workload: &Workload, group: &[Workload], zones: Zones, now: Time) -> Eviction {
     // A refusal would only take away the pod's SIGTERM and its drain on deletion.
     let is_last_chance = pod.deletion.node_ends.is_some_and(|ends| now + NEXT_TRY + pod.deletion.grace_period >= ends);
-    if !workload.config.managed || is_last_chance {
+    if !workload.config.managed || workload.leaves_alone(pod) || is_last_chance {
         return Eviction::Pass;
     }
     let not_yet = |why: &str| format!("pod {} cannot be evicted yet: {why}", pod.name());
@@ -73,7 +74,7 @@ fn obstacle(pod: &Pod, workload: &Workload, group: &[Workload], is_drained: bool
     let is_forced = pod.annotations.force.is_some() && !is_drained;
     if is_free(pod) || is_empty || is_forced {
         None
-    } else if let Some(problem) = workload.all_problems().first() {
+    } else if let Some(problem) = workload.all_problems().first().filter(|_| workload.delay_despite_problems(pod).is_none()) {
         Some(format!("{}; or {HOW_TO_FORCE}", invalid(workload, problem)))
     } else if let Some(DisruptionBudget { name, closed, .. }) = spent_budget(pod, workload) {
         Some(format!("PodDisruptionBudget {name} has no room with {closed} closed pods counted as down"))

@@ -43,7 +43,7 @@ pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Deletion {
         }
         Owner::Workload(workload) => workload,
     };
-    if !workload.config.managed {
+    if !workload.config.managed || workload.leaves_alone(pod) {
         return pass_if_live;
     }
     if let Some(problem) = workload.all_problems().first() {

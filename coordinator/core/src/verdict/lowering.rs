@@ -1,9 +1,6 @@
 //! A write to `spec.replicas`: may it remove pods under `direct-scale`, and will it stand?
 
-use std::time::Duration;
-
-use drainwell_protocol::status::State;
-use drainwell_protocol::{duration, keys};
+use drainwell_protocol::keys;
 
 use super::is_free;
 use crate::config::DirectScale;
@@ -19,7 +16,7 @@ pub enum Lowering {
 
 /// The pods that the write could remove: all of them, where the controller may take any.
 /// `start` is the first ordinal after the write.
-pub fn removed_by(workload: &Workload, replicas: u32, start: u32) -> Vec<&Pod> {
+fn removed_by(workload: &Workload, replicas: u32, start: u32) -> Vec<&Pod> {
     match workload.controller().condemned_by(replicas, start) {
         Some(pods) => pods,
         None if replicas < workload.replicas => workload.active().collect(),
@@ -27,11 +24,11 @@ pub fn removed_by(workload: &Workload, replicas: u32, start: u32) -> Vec<&Pod> {
     }
 }
 
-/// `workload` has its size from before the write, and the pods that it could remove have just been called.
+/// `workload` has its size from before the write.
 pub fn lowering(workload: &Workload, replicas: u32, start: u32) -> Lowering {
     let policy = &workload.config.policy;
     let mut undrained =
-        count(removed_by(workload, replicas, start).iter().filter(|pod| !has_waited(pod, policy.delay)));
+        count(removed_by(workload, replicas, start).iter().filter(|pod| !is_free(pod)));
     if workload.controller().condemned_by(replicas, start).is_none() {
         // The drained pods are the ones that go, so this many of the others stay.
         undrained = undrained.saturating_sub(replicas);
@@ -41,10 +38,9 @@ pub fn lowering(workload: &Workload, replicas: u32, start: u32) -> Lowering {
         Lowering::Allow
     } else if policy.direct_scale == Some(DirectScale::Refuse) {
         Lowering::Refuse(format!(
-            "{name} has {}: refuse, and this write would remove {undrained} pods whose {} delay has not passed; \
+            "{name} has {}: refuse, and this write would remove {undrained} pods that are not drained; \
              set {} to the size that you want instead",
             keys::DIRECT_SCALE,
-            duration::format(policy.delay),
             keys::REPLICAS
         ))
     } else if policy.size != Size::Hold && replicas < workload.replicas {
@@ -74,13 +70,4 @@ pub fn raising(workload: &Workload, before: u32, after: u32) -> Option<String> {
     };
     let name = workload.title();
     Some(format!("{name} has {declared}, and Drainwell will bring spec.replicas back to that; {source} instead"))
-}
-
-fn has_waited(pod: &Pod, delay: Duration) -> bool {
-    if is_free(pod) {
-        return true;
-    }
-    let Some(status) = pod.status() else { return false };
-    let has_stopped_ingest = matches!(status.state, State::Draining | State::Sealing | State::Sealed);
-    has_stopped_ingest && Duration::from_millis(status.elapsed_ms) >= delay
 }

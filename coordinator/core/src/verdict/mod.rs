@@ -8,7 +8,7 @@ mod undo;
 
 pub use eviction::{Eviction, Zones, eviction};
 pub use gate::{Deletion, Owner, gate};
-pub use lowering::{Lowering, lowering, raising, removed_by};
+pub use lowering::{Lowering, lowering, raising};
 pub use only_coordinator::RecentEvictions;
 pub use undo::{changed_policy, opting_out, undo_warning};
 

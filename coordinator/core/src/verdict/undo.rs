@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use drainwell_protocol::keys;
 
-use crate::WorkloadConfig;
+use crate::{OptIn, WorkloadConfig};
 
 type Annotations = BTreeMap<String, String>;
 
@@ -23,6 +23,10 @@ pub fn undo_warning(kept: &[(&str, Option<&str>)]) -> String {
 
 /// The warning for a write that ends Drainwell's care of a workload, as an undo to a revision from before it does.
 pub fn opting_out(before: &WorkloadConfig, after: &WorkloadConfig) -> Option<String> {
-    let warning = "Drainwell no longer manages this workload, so its pods will be replaced and removed without a drain";
-    (before.managed && !after.managed).then(|| warning.to_owned())
+    let pods = match (before.opt_in, after.opt_in) {
+        (OptIn::Yes, OptIn::Withdrawn) => "those with a sidecar are drained as they are replaced",
+        _ if before.managed && !after.managed => "none is drained",
+        _ => return None,
+    };
+    Some(format!("Drainwell no longer manages this workload, and of its present pods {pods}"))
 }

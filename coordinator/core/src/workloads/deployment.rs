@@ -1,7 +1,7 @@
 //! A Deployment: the surplus of its newest ReplicaSet leaves for a scale-down, and that of the others for an update.
 
-use super::Controller;
 use super::replica_set::{self, ReplicaSet, Settled, Surplus};
+use super::{Controller, Uncreated};
 use crate::departure::Departure;
 use crate::size::DesiredSize;
 use crate::{Cause, Pod, Time, Workload};
@@ -13,7 +13,11 @@ pub(super) struct DeploymentController<'a> {
 
 impl<'a> Controller<'a> for DeploymentController<'a> {
     fn departures(&self, size: DesiredSize, _group: &[Workload], now: Time) -> Vec<Departure<'a>> {
-        let surplus = replica_set::surplus(self.workload, self.sets, self.settled(), size, now);
+        let mut surplus = replica_set::surplus(self.workload, self.sets, self.settled(), size, now);
+        if self.is_recreating() && !self.workload.observed {
+            // It may as well be a size that was raised from 0, and that the controller has yet to pass on.
+            surplus.retain(|surplus| surplus.pod.annotations.is_leaving());
+        }
         surplus.iter().map(|surplus| self.departure(surplus)).collect()
     }
 
@@ -22,7 +26,7 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
     }
 
     fn has_pending_update(&self) -> bool {
-        replica_set::has_pending_update(self.workload, self.newest())
+        self.is_recreating() || replica_set::has_pending_update(self.workload, self.newest())
     }
 
     fn needs_earlier_size(&self) -> bool {
@@ -41,6 +45,10 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
         Some(&pod.revision)
     }
 
+    fn uncreated(&self) -> Option<Uncreated> {
+        replica_set::uncreated(self.workload, self.sets)
+    }
+
     fn scale_down_obstacle(&self) -> Option<String> {
         replica_set::scale_down_obstacle(self.settled())
     }
@@ -52,11 +60,17 @@ impl<'a> DeploymentController<'a> {
     }
 
     fn settled(&self) -> Settled<'a> {
-        replica_set::settled(self.sets, self.newest())
+        if self.is_recreating() { Err("an update is under way") } else { replica_set::settled(self.sets, self.newest()) }
+    }
+
+    /// Under `Recreate` the new ReplicaSet is made only once the old one's pods are gone.
+    fn is_recreating(&self) -> bool {
+        let is_emptied = self.workload.replicas > 0 && self.newest().is_some_and(|set| set.replicas == 0);
+        self.workload.config.policy.recreates && is_emptied
     }
 
     fn departure(&self, surplus: &Surplus<'a>) -> Departure<'a> {
-        let cause = surplus.cause(self.workload, self.newest() != Some(surplus.set));
+        let cause = surplus.cause(self.workload, self.is_recreating() || self.newest() != Some(surplus.set));
         Departure {
             deleted_by: surplus.deleted_by(),
             ..Departure::new(surplus.pod, cause, &self.workload.config.policy)

@@ -7,6 +7,7 @@ mod deployment;
 mod other_owner;
 mod replica_set;
 pub mod rollout;
+mod spread;
 mod stateful_set;
 mod zone_update;
 
@@ -21,7 +22,7 @@ use self::rollout::RolloutController;
 use self::stateful_set::StatefulSetController;
 use crate::departure::Departure;
 use crate::size::DesiredSize;
-use crate::{Cause, Pod, Policy, Step, Time, Workload};
+use crate::{Cause, Pod, Policy, Step, Time, Workload, WorkloadConfig};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
@@ -89,9 +90,13 @@ impl Workload {
 
     /// The policy for whatever concerns one pod: its delay, its causes, and the limits on closing it.
     pub(crate) fn policy_of(&self, pod: &Pod) -> &Policy {
+        &self.config_of(pod).policy
+    }
+
+    pub(crate) fn config_of(&self, pod: &Pod) -> &WorkloadConfig {
         match &self.layout {
-            PodLayout::Other(owner) => &owner.configs.get(pod.uid()).unwrap_or(&self.config).policy,
-            PodLayout::Ordinals(_) | PodLayout::Sets { .. } => &self.config.policy,
+            PodLayout::Other(owner) => owner.configs.get(pod.uid()).unwrap_or(&self.config),
+            PodLayout::Ordinals(_) | PodLayout::Sets { .. } => &self.config,
         }
     }
 
@@ -202,6 +207,11 @@ pub(crate) trait Controller<'a> {
         None
     }
 
+    /// Pods that the controller is due to create, and has not.
+    fn uncreated(&self) -> Option<Uncreated> {
+        None
+    }
+
     /// A known fault of the controller that it is now stuck on.
     fn stall(&self) -> Option<Stall> {
         None
@@ -213,6 +223,14 @@ pub(crate) struct Stall {
     pub message: String,
     /// The write that it waits for.
     pub repair: Step,
+}
+
+pub(crate) struct Uncreated {
+    pub message: String,
+    /// A write that makes the controller try again at once.
+    pub nudge: Step,
+    /// How long it may take over a pod without anything being wrong.
+    pub patience: std::time::Duration,
 }
 
 /// A pod that should exist and does not, or has ended.

@@ -1,10 +1,11 @@
 //! What Deployments and Rollouts share: each ReplicaSet's surplus, chosen once and kept.
 
-use std::cmp::Reverse;
+use std::time::Duration;
 
+use super::{Uncreated, spread};
 use crate::departure::Deleter;
 use crate::size::{DesiredSize, count};
-use crate::{Cause, Lifecycle, ObjectVersion, Pod, Size, Time, Workload};
+use crate::{Cause, ObjectVersion, Pod, Size, Step, Time, Workload};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ReplicaSet {
@@ -22,6 +23,8 @@ pub struct ReplicaSet {
     pub is_experiment: bool,
     /// The size that its Rollout had when Argo last sized it.
     pub sized_for: Option<u32>,
+    /// Why it cannot create a pod, from its condition `ReplicaFailure`.
+    pub failure: Option<String>,
     /// What a write to it would assume.
     pub object_version: ObjectVersion,
 }
@@ -53,6 +56,16 @@ pub(super) fn lowest_safe_size(workload: &Workload, settled: Settled, is_release
         }
         _ => workload.replicas,
     }
+}
+
+pub(super) fn uncreated(workload: &Workload, sets: &[ReplicaSet]) -> Option<Uncreated> {
+    let mut failing = sets.iter().filter_map(|set| Some((set, set.failure.as_ref()?)));
+    let (set, why) = failing.find(|(set, _)| count(pods_of(workload, set)) < set.replicas)?;
+    Some(Uncreated {
+        message: format!("ReplicaSet {} cannot create a pod: {why}", set.name),
+        nudge: Step::NudgeReplicaSet { set: set.object_version.clone() },
+        patience: Duration::ZERO,
+    })
 }
 
 fn pods_of<'a>(workload: &'a Workload, set: &ReplicaSet) -> impl Iterator<Item = &'a Pod> {
@@ -112,7 +125,7 @@ pub(super) fn surplus<'a>(
         // the pods show that, since no update gives one ReplicaSet more of them than the whole workload has.
         let is_oversized = workload.config.policy.size != Size::Hold && count(&pods) > workload.replicas;
         let follows_a_scale_down = was_larger || is_oversized;
-        pods.sort_by_cached_key(|pod| Rank::of(pod, now));
+        spread::sort(&mut pods, &workload.config.spread_keys, now);
         for (index, pod) in pods.into_iter().take(leaving).enumerate() {
             surplus.push(Surplus { pod, set, is_given_up: index < given_up, follows_a_scale_down });
         }
@@ -142,56 +155,5 @@ fn size_before_scale_down(workload: &Workload, size: DesiredSize) -> u32 {
         workload.drain.as_ref().map(|drain| drain.replicas).or(saved).unwrap_or_else(|| workload.greatest_recent_size())
     } else {
         size.or(workload.replicas).max(workload.history.applied.unwrap_or(0))
-    }
-}
-
-/// The pod with the lowest rank goes first. Fields are compared from the top, and `false` is lower than `true`.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-#[expect(clippy::struct_excessive_bools, reason = "each is one criterion of the order")]
-struct Rank<'a> {
-    /// The ReplicaSet takes unscheduled pods first, and the pod gate does not stop it.
-    scheduled: bool,
-
-    // The pods that are furthest along come next, so that the choice holds and the others reopen first.
-    not_chosen_yet: bool,
-    not_released: bool,
-    not_sealed: bool,
-    not_forced: bool,
-    open: bool,
-    prepared_at: u64,
-
-    // Among the rest, the pod that is worth least.
-    not_being_evicted: bool,
-    started: bool,
-    ready: bool,
-    deletion_cost: i32,
-    not_idle: bool,
-    /// As many as can be, in a pod that did not say.
-    writes_in_flight: u64,
-    newest_first: Reverse<Time>,
-    name: &'a str,
-}
-
-impl<'a> Rank<'a> {
-    fn of(pod: &'a Pod, now: Time) -> Self {
-        let is_chosen = matches!(pod.annotations.cause, Some(Cause::ScaleDown | Cause::Update));
-        let answer = pod.idle_question().and_then(|call| call.answer.as_ref().ok());
-        Self {
-            scheduled: pod.lifecycle != Lifecycle::Unscheduled,
-            not_chosen_yet: !is_chosen,
-            not_released: pod.annotations.released.is_none(),
-            not_sealed: !pod.seal_has_begun(),
-            not_forced: pod.annotations.force.is_none(),
-            open: !pod.counts_as_closed(),
-            prepared_at: pod.annotations.prepared_at.unwrap_or(u64::MAX),
-            not_being_evicted: pod.eviction_until(now).is_none(),
-            started: pod.started,
-            ready: pod.ready,
-            deletion_cost: pod.cost,
-            not_idle: answer.is_none_or(|status| status.hooks.idle != Some(true)),
-            writes_in_flight: answer.map_or(u64::MAX, |status| status.in_flight),
-            newest_first: Reverse(pod.created),
-            name: pod.name(),
-        }
     }
 }

@@ -3,7 +3,7 @@
 use drainwell_protocol::keys;
 
 use super::replica_set::{self, ReplicaSet, Settled, Surplus};
-use super::{Controller, Stall};
+use super::{Controller, Stall, Uncreated};
 use crate::config::{Description, Strategy};
 use crate::departure::{Departure, Readiness};
 use crate::size::DesiredSize;
@@ -59,6 +59,10 @@ impl<'a> Controller<'a> for RolloutController<'a> {
 
     fn pool_of<'p>(&self, pod: &'p Pod) -> Option<&'p str> {
         Some(&pod.revision)
+    }
+
+    fn uncreated(&self) -> Option<Uncreated> {
+        replica_set::uncreated(self.workload, self.sets)
     }
 
     fn scale_down_obstacle(&self) -> Option<String> {
@@ -148,8 +152,8 @@ impl<'a> RolloutController<'a> {
 
 /// A Rollout, with the pod template of the Deployment that its `workloadRef` names as its own.
 pub fn with_template(rollout: &Description, deployment: &Description) -> Description {
-    let Description { template, ports, containers, network, .. } = deployment.clone();
-    Description { template, ports, containers, network, ..rollout.clone() }
+    let Description { template, ports, containers, network, spread_keys, .. } = deployment.clone();
+    Description { template, ports, containers, network, spread_keys, ..rollout.clone() }
 }
 
 /// That Deployment, whose own pods Argo scales away. They drain by the Rollout's policy where the Deployment has none,

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
+use std::time::Duration;
 
-use super::{Controller, MISSING_LIMIT, MissingPod, zone_update};
+use super::{Controller, MISSING_LIMIT, MissingPod, Uncreated, zone_update};
 use crate::departure::{Departure, Order};
 use crate::size::{DesiredSize, count};
 use crate::{Cause, Lifecycle, Pod, Release, Step, Time, Wait, Workload};
@@ -19,6 +20,8 @@ pub struct StatefulSet {
     pub partition: Option<u32>,
     pub current_revision: String,
     pub update_revision: String,
+    /// `minReadySeconds`.
+    pub min_ready: Duration,
     pub claim_templates: Vec<String>,
     /// `whenScaled: Delete`.
     pub deletes_claims: bool,
@@ -119,6 +122,22 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
 
     fn deletes_claims(&self) -> bool {
         self.spec.deletes_claims
+    }
+
+    fn uncreated(&self) -> Option<Uncreated> {
+        let (workload, range) = (self.workload, self.spec.range(self.workload.replicas));
+        let existing: BTreeSet<u32> = workload.pods.iter().filter_map(|pod| pod.ordinal).collect();
+        let ordinal = range.clone().find(|ordinal| !existing.contains(ordinal))?;
+        let waits_its_turn = self.spec.ordered && self.first_unready(range) < Some(ordinal);
+        (!waits_its_turn).then(|| Uncreated {
+            message: format!(
+                "pod {} is not being created; kubectl describe statefulset {} says why",
+                self.pod_name(ordinal),
+                workload.name()
+            ),
+            nudge: Step::NudgeStatefulSet { workload: workload.object_version.clone() },
+            patience: if self.spec.ordered { self.spec.min_ready } else { Duration::ZERO },
+        })
     }
 
     fn upkeep(&self) -> Option<Step> {

@@ -3,17 +3,12 @@
 use super::stateful_set::StatefulSetController as Zone;
 use crate::departure::{Deleter, Departure, Order};
 use crate::size::{DesiredSize, count};
-use crate::{Cause, Endpoint, Lifecycle, Pod, Release, Step, Workload};
+use crate::{Cause, Lifecycle, Pod, Step, Workload};
 
 pub(super) fn departures<'a>(zone: &Zone<'a>, group: &[Workload]) -> Vec<Departure<'a>> {
     let policy = &zone.workload.config.policy;
     let departure = |pod: &'a Pod| {
-        let departure = Departure::new(pod, Cause::Update, policy);
-        // A pod from before the workload opted in has nothing to drain it with, and this update brings the sidecar.
-        let predates_drainwell = pod.endpoint == Endpoint::Missing
-            && (pod.annotations.ingest.is_none() || matches!(pod.release(), Some(Release::Exempt | Release::ZoneRoom)));
-        let delay = departure.delay.filter(|_| !predates_drainwell);
-        Departure { delay, order: Order::ZoneByZone, deleted_by: Deleter::Coordinator, ..departure }
+        Departure { order: Order::ZoneByZone, deleted_by: Deleter::Coordinator, ..Departure::new(pod, Cause::Update, policy) }
     };
     down_already(zone, group).into_iter().chain(in_turn(zone, group)).map(departure).collect()
 }
@@ -102,7 +97,7 @@ fn due<'a>(zone: &Zone<'a>, group: &[Workload]) -> Vec<&'a Pod> {
         Some(_) => workload.replicas,
         None => DesiredSize::of(workload, group).or(workload.replicas),
     };
-    zone.in_range().filter(|pod| zone.spec.is_outdated(pod) && zone.spec.keeps(size, pod)).collect()
+    zone.in_range().filter(|pod| zone.spec.is_outdated(pod) && zone.spec.keeps(size, pod) && !workload.leaves_alone(pod)).collect()
 }
 
 fn is_begun(pod: &Pod) -> bool {

@@ -1,13 +1,12 @@
 //! Reads a StatefulSet, a Deployment or an Argo Rollout, and for the warnings, anything else with a pod template.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use drainwell_core::compat;
-use drainwell_core::config::services::{self, Service};
 use drainwell_core::config::{Claims, Description, Strategy};
 use drainwell_core::keys::{self, Meta};
-use drainwell_core::{Kind, OtherOwner, PodLayout, Rollout, StatefulSet, Time, WorkloadConfig};
+use drainwell_core::{Kind, OtherOwner, PodLayout, Rollout, StatefulSet, Time};
 use drainwell_protocol::settings::{ContainerPort, Intercept, PodNetwork};
 use kube::api::ObjectMeta;
 use kube::core::Selector;
@@ -32,6 +31,8 @@ pub struct WorkloadFacts {
     pub description: Description,
     pub selector: Selector,
     pub replicas: u32,
+    /// `status.replicas`.
+    pub counted: u32,
     pub generation: i64,
     pub observed: bool,
     pub deleting: bool,
@@ -64,6 +65,7 @@ impl<'a> Manifest<'a> {
         WorkloadFacts {
             description: self.description(kind),
             replicas: if self.spec["replicas"].is_null() { 1 } else { number(&self.spec["replicas"]) },
+            counted: number(&self.status["replicas"]),
             generation,
             observed: integer(&self.status["observedGeneration"]) == Some(generation),
             deleting: self.metadata.deletion_timestamp.is_some(),
@@ -104,6 +106,7 @@ impl<'a> Manifest<'a> {
             },
             network: PodNetwork { host_network: pod["hostNetwork"] == true, ..PodNetwork::default() },
             claims: self.claims(),
+            spread_keys: spread_keys(pod),
             strategy: self.strategy(),
             progress_deadline: self.spec["progressDeadlineSeconds"].as_u64().map(Duration::from_secs),
         }
@@ -151,6 +154,7 @@ impl<'a> Manifest<'a> {
             current_revision: text(&self.status["currentRevision"]),
             update_revision: text(&self.status["updateRevision"]),
             deletes_claims: self.deletes_claims("whenScaled") && !claim_templates.is_empty(),
+            min_ready: Duration::from_secs(number(&self.spec["minReadySeconds"]).into()),
             claim_templates,
         }
     }
@@ -177,19 +181,13 @@ pub fn describe_template(object: &ApiObject, default_intercept: Intercept) -> Re
     Ok(description)
 }
 
-/// What the engine would say about a workload that stands among these Services.
-pub fn review<'a>(
-    description: &Description,
-    grafana: bool,
-    services: impl IntoIterator<Item = &'a Service>,
-) -> WorkloadConfig {
-    let mut config = WorkloadConfig::read(description, grafana);
-    if let Some(settings) = &config.settings {
-        let (problems, warnings) = services::bypasses(description, settings, services);
-        config.problems.extend(problems);
-        config.warnings.extend(warnings);
-    }
-    config
+/// The topology keys of a pod's spread constraints and anti-affinities.
+fn spread_keys(pod: &Value) -> Vec<String> {
+    let apart = &pod["affinity"]["podAntiAffinity"];
+    let preferred = items(&apart["preferredDuringSchedulingIgnoredDuringExecution"]).map(|it| &it["podAffinityTerm"]);
+    let required = items(&apart["requiredDuringSchedulingIgnoredDuringExecution"]);
+    let terms = items(&pod["topologySpreadConstraints"]).chain(required).chain(preferred);
+    terms.map(|term| text(&term["topologyKey"])).collect::<BTreeSet<_>>().into_iter().collect()
 }
 
 fn relevant(map: Option<&BTreeMap<String, String>>) -> BTreeMap<String, String> {

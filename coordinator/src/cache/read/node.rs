@@ -1,4 +1,4 @@
-//! Reads whether a node is cordoned, and whether its machine is about to be taken away.
+//! Reads a node's labels, whether it is cordoned, and whether its machine is about to be taken away.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use k8s_openapi::api::core::v1::{Event, NodeSpec};
 use kube::ResourceExt;
 use serde::de::IgnoredAny;
 
+use super::selector::Labels;
 use super::{Facts, Object, created, object_version};
 use crate::k8s::ApiObject;
 
@@ -20,6 +21,7 @@ const GKE_NOTICE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeFacts {
+    pub labels: Labels,
     pub is_unschedulable: bool,
     /// The end of its cordon will mean that its drain is called off. The cluster autoscaler cordons a node as it adds
     /// its taint, and uncordons it each time that it gives up, so its cordon does not count.
@@ -45,7 +47,7 @@ pub fn node(node: &NodeObject) -> Object {
     };
     let is_unschedulable = node.spec.unschedulable == Some(true);
     let is_cordoned = is_unschedulable && !has_taint("ToBeDeletedByClusterAutoscaler");
-    let facts = Facts::Node(NodeFacts { is_unschedulable, is_cordoned, notice });
+    let facts = Facts::Node(NodeFacts { labels: Labels::new(node.labels()), is_unschedulable, is_cordoned, notice });
     Object { object_version: object_version(&node.metadata), controller: None, facts }
 }
 

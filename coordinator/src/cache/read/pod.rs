@@ -1,13 +1,14 @@
 //! Reads a pod.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use drainwell_core::config::ENABLED;
 use drainwell_core::keys::is_ours;
 use drainwell_core::{
-    Cause, DrainAnnotations, Endpoint, EvictionDetails, Ingest, Lifecycle, Pod, PodRehearsal, Release, Time,
+    Cause, DrainAnnotations, Endpoint, EvictionDetails, Ingest, Lifecycle, Placement, Pod, PodRehearsal, Release, Time,
 };
-use drainwell_protocol::keys;
+use drainwell_protocol::{keys, parse_epoch};
 use drainwell_protocol::rehearsal::Record;
 use drainwell_protocol::settings::Intercept;
 use drainwell_protocol::settings::LateWrites;
@@ -38,7 +39,6 @@ pub struct PodFacts {
     pub admin_port: u16,
     /// Its sidecar shows the application each client's own address.
     pub keeps_client_address: bool,
-    pub node: Box<str>,
     pub labels: Labels,
     /// It has the label that opts in.
     pub is_enabled: bool,
@@ -113,6 +113,8 @@ pub fn facts(object: &PodObject) -> PodFacts {
         eviction_seen: eviction_note.and_then(|note| clock::parse(note)),
         eviction: annotation(keys::EVICTION_DETAILS).map(|text| EvictionDetails::parse(text)).unwrap_or_default(),
         was_uncordoned: false,
+        eviction_refused: annotation(keys::EVICTION_REFUSED).and_then(|note| refusal(note)),
+        placement: Placement { node: spec.node_name.as_str().into(), labels: Arc::default() },
         hooks: pod_hooks::read(object, &sidecar),
         deletion: pod_deletion::read(object, &sidecar, &application.containers),
         rehearsal: rehearsal(object),
@@ -125,7 +127,6 @@ pub fn facts(object: &PodObject) -> PodFacts {
         ip: status.pod_ip.parse().ok(),
         keeps_client_address: sidecar.intercept == Intercept::Redirect,
         admin_port: sidecar.admin.port,
-        node: spec.node_name.as_str().into(),
         labels: Labels::new(object.labels()),
         is_enabled: object.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str())),
         has_workload_label: WORKLOAD_LABELS.iter().any(|key| object.labels().contains_key(*key)),
@@ -141,6 +142,12 @@ pub fn facts(object: &PodObject) -> PodFacts {
 /// Whether this deletion cost is one that Drainwell wrote. Stored annotations may hold either pair.
 pub fn is_leaving_cost(cost: &str) -> bool {
     cost.parse().is_ok_and(|cost: i32| [LEAVING_COST, LEAVING_COST - 1, i32::MIN + 1, i32::MIN].contains(&cost))
+}
+
+/// Reads `TIME REASON`.
+fn refusal(note: &str) -> Option<(Time, Box<str>)> {
+    let (time, why) = note.split_once(' ')?;
+    Some((clock::parse(time)?, why.into()))
 }
 
 fn policy_keys(object: &PodObject) -> Box<[(String, String)]> {
@@ -180,7 +187,7 @@ fn annotations(object: &PodObject) -> DrainAnnotations {
     let cause = annotation(keys::LEAVING).and_then(Cause::parse);
     DrainAnnotations {
         ingest: object.labels().get(keys::INGEST).and_then(|text| Ingest::parse(text)),
-        epoch: annotation(keys::EPOCH).and_then(|text| text.parse().ok()).unwrap_or(0),
+        epoch: annotation(keys::EPOCH).map_or(0, parse_epoch),
         prepared_at: annotation(keys::PREPARED_AT).and_then(clock::parse).map(|time| time.0 / 1000),
         released: annotation(keys::RELEASED).map(|word| Release::from_stored(word, cause)),
         writes_cut: annotation(keys::WRITES_CUT).and_then(|text| text.parse().ok()).unwrap_or(0),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use drainwell_core::{Ending, LastStatus, PodDeletion, Time};
 use drainwell_protocol::spec::SidecarSpec;
-use drainwell_protocol::{CONTAINER, keys};
+use drainwell_protocol::{CONTAINER, duration, keys};
 use kube::ResourceExt;
 
 use super::pod_application::status_of;
@@ -18,6 +18,8 @@ pub(super) fn read(object: &PodObject, sidecar: &SidecarSpec, application: &[Str
     let seconds = granted.or(object.spec.termination_grace_period_seconds).unwrap_or(DEFAULT_GRACE_SECONDS);
     PodDeletion {
         when: sidecar.deletion.is_on().then_some(sidecar.deletion.when),
+        delete_grace: sidecar.deletion.grace,
+        delay: Some(sidecar.deletion.delay).filter(|delay| sidecar.deletion.is_on() && *delay < duration::MAX),
         grace_period: Duration::from_secs(seconds.try_into().unwrap_or(0)),
         deleted_at: deleted_at(object),
         is_evicted: disruption(object).is_some_and(|condition| condition.reason == "EvictionByEvictionAPI"),

@@ -11,20 +11,13 @@ use super::pod_object::PodObject;
 use crate::clock;
 
 pub(super) fn read(object: &PodObject, sidecar: &SidecarSpec) -> PodHooks {
-    let hooks = &sidecar.hooks;
-    let has_check = !hooks.drained_when.is_empty();
-    let waits_for_exit = hooks.drained_when.waits_for_exit();
-    let ready = object.status.conditions.iter().find(|it| has_check && it.r#type == "Ready" && it.status == "True");
+    let hooks = PodHooks::of(&sidecar.hooks);
+    let ready = object.status.conditions.iter().find(|it| hooks.has_check && it.r#type == "Ready" && it.status == "True");
     PodHooks {
-        has_on_start: !hooks.on_start.is_empty(),
-        has_hook_to_undo: !hooks.on_close.is_empty() || !hooks.on_prepare.is_empty(),
-        has_on_cancel: !hooks.on_cancel.is_empty() || hooks.replace_on_cancel,
-        has_check,
-        waits_for_exit,
         has_runner: sidecar.runner.is_some(),
-        replace_on_cancel: hooks.replace_on_cancel,
-        exit: if waits_for_exit { exit(object) } else { None },
+        exit: if hooks.waits_for_exit { exit(object) } else { None },
         ready_since: ready.and_then(|ready| Some(clock::from_timestamp(ready.last_transition_time.as_ref()?.0))),
+        ..hooks
     }
 }
 

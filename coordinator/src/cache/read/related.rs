@@ -35,6 +35,7 @@ fn is_observed(object: &ApiObject) -> bool {
 
 pub fn set(object: &ApiObject) -> ReplicaSet {
     let revision = object.annotations().get("deployment.kubernetes.io/revision");
+    let failure = items(&object.status["conditions"]).find(|it| it["reason"] == "FailedCreate" && it["status"] == "True");
     ReplicaSet {
         name: object.name_any(),
         hash: object.labels().get(ARGO_HASH).cloned().unwrap_or_default(),
@@ -44,6 +45,7 @@ pub fn set(object: &ApiObject) -> ReplicaSet {
         observed: is_observed(object),
         is_experiment: controller(&object.metadata).is_some_and(|owner| owner.class == Some(ObjectKind::Experiment)),
         sized_for: object.annotations().get(SIZED_FOR).and_then(|size| size.parse().ok()),
+        failure: failure.map(|condition| text(&condition["message"])),
         object_version: object_version(&object.metadata),
     }
 }
@@ -60,6 +62,7 @@ pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
         },
         outlives_workload: is_other_owners || object.owner_references().iter().any(|owner| owner.kind == "Namespace"),
         roster: Roster(status.pods.clone()),
+        keys: status.keys.clone(),
         replicas: spec.replicas.unsigned_abs(),
         cancelled: spec.cancelled,
         turn_until: status.turn_until.as_deref().and_then(clock::parse),
@@ -70,13 +73,11 @@ pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
 /// What the last leader remembered.
 pub fn history(status: &DrainStatus) -> History {
     History {
-        wanted: None,
-        drain: None,
-        stalled_since: None,
         applied: status.applied.map(i32::unsigned_abs),
         holds: status.applied_holds,
         overwrites: status.overwrites.unsigned_abs(),
         overwritten_at: status.overwritten_at.as_deref().and_then(clock::parse),
+        ..History::default()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Labels, and the selectors that choose by them.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Expression, Selector};
@@ -30,9 +31,9 @@ pub fn and(selector: &Selector, more: Expression) -> String {
     selector.clone().extend(more).to_string()
 }
 
-/// A pod's labels in one allocation, since there is one of these for every pod. Labels hold neither `=` nor `,`.
+/// A pod's or a node's labels in one allocation, since there is one of these for every pod. Labels hold neither `=` nor `,`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Labels(Box<str>);
+pub struct Labels(pub Arc<str>);
 
 impl Labels {
     pub fn new(labels: &BTreeMap<String, String>) -> Self {

@@ -32,6 +32,8 @@ pub struct Document {
     pub value: Value,
     /// The labels and annotations that are not strings, which Kubernetes would refuse. They are read as if they were.
     pub unquoted: Vec<String>,
+    /// It is a running workload, with the keys added that would opt it in.
+    pub opts_in: bool,
 }
 
 impl Document {
@@ -59,7 +61,7 @@ impl Document {
                 }
             }
         }
-        Ok(Some(Self { place, value, unquoted }))
+        Ok(Some(Self { place, value, unquoted, opts_in: false }))
     }
 
     pub fn is(&self, group: &str, kind: &str) -> bool {

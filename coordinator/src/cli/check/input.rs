@@ -71,6 +71,7 @@ fn parse(document: &str, lines_before: usize) -> Result<Vec<Value>, String> {
         // As kubectl and Helm read it.
         duplicate_keys: DuplicateKeyPolicy::LastWins,
         non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        legacy_octal_numbers: true,
         with_snippet: false,
         budget: serde_saphyr::budget! { max_nodes: MAX_BYTES / 8, max_events: MAX_BYTES / 4, max_depth: 100 },
     };

@@ -15,11 +15,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use document::Document;
-use review::Finding;
+pub use review::Finding;
 use serde::Serialize;
 use serde_json::Value;
 
 pub use crate::cache::ReadOptions;
+use crate::webhooks::findings::Install;
+use crate::webhooks::inject::SidecarTemplate;
 
 const FOLDER_DEPTH: usize = 16;
 
@@ -36,7 +38,7 @@ pub(super) fn run(paths: &[PathBuf], options: ReadOptions) -> anyhow::Result<()>
 }
 
 /// What there is to say about some objects. It prints as text that is safe for a terminal.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Report {
     objects: usize,
@@ -56,16 +58,36 @@ impl Report {
         for path in paths {
             inputs.read(path, 0);
         }
-        Self { needs_objects: true, ..inputs.report(options) }
+        Self { needs_objects: true, ..inputs.report(options, None) }
     }
 
-    /// Of objects that were read from a cluster, each with its `kind` and `apiVersion`.
-    pub fn of_objects(objects: Vec<Value>, options: ReadOptions) -> Self {
+    /// Of objects that were read from a cluster, each with its `kind` and `apiVersion`. `opting_in` is a running
+    /// workload with the keys that it is to get, and `coordinator` the coordinator's namespace, if that is known.
+    pub fn of_objects(objects: Vec<Value>, opting_in: Option<Value>, coordinator: Option<&str>, options: ReadOptions) -> Self {
         let mut inputs = Inputs::default();
+        if let Some(workload) = opting_in {
+            inputs.add("live".to_owned(), Ok(workload));
+            inputs.documents.iter_mut().for_each(|document| document.opts_in = true);
+        }
         for object in objects {
             inputs.add("live".to_owned(), Ok(object));
         }
-        inputs.report(options)
+        inputs.report(options, coordinator)
+    }
+
+    /// Lets the caller add to the first finding what only a cluster can tell.
+    pub async fn amend(&mut self, add: impl AsyncFnOnce(&mut Finding) -> anyhow::Result<()>) -> anyhow::Result<()> {
+        if let Some(finding) = self.findings.first_mut() {
+            add(finding).await?;
+        }
+        self.count();
+        Ok(())
+    }
+
+    fn count(&mut self) {
+        self.managed_workloads = self.findings.iter().filter(|finding| finding.managed).count();
+        self.errors = self.findings.iter().map(|finding| finding.errors.len()).sum();
+        self.warnings = self.findings.iter().map(|finding| finding.warnings.len()).sum();
     }
 
     /// Fails if any finding is an error.
@@ -152,16 +174,12 @@ impl Inputs {
         }
     }
 
-    fn report(self, options: ReadOptions) -> Report {
+    fn report(self, options: ReadOptions, coordinator: Option<&str>) -> Report {
         let Self { documents, mut findings } = self;
-        findings.extend(review::findings(&documents, options));
-        Report {
-            objects: documents.len(),
-            managed_workloads: findings.iter().filter(|finding| finding.managed).count(),
-            errors: findings.iter().map(|finding| finding.errors.len()).sum(),
-            warnings: findings.iter().map(|finding| finding.warnings.len()).sum(),
-            findings,
-            needs_objects: false,
-        }
+        let install = Install { namespace: coordinator.unwrap_or("drainwell"), sidecar: &SidecarTemplate::of_the_chart() };
+        findings.extend(review::findings(&documents, options, &install));
+        let mut report = Report { objects: documents.len(), findings, ..Report::default() };
+        report.count();
+        report
     }
 }

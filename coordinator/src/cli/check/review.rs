@@ -1,14 +1,14 @@
 //! Judges each workload of the input, with the coordinator's own code and the objects that stand beside it.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt;
 
 use drainwell_core::config::Description;
 use drainwell_core::config::services::Service;
 use drainwell_core::keys::is_ours;
 use drainwell_core::workloads::rollout;
-use drainwell_core::{Kind, Size, WorkloadConfig};
-use drainwell_protocol::keys;
+use drainwell_core::{Kind, WorkloadConfig};
+use drainwell_protocol::settings::Settings;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -16,9 +16,10 @@ use super::document::Document;
 use super::explain::explain;
 use super::preset::expansion;
 use crate::cache::ReadOptions;
-use crate::cache::read::manifest::{self, Manifest, WorkloadFacts};
+use crate::cache::read::manifest::{Manifest, WorkloadFacts};
 use crate::cache::read::related;
 use crate::drain;
+use crate::webhooks::findings::{self, Install, Neighbours, Pods, Subject};
 use crate::webhooks::inject;
 
 /// What there is to say about one object, or one file.
@@ -28,7 +29,15 @@ pub struct Finding {
     pub managed: bool,
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
-    explanation: Vec<String>,
+    pub explanation: Vec<String>,
+    /// A pod of its template, with its sidecar.
+    #[serde(skip)]
+    pub pod: Option<Value>,
+    #[serde(skip)]
+    pub settings: Option<Settings>,
+    /// Why its pods from before an opt-in could not be drained, in words that follow "its".
+    #[serde(skip)]
+    pub keeps_old_pods: Option<String>,
 }
 
 impl Finding {
@@ -50,15 +59,18 @@ impl fmt::Display for Finding {
 }
 
 struct Input<'a> {
-    documents: &'a [Document],
     workloads: Vec<(&'a Document, WorkloadFacts)>,
-    services: Vec<(&'a Document, Service)>,
+    /// By one label that a pod must have to be selected.
+    services: HashMap<(String, String), Vec<(&'a Document, Service)>>,
+    /// By kind.
+    others: HashMap<&'a str, Vec<&'a Document>>,
     options: ReadOptions,
+    install: &'a Install<'a>,
 }
 
-pub fn findings(documents: &[Document], options: ReadOptions) -> Vec<Finding> {
+pub fn findings(documents: &[Document], options: ReadOptions, install: &Install) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let mut input = Input { documents, workloads: Vec::new(), services: Vec::new(), options };
+    let mut input = Input { workloads: Vec::new(), services: HashMap::new(), others: HashMap::new(), options, install };
     for document in documents {
         if let Some(kind) = document.workload_kind() {
             match document.object().and_then(|object| Ok(Manifest::of(&object)?.facts(kind))) {
@@ -72,8 +84,11 @@ pub fn findings(documents: &[Document], options: ReadOptions) -> Vec<Finding> {
                 Err(_) => {}
             }
         } else if document.is("", "Service") {
-            input.services.extend(document.object().ok().map(|object| (document, related::service(&object))));
+            let Ok(service) = document.object().map(|object| related::service(&object)) else { continue };
+            let Some(label) = service.template_labels().next().map(|(key, value)| (key.clone(), value.clone())) else { continue };
+            input.services.entry(label).or_default().push((document, service));
         } else {
+            input.others.entry(document.value["kind"].as_str().unwrap_or_default()).or_default().push(document);
             findings.extend(unsupported(document));
         }
     }
@@ -104,42 +119,59 @@ impl Input<'_> {
             return document.has_keys(self.options.grafana).then_some(finding);
         };
         description.network.default_intercept = self.options.intercept;
-        let services = self.services.iter().filter(|(service, _)| service.is_beside(document));
-        let config = manifest::review(&description, self.options.grafana, services.map(|(_, service)| service));
+        let config = WorkloadConfig::read(&description, self.options.grafana);
+        let pods = match (document.value["metadata"]["uid"].is_null(), document.opts_in) {
+            (true, _) => Pods::None,
+            (false, true) => Pods::WithoutSidecar,
+            (false, false) => Pods::WithSidecar,
+        };
+        let subject = Subject {
+            object: &document.value,
+            template: &template.value["spec"]["template"],
+            replicas: facts.replicas,
+            description: &description,
+            config: &config,
+            pods,
+        };
+        let found = findings::findings(&subject, &self.neighbours(document, &description), self.install);
+        finding.managed = config.managed;
+        if config.managed {
+            finding.errors.extend(document.unquoted.iter().cloned().chain(template.malformed()));
+        }
+        finding.errors.extend(found.errors.iter().chain(&found.outages).map(ToString::to_string));
         if !config.managed {
             return (!finding.errors.is_empty()).then_some(finding);
         }
-        finding.managed = true;
-        finding.errors.extend(document.unquoted.iter().cloned().chain(template.malformed()));
-        finding.errors.extend(config.problems.iter().map(ToString::to_string));
-        finding.warnings.extend(config.warnings.iter().cloned());
-        finding.warnings.extend(config.policy.forced_queue_warning(facts.replicas));
-        finding.warnings.extend(config.policy.lone_pod_warning(description.kind, facts.replicas));
-        finding.warnings.extend(config.cautions(&description));
-        if config.settings.is_some() {
-            let pod = template.value["spec"]["template"].clone();
-            match inject::rehearse(pod, self.options.intercept, self.namespace_labels(document)) {
-                Ok(warnings) => finding.warnings.extend(warnings.iter().map(ToString::to_string)),
-                Err(problems) => {
-                    let further = problems.iter().filter(|problem| !config.problems.contains(problem));
-                    finding.errors.extend(further.map(ToString::to_string));
-                }
-            }
-        }
-        let drain = drain::name(description.kind, document.name());
-        finding.warnings.extend(self.autoscalers(document, &drain, &config));
+        (finding.warnings, finding.pod, finding.settings) = (found.warnings, found.pod, config.settings.clone());
         finding.explanation = expansion(&description);
         if finding.errors.is_empty() {
-            finding.explanation.extend(explain(description.kind, &drain, &config));
+            finding.explanation.extend(explain(description.kind, &drain::name(description.kind, document.name()), &config));
         }
+        if let Some(policy) = found.policy_to_add {
+            finding.explanation.push("This NetworkPolicy lets the coordinator in:".to_owned());
+            let yaml = serde_saphyr::to_string(&policy).expect("JSON is YAML");
+            finding.explanation.extend(yaml.lines().map(|line| format!("  {line}")));
+        }
+        finding.keeps_old_pods = config.why_not_from_outside();
         Some(finding)
     }
 
-    /// Those of the workload's namespace, if that is in the input.
-    fn namespace_labels(&self, workload: &Document) -> BTreeMap<String, String> {
-        let is_its = |other: &&Document| other.is("", "Namespace") && workload.namespace() == Some(other.name());
-        let namespace = self.documents.iter().find(is_its);
-        namespace.map(|namespace| inject::strings(&namespace.value["metadata"]["labels"])).unwrap_or_default()
+    fn neighbours(&self, workload: &Document, description: &Description) -> Neighbours<'_> {
+        let beside = |group: &str, kind: &str| {
+            let all = self.others.get(kind).into_iter().flatten();
+            all.filter(|other| other.is(group, kind) && other.is_beside(workload)).map(|other| &other.value).collect::<Vec<_>>()
+        };
+        let namespace = beside("", "Namespace").into_iter().find(|it| it["metadata"]["name"].as_str() == workload.namespace());
+        // Only a Service that has one of the template's labels can select it.
+        let labelled = description.template.labels.iter().filter_map(|(key, value)| self.services.get(&(key.clone(), value.clone())));
+        Neighbours {
+            namespace_labels: namespace.map(|it| inject::strings(&it["metadata"]["labels"])).unwrap_or_default(),
+            services: labelled.flatten().filter(|(document, _)| document.is_beside(workload)).map(|(_, service)| service).collect(),
+            autoscalers: [beside("autoscaling", "HorizontalPodAutoscaler"), beside("keda.sh", "ScaledObject")].concat(),
+            quotas: beside("", "ResourceQuota"),
+            limit_ranges: beside("", "LimitRange"),
+            network_policies: beside("networking.k8s.io", "NetworkPolicy"),
+        }
     }
 
     /// The description as the engine would have it, and the document that holds the pod template.
@@ -155,38 +187,5 @@ impl Input<'_> {
             |facts: &WorkloadFacts| facts.template_from.as_ref().is_some_and(|(name, _)| name == document.name());
         let user = beside.find(|(_, facts)| own.kind == Kind::Deployment && refers(facts));
         Some((user.map_or_else(|| own.clone(), |(_, user)| rollout::as_template(own, &user.description)), document))
-    }
-
-    fn autoscalers(&self, workload: &Document, drain: &str, config: &WorkloadConfig) -> Vec<String> {
-        let is_autoscaler = |other: &&Document| {
-            other.is("autoscaling", "HorizontalPodAutoscaler") || other.is("keda.sh", "ScaledObject")
-        };
-        let size = &config.policy.size;
-        let warning = |autoscaler: &Document| {
-            let (name, target) = (autoscaler.name(), &autoscaler.value["spec"]["scaleTargetRef"]);
-            // KEDA's default.
-            let kind = target["kind"].as_str().unwrap_or("Deployment");
-            let follows_drain =
-                *size == Size::OwnDrain || size.source().is_some_and(|it| it.is_drain() && it.name == drain);
-            if workload.value["kind"] == kind && target["name"] == workload.name() && *size != Size::Hold {
-                Some(format!(
-                    "the autoscaler {name} will fight the declared size; point it at the Drain {drain}, and set {}: drain",
-                    keys::REPLICAS_FROM
-                ))
-            } else if kind == "Drain" && target["name"] == drain && !follows_drain {
-                Some(format!(
-                    "the autoscaler {name} scales its Drain, which it does not follow; set {}: drain",
-                    keys::REPLICAS_FROM
-                ))
-            } else {
-                None
-            }
-        };
-        self.documents
-            .iter()
-            .filter(is_autoscaler)
-            .filter(|other| other.is_beside(workload))
-            .filter_map(warning)
-            .collect()
     }
 }

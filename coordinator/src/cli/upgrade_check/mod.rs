@@ -141,11 +141,18 @@ fn new_problems(pod: Value, intercept: Intercept, namespace_labels: &BTreeMap<St
     if !pod["metadata"]["labels"][keys::ENABLED].as_str().is_some_and(|value| ENABLED.contains(&value)) {
         return Vec::new();
     }
-    match inject::rehearse(pod.clone(), intercept, namespace_labels.clone()) {
-        Err(problems) if inject::rehearse(pod, Intercept::Port, BTreeMap::new()).is_ok() => problems,
+    match inject_in(pod.clone(), intercept, namespace_labels.clone()) {
+        Err(problems) if inject_in(pod, Intercept::Port, BTreeMap::new()).is_ok() => problems,
         Err(_) | Ok(_) => Vec::new(),
     }
 }
 
 #[cfg(test)]
 mod tests;
+
+/// The reasons for a denial, if a pod made from this template would get one.
+fn inject_in(template: Value, default_intercept: Intercept, labels: BTreeMap<String, String>) -> Result<(), Vec<Problem>> {
+    let namespace = drainwell_core::keys::Meta { labels, annotations: BTreeMap::new() };
+    let context = inject::PodContext { default_intercept, namespace, ..inject::PodContext::default() };
+    inject::inject(template, &inject::SidecarTemplate::default(), "", &context).map(drop)
+}

@@ -265,6 +265,7 @@ impl Leader {
                         LastCall::after(state.last_calls.get(&pod.uid), claims.action, claims.epoch, *answer, now);
                     let call = LastCall { hook_request, ..call };
                     self.reporter.correction(&subject, &pod.name, &call);
+                    state.history.is_unreached &= call.answer.is_err();
                     state.last_calls.insert(pod.uid, call);
                 }
                 (_, Ok(StepOutcome::Claims(claims))) => state.claims = Some((claims_basis, claims)),
@@ -272,6 +273,7 @@ impl Leader {
                     state.claims = None;
                 }
                 (Some(Step::Scale { replicas, .. }), Ok(_)) => state.history = state.history.scaled(replicas),
+                (Some(Step::NudgeStatefulSet { .. } | Step::NudgeReplicaSet { .. }), Ok(_)) => state.history = state.history.nudged(),
                 _ => {}
             }
         }

@@ -43,7 +43,8 @@ impl Leader {
             unrecorded.retain(|entry| !stored.removed.contains(entry));
             unrecorded
         });
-        let status = drain_status::of(plan, drain, &zone.selector, &zone.warnings, stored, unrecorded, now);
+        let mut status = drain_status::of(plan, drain, &zone.selector, &zone.warnings, stored, unrecorded, now);
+        self.executor.api.0.default_namespace().clone_into(&mut status.coordinator);
         if status == *stored {
             state.status_outdated_since = None;
             return;
@@ -76,7 +77,7 @@ impl Leader {
     }
 }
 
-/// Whether someone acts on the difference: a person on the phase, or an autoscaler on the size.
+/// Whether someone acts on the difference: a person on the phase, an autoscaler on the size, or an opt-out on the keys.
 fn is_news(old: &DrainStatus, new: &DrainStatus) -> bool {
-    old.phase != new.phase || old.cancelled_by != new.cancelled_by || old.replicas != new.replicas
+    old.phase != new.phase || old.cancelled_by != new.cancelled_by || old.replicas != new.replicas || old.keys != new.keys
 }

@@ -28,6 +28,18 @@ pub struct SidecarTemplate {
     pub pull_secrets: Vec<String>,
 }
 
+impl SidecarTemplate {
+    /// The chart's requests and limits.
+    pub const RESOURCES: &str = r#"{"requests":{"cpu":"10m","memory":"16Mi"},"limits":{"cpu":"1","memory":"128Mi"}}"#;
+    pub const IMAGE: &str = concat!("drainwell-sidecar:", env!("CARGO_PKG_VERSION"));
+
+    /// What an install with the default values injects.
+    pub fn of_the_chart() -> Self {
+        let resources = serde_json::from_str(Self::RESOURCES).expect("they are valid");
+        Self { image: Self::IMAGE.to_owned(), resources, pull_secrets: Vec::new() }
+    }
+}
+
 /// The containers come without `args`.
 impl SidecarTemplate {
     pub(super) fn sidecar(&self, pod: &Value, settings: &Settings, admin_port: u16, sizing: &Sizing) -> Value {

@@ -23,9 +23,10 @@ use base64::prelude::BASE64_STANDARD;
 pub use containers::SidecarTemplate;
 use drainwell_core::keys::{Meta, check_pod};
 use drainwell_protocol::token::Signer;
-use pod::inject;
-pub use pod::{rehearse, strings};
+pub use pod::inject;
+pub use pod::{Injected, strings};
 use pod_context::Lookup;
+pub use pod_context::PodContext;
 use prometheus::{IntCounterVec, Registry, opts};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -35,14 +36,13 @@ use super::Context;
 
 struct Injector {
     lookup: Lookup,
-    template: SidecarTemplate,
+    template: Arc<SidecarTemplate>,
     signer: watch::Receiver<Arc<Signer>>,
     injections: IntCounterVec,
 }
 
 pub fn router(
     context: Context,
-    template: SidecarTemplate,
     signer: watch::Receiver<Arc<Signer>>,
     registry: &Registry,
 ) -> prometheus::Result<Router> {
@@ -53,7 +53,7 @@ pub fn router(
     for result in ["injected", "denied"] {
         injections.with_label_values(&[result]).reset();
     }
-    let injector = Injector { lookup: Lookup::new(context), template, signer, injections };
+    let injector = Injector { template: Arc::clone(&context.sidecar), lookup: Lookup::new(context), signer, injections };
     Ok(Router::new().route("/inject", post(answer)).with_state(Arc::new(injector)))
 }
 

@@ -4,8 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use drainwell_core::keys::Meta;
-use drainwell_protocol::settings::{Intercept, PodNetwork, Problem, Resources, Settings, gated_udp_port};
+use drainwell_protocol::settings::{PodNetwork, Problem, Resources, Settings, gated_udp_port};
 use drainwell_protocol::spec::RedirectSpec;
 use drainwell_protocol::{CONTAINER, keys, presets};
 use serde_json::{Value, json};
@@ -153,17 +152,6 @@ fn write_out_preset(metadata: &mut Value) {
     for (key, value) in presets::expand(&written).iter().filter(|(key, _)| keys::SIDECAR.contains(&key.as_str())) {
         metadata["annotations"][key] = value.as_str().into();
     }
-}
-
-/// The warnings, or the reasons for a denial, that a pod made from this template would get.
-pub fn rehearse(
-    template: Value,
-    default_intercept: Intercept,
-    namespace_labels: BTreeMap<String, String>,
-) -> Result<Vec<Problem>, Vec<Problem>> {
-    let namespace = Meta { labels: namespace_labels, ..Meta::default() };
-    let pod_context = PodContext { default_intercept, namespace, ..PodContext::default() };
-    inject(template, &SidecarTemplate::default(), "", &pod_context).map(|injected| injected.warnings)
 }
 
 /// Labels or annotations.

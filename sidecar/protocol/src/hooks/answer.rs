@@ -119,6 +119,10 @@ impl Answer {
         Ok(String::from_utf8_lossy(&self.kept))
     }
 
+    pub(super) fn is_metrics(&self) -> bool {
+        self.has_samples
+    }
+
     /// What is most likely to say what went wrong.
     pub(super) fn gist(&self) -> Cow<'_, str> {
         match self.complaint.trim() {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use http::{HeaderName, HeaderValue, header};
 use serde::{Deserialize, Serialize};
 
 use super::text::{Text, Variables, json_escaped, percent_encoded};
@@ -59,6 +60,26 @@ impl Handler {
 }
 
 impl Request {
+    /// The request to send, with only its path as its URI. The error quotes nothing of it.
+    pub fn message(&self, variables: &Variables, wants_metrics: bool) -> Result<http::Request<String>, String> {
+        let body = self.body(variables)?;
+        let mut message = http::Request::builder()
+            .method(self.method)
+            .uri(self.path(variables)?)
+            .header(header::USER_AGENT, concat!("drainwell-sidecar/", env!("CARGO_PKG_VERSION")))
+            .header(header::ACCEPT, if wants_metrics { "text/plain;version=0.0.4" } else { "*/*" })
+            .header(header::CONNECTION, "close");
+        if !body.is_empty() || !matches!(self.method, "GET" | "HEAD") {
+            message = message.header(header::CONTENT_LENGTH, body.len());
+        }
+        let mut message = message.body(body).map_err(|error| error.to_string())?;
+        for (name, value) in self.headers(variables)? {
+            let name = HeaderName::try_from(name).map_err(|error| error.to_string())?;
+            message.headers_mut().insert(name, HeaderValue::try_from(value).map_err(|error| error.to_string())?);
+        }
+        Ok(message)
+    }
+
     /// The path and query, with values percent-encoded.
     pub fn path(&self, variables: &Variables) -> Result<String, String> {
         self.path.fill_with(variables, |name, value| match value {

@@ -1,5 +1,7 @@
 //! What one answer says of one entry.
 
+use std::time::Duration;
+
 use cel::Value;
 
 use super::answer::Answer;
@@ -8,6 +10,7 @@ use super::handler::Handler;
 use super::secrets::Secrets;
 use super::text::Variables;
 use super::{Entry, Expect};
+use crate::machine::JobOutcome;
 use crate::settings::Condition;
 
 /// Statuses that say that the question was wrong or not allowed, and nothing of the application's work.
@@ -27,8 +30,12 @@ pub enum Verdict {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reading {
     pub verdict: Verdict,
-    /// What was seen, in words and with no variable's value.
+    /// What was seen, in words that anybody may read: with nothing of the answer's text, and no variable's value.
     pub detail: String,
+    /// The start of an answer that did not hold, masked. It is for the pod's own log alone.
+    pub quote: Option<String>,
+    /// The HTTP status or the exit code, if there was an answer.
+    pub(super) status: Option<i32>,
     /// The value of `unchanged`, and how it is shown.
     pub(super) unchanged: Option<(Value, String)>,
     pub(super) losses: Option<f64>,
@@ -36,7 +43,7 @@ pub struct Reading {
 
 impl Reading {
     pub fn new(verdict: Verdict, detail: String) -> Self {
-        Self { verdict, detail, unchanged: None, losses: None }
+        Self { verdict, detail, quote: None, status: None, unchanged: None, losses: None }
     }
 }
 
@@ -47,10 +54,7 @@ impl Entry {
             Handler::Signal(_) => return Reading::new(Verdict::Holds, format!("sent {}", self.handler)),
             Handler::Exec(_) | Handler::Exit => (answer.status == 0, &WRONG_COMMAND[..], "exited with"),
         };
-        let told = || match secrets.quote(&answer.gist()).as_str() {
-            "" => format!("{} {verb} {}", self.handler, answer.status),
-            quote => format!("{} {verb} {}: {quote}", self.handler, answer.status),
-        };
+        let told = || format!("{} {verb} {}", self.handler, answer.status);
         let judged = Judged { answer, variables, secrets };
         let reading = match &self.expect {
             Expect::Success if succeeded => Ok(Reading::new(Verdict::Holds, told())),
@@ -73,8 +77,37 @@ impl Entry {
             Some(Err(why)) if reading.verdict != Verdict::Unknown => reading = Reading::new(Verdict::Unknown, why),
             Some(Err(_)) | None => {}
         }
-        reading
+        let is_worth_quoting = reading.verdict != Verdict::Holds && !answer.is_metrics();
+        let quote = is_worth_quoting.then(|| secrets.quote(&answer.gist())).filter(|quote| !quote.is_empty());
+        Reading { quote, status: Some(answer.status), ..reading }
     }
+
+    /// How a call of a hook went, given the reading of its answer.
+    pub fn outcome(&self, Reading { verdict, detail, status, .. }: Reading) -> JobOutcome {
+        let names_the_call = matches!(self.expect, Expect::Success) || detail.starts_with(&self.handler.to_string());
+        JobOutcome {
+            ok: verdict == Verdict::Holds,
+            detail: if names_the_call { detail } else { format!("{}: {detail}", self.handler) },
+            unsupported: verdict != Verdict::Holds && matches!(status, Some(405 | 501)),
+        }
+    }
+}
+
+/// Reads conditions in their order. `ask` makes one call for the entries that share it, within a time, and judges them.
+pub async fn read<F>(entries: &[Entry], ask: impl Fn(Vec<Entry>, Duration) -> F) -> Vec<Reading>
+where
+    F: Future<Output = Vec<Reading>>,
+{
+    let mut readings = vec![None; entries.len()];
+    while let Some(first) = readings.iter().position(Option::is_none) {
+        let sharing = entries.iter().cloned().enumerate().filter(|(_, entry)| entry.handler == entries[first].handler);
+        let (indices, group): (Vec<_>, Vec<_>) = sharing.unzip();
+        let timeout = group.iter().map(Entry::check_timeout).max().unwrap_or_default();
+        for (index, reading) in indices.into_iter().zip(ask(group, timeout).await) {
+            readings[index] = Some(reading);
+        }
+    }
+    readings.into_iter().flatten().collect()
 }
 
 struct Judged<'a> {

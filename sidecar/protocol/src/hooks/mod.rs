@@ -1,7 +1,7 @@
 //! Hooks and checks: what is asked of the application, and what its answers mean.
 //!
 //! A key is a list of [`Entry`]s, whether it was written as one line or as YAML, and whether it is a hook or a check.
-//! The sidecar carries out an entry's [`Handler`] and gathers an [`Answer`]. [`Entry::judge`] makes a [`Reading`] of
+//! The sidecar, or for a pod without one the coordinator, carries out an entry's [`Handler`] and gathers an [`Answer`]. [`Entry::judge`] makes a [`Reading`] of
 //! that, and [`Progress`] follows a check's readings through time.
 
 mod answer;
@@ -23,16 +23,17 @@ use std::time::Duration;
 pub use answer::{Answer, Gatherer, MAX_ANSWER};
 pub use expression::Expression;
 pub use handler::{Handler, Request, Signal};
-pub use judge::{Reading, Verdict};
+pub use judge::{Reading, Verdict, read};
 pub use progress::{Losses, Progress};
 pub use report::{Exit, HookRequest, HookStatus, UnprovenCheck};
 pub use secrets::Secrets;
 pub use set::HookSettings;
-pub(crate) use text::BUILT_IN_VARIABLES;
-pub use text::{Text, Variables};
+pub use text::{BUILT_IN_VARIABLES, Text, Variables};
 
 use crate::settings::Condition;
 
+/// How long one call of a hook may take, unless it has a timeout of its own.
+pub const HOOK_TIMEOUT: Duration = Duration::from_secs(600);
 /// How long one HTTP read of a check may take. Shorter than a seal waits, so that one that hangs is reported as such.
 const HTTP_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long one command of a check may take.

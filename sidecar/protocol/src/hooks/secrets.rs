@@ -1,4 +1,4 @@
-//! Quotes what an application said, with the values of variables taken out.
+//! Quotes what an application said for the pod's own log, with the values of variables taken out.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -62,6 +62,11 @@ impl Secrets {
         spellings.sort();
         spellings.dedup();
         self.spellings.extend(spellings.into_iter().filter(|s| !s.is_empty()).map(|s| (name.to_owned(), s)));
+    }
+
+    /// Whether a number that the application gave is a variable's value, or enough of one to matter.
+    pub(super) fn may_hold(&self, number: &str) -> bool {
+        number.len() >= 4 && self.spellings.iter().any(|(_, spelling)| spelling.contains(number))
     }
 
     /// The start of the text, on one line, with `$(NAME)` wherever a variable's value stood.

@@ -6,7 +6,7 @@ use std::fmt;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 /// The variables that every pod has.
-pub(crate) const BUILT_IN_VARIABLES: [&str; 3] = ["POD_NAME", "POD_NAMESPACE", "POD_IP"];
+pub const BUILT_IN_VARIABLES: [&str; 3] = ["POD_NAME", "POD_NAMESPACE", "POD_IP"];
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 

@@ -105,7 +105,7 @@ impl Network {
 }
 
 impl PodTransport for Network {
-    fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<Bytes>, String>> {
+    fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<drainwell_coordinator::replica::Body>, String>> {
         let (sent, fate) = self.sim.lock().send(self.process, Destination::Pod);
         let request = Arc::new(request);
         let call = || self.sim.clone().call_pod(request.clone(), sent.clone());
@@ -116,7 +116,7 @@ impl PodTransport for Network {
         let call = call();
         Box::pin(async move {
             let (code, text) = carry(sent, &fate, call).await.flatten().ok_or("connection reset")?;
-            Ok(response(code, Bytes::from(text)))
+            Ok(response(code, Box::pin(futures::stream::iter([Ok(Bytes::from(text))])) as _))
         })
     }
 }

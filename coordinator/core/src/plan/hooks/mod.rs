@@ -19,6 +19,8 @@ use super::pod::calls::{self, Pace};
 use crate::time::millis;
 use crate::{Endpoint, Pod};
 
+const FAILURES_TO_WARN: u32 = 5;
+
 /// Asks an open pod until its `on-start` has succeeded and its check has worked. Most pods have neither.
 pub(super) fn follow_open_pod(context: Context, pod: &Pod) -> Actions {
     let is_untried = pod.hooks.has_check && pod.ready && (pod.status().is_none() || pod.unproven_check().is_some());
@@ -31,12 +33,28 @@ pub(super) fn follow_open_pod(context: Context, pod: &Pod) -> Actions {
     } else if pod.is_starting() && pod.last_call.as_ref().is_none_or(|call| call.hook_request.start) {
         // It may have been allowed to start, and must stop trying.
         Pace::SOON
-    } else if is_untried || pod.is_starting() {
+    } else if is_untried || pod.is_starting() || is_first_contact(context, pod) {
         Pace::SELDOM
     } else {
         return Actions::none();
     };
     calls::to_staying(pod, Action::Status, pace, context.now)
+}
+
+/// One pod is called before any drain needs it, since a NetworkPolicy or a mesh may keep the coordinator out.
+fn is_first_contact(context: Context, pod: &Pod) -> bool {
+    let first = || context.workload.active().find(|pod| pod.ready && pod.endpoint == Endpoint::Sidecar);
+    context.desired.history.is_unreached && pod.ready && first().is_some_and(|first| first.uid() == pod.uid())
+}
+
+fn unreached_warning(context: Context) -> Option<String> {
+    let pod = context.workload.active().find(|pod| is_first_contact(context, pod))?;
+    let why = pod.last_call.as_ref().filter(|call| call.failures >= FAILURES_TO_WARN)?.answer.as_ref().err()?;
+    Some(format!(
+        "the coordinator cannot reach the sidecar of {} ({why}), so no pod can be drained; if a NetworkPolicy selects \
+         the pods, kubectl drainwell check prints the one to add",
+        pod.name()
+    ))
 }
 
 /// A node that shuts down stops its pods without deleting them, so no notice would say how little time they have.
@@ -76,7 +94,7 @@ pub(super) fn awaits_correction(context: Context, pod: &Pod) -> bool {
 }
 
 pub(super) fn warnings(context: Context) -> Vec<String> {
-    start::warning(context).into_iter().chain(unproven_check::warning(context)).collect()
+    [unreached_warning(context), start::warning(context), unproven_check::warning(context)].into_iter().flatten().collect()
 }
 
 /// "a", or "a and 2 more".

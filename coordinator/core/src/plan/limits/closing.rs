@@ -133,19 +133,38 @@ impl<'a> DrainLimiter<'a> {
         Ok(())
     }
 
+    fn min_open(&self, departure: &Departure) -> u32 {
+        let (workload, pod) = (self.context.workload, departure.pod);
+        let has_no_stand_in = match departure.cause {
+            // Whoever asks for a restart or a rehearsal can choose the moment, or say that an outage is fine.
+            _ if pod.eviction.requester.is_restart() || pod.rehearsal.request.is_some() => false,
+            Cause::Update => workload.config.policy.recreates || workload.replicas <= 1 && count(workload.active()) == 1,
+            Cause::Eviction | Cause::ScaleDown => workload.replicas <= 1,
+        };
+        let config = workload.config_of(pod);
+        if has_no_stand_in { config.min_open_without_stand_in() } else { config.policy.min_open() }
+    }
+
     fn check_min_open(&self, departure: &Departure) -> Result<(), Wait> {
         let (workload, controller) = (self.context.workload, self.context.workload.controller());
         let stand_ins = workload
             .active()
             .filter(|pod| pod.is_serving() && !pod.counts_as_closed() && !self.closing.contains(pod.name()))
             .filter(|pod| pod.name() != departure.pod.name() && controller.can_stand_in(departure, pod));
-        let limit = workload.policy_of(departure.pod).min_open();
+        let limit = self.min_open(departure);
         match count(stand_ins.take(limit as usize)) {
             left if left >= limit => Ok(()),
             _ if limit == 1 => Err(Wait::LastOpen),
             _ => Err(Wait::MinOpen { limit }),
         }
     }
+}
+
+/// A rehearsal closes a pod as an eviction would, and so within the same limits.
+pub(in crate::plan) fn check_rehearsal(context: Context, pod: &Pod) -> Result<(), Wait> {
+    let as_if_evicted = Departure::new(pod, Cause::Eviction, context.workload.policy_of(pod));
+    DrainLimiter::new(context).check_min_open(&as_if_evicted)?;
+    if pod.is_open() { BudgetUse::default().check(context.workload, pod) } else { Ok(()) }
 }
 
 fn may_never_reopen(pod: &Pod) -> bool {

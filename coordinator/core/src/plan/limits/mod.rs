@@ -14,6 +14,7 @@ use self::budgets::BudgetUse;
 use self::closing::DrainLimiter;
 use self::removal::RemovalQueue;
 use self::zone_budget::ZoneBudgetUse;
+pub(super) use self::closing::check_rehearsal;
 pub(super) use self::zone_budget::timer as zone_budget_timer;
 pub(super) use self::zones::{Removal, ZoneTurn};
 use super::context::Context;
@@ -88,7 +89,7 @@ impl<'a, 'group> Limits<'a, 'group> {
             State::CannotDrain(wait) => Err(wait.clone()),
             // It goes without waiting for a place.
             State::NeedsNoDrain(_) if !departure.pod.annotations.is_leaving() => Ok(()),
-            State::Open => match self.context.halt() {
+            State::Open => match self.context.halt_of(departure) {
                 Some(wait) => Err(wait),
                 None => self.closing.admit(departure, &mut self.used.budgets),
             },

@@ -27,7 +27,7 @@ impl<'a> RemovalQueue<'a> {
     pub fn check(&self, departure: &Departure, state: &State, turn: &mut ZoneTurn) -> Result<(), Wait> {
         let Some(release) = state.goes_as() else { return Ok(()) };
         let is_forced = release == Release::Forced;
-        match self.context.halt() {
+        match self.context.halt_of(departure) {
             // `force-remove` is the way out when the configuration cannot be mended.
             Some(Wait::Invalid) if is_forced => {}
             Some(Wait::Cancelled) if departure.is_replacement || !departure.can_be_cancelled() => {}

@@ -47,7 +47,7 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
 
         State::Released(Released::Unconfirmed) => (call(Action::Status, Pace::SOON), Wait::Seal),
         State::Released(Released::ClaimsUnread) => (Actions::none(), Wait::Claims),
-        State::Released(Released::Lapsed) => (revoke(pod), context.halt().unwrap_or(Wait::Seal)),
+        State::Released(Released::Lapsed) => (revoke(pod), context.halt_of(departure).unwrap_or(Wait::Seal)),
         State::Released(Released::Standing(_)) => {
             let delete = match departure.deleted_by {
                 Deleter::Coordinator => Actions::step(Step::Delete { pod: pod.object_version.clone() }),

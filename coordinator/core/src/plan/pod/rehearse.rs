@@ -14,6 +14,7 @@ use super::calls::{self, Pace};
 use super::{Direction, annotate};
 use crate::plan::actions::Actions;
 use crate::plan::context::Context;
+use crate::plan::limits;
 use crate::size::count;
 use crate::time::millis;
 use crate::{Change, DrainAnnotations, Endpoint, Ingest, Pod, Step, Wait};
@@ -41,7 +42,8 @@ pub(super) fn next<'a>(context: Context, pod: &Pod) -> Option<(Actions, Directio
             return Some(reopen(Outcome::Passed, format!("passed {}: {}", keys::DRAINED_WHEN, check.detail)));
         }
     }
-    if context.now >= since + limit {
+    // A start that lies far ahead is no coordinator's.
+    if context.now >= since + limit || since > context.now + limit {
         return Some(reopen(
             Outcome::OutOfTime,
             format!("after {} still {}", duration::format(limit), unfinished(pod)),
@@ -71,7 +73,13 @@ fn permitted_limit(context: Context, pod: &Pod) -> Result<Duration, String> {
     }
     check_reversible(pod)?;
     check_at_rest(context, pod)?;
-    check_min_open(context, pod)?;
+    limits::check_rehearsal(context, pod).map_err(|wait| match wait {
+        Wait::Budget { name } => format!("PodDisruptionBudget {name} has no room"),
+        _ => {
+            let least = context.workload.policy_of(pod).min_open();
+            format!("too few open Ready pods could take its writes, and {} is {least}", keys::MIN_OPEN)
+        }
+    })?;
     Ok(limit)
 }
 
@@ -108,15 +116,6 @@ fn check_at_rest(context: Context, pod: &Pod) -> Result<(), String> {
         }
     }
     Ok(())
-}
-
-fn check_min_open(context: Context, pod: &Pod) -> Result<(), String> {
-    let least = context.workload.policy_of(pod).min_open();
-    let left = count(context.workload.active().filter(|other| other.uid() != pod.uid() && other.is_serving()));
-    if left >= least {
-        return Ok(());
-    }
-    Err(format!("that leaves {left} open Ready pods, and {} is {least}", keys::MIN_OPEN))
 }
 
 /// Its sidecar's answer, once that says that ingest has stopped for this rehearsal.

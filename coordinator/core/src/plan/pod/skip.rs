@@ -19,7 +19,7 @@ pub(super) fn skip_drain_reason(context: Context, departure: &Departure) -> Skip
     if pod.annotations.force.is_some() {
         return SkipDrain::Yes(Release::Forced);
     }
-    if !context.desired.is_valid() {
+    if !context.is_valid_for(departure) {
         return SkipDrain::No;
     }
     if departure.delay.is_none() {

@@ -77,7 +77,9 @@ impl State {
         match skip {
             SkipDrain::Yes(release) => Self::NeedsNoDrain(release),
             SkipDrain::ClaimsUnread if !is_leaving => Self::CannotDrain(Wait::Claims),
-            _ if pod.endpoint == Endpoint::Missing => Self::CannotDrain(Wait::NoSidecar),
+            _ if pod.endpoint == Endpoint::Missing => {
+                Self::CannotDrain(Wait::NoSidecar { why: context.workload.config.why_not_from_outside().unwrap_or_default() })
+            }
             _ if is_leaving => Self::Closed(Closed::of(context, departure)),
             // Its delay would pass before the application had begun on what its claim holds.
             _ if !pod.started && pod.is_down_with_no_check() => Self::CannotDrain(down_with_no_check()),
@@ -136,6 +138,9 @@ impl Closed {
             return Self::InDelay { ends, wait: Wait::Delay { delay: departure.delay.unwrap_or_default() } };
         }
         match &status.check {
+            Some(check) if !check.passing && is_in_usual_time(departure, status) => {
+                Self::CheckFailing(Wait::Finishing { detail: check.detail.clone() })
+            }
             Some(check) if !check.passing => Self::CheckFailing(Wait::Check { detail: check.detail.clone() }),
             // Time empties only an application that runs.
             None if departure.pod.is_down_with_no_check() => Self::CheckFailing(down_with_no_check()),
@@ -162,7 +167,7 @@ impl Released {
             };
         }
         let pod = departure.pod;
-        if !context.desired.is_valid() || pod.release().is_none() {
+        if !context.is_valid_for(departure) || pod.release().is_none() {
             return Self::Lapsed;
         }
         let Some(call) = pod.last_call.as_ref().filter(|call| call.epoch == pod.annotations.epoch) else {
@@ -182,6 +187,12 @@ pub(in crate::plan) fn delay_ends(departure: &Departure) -> Option<Time> {
     let (call, status) = (departure.pod.last_call.as_ref()?, departure.pod.current_status()?);
     let left = departure.delay?.saturating_sub(Duration::from_millis(status.elapsed_ms));
     matches!(status.state, Sidecar::Draining | Sidecar::Sealing | Sidecar::Sealed).then(|| call.at + left)
+}
+
+/// `delete-grace` is what its owner expects the pod's work to take, so until then a failing check is no alarm.
+fn is_in_usual_time(departure: &Departure, status: &Status) -> bool {
+    let usual = departure.delay.unwrap_or_default() + departure.pod.deletion.delete_grace;
+    Duration::from_millis(status.elapsed_ms) < usual && departure.pod.is_running()
 }
 
 fn down_with_no_check() -> Wait {

@@ -8,7 +8,7 @@ use super::calls::{self, Pace};
 use crate::plan::actions::Actions;
 use crate::plan::context::Context;
 use crate::plan::hooks;
-use crate::{Cause, Change, DrainAnnotations, Endpoint, Ingest, Pod, Time, Wait};
+use crate::{Cause, Change, DrainAnnotations, Endpoint, Ingest, OptIn, Pod, Time, Wait};
 
 /// The next step towards taking writes again, and what the pod waits for. `None` if it is open.
 pub(super) fn reopen(context: Context, pod: &Pod) -> Option<(Actions, Wait)> {
@@ -22,7 +22,7 @@ pub(super) fn reopen(context: Context, pod: &Pod) -> Option<(Actions, Wait)> {
     match (pod.annotations.ingest, pod.endpoint) {
         // A sidecar whose pod has lost its label may be in any state.
         (Some(Ingest::Closed), _) | (None, Endpoint::Sidecar) => Some(confirm_cancel(pod, now)),
-        (Some(Ingest::Open), _) | (None, Endpoint::Application | Endpoint::Missing) => None,
+        (Some(Ingest::Open), _) | (None, Endpoint::Application | Endpoint::Adopted | Endpoint::Missing) => None,
     }
 }
 
@@ -79,15 +79,28 @@ pub(super) fn keep_open(context: Context, pod: &Pod, waiting: Option<&Wait>) -> 
         annotate(pod, Change::Withdraw, noted)
     } else if noted != pod.annotations {
         annotate(pod, Change::Note, noted)
-    } else if pod.endpoint == Endpoint::Application {
-        adopt(context, pod, waiting.is_some())
     } else {
-        hooks::follow_open_pod(context, pod)
+        match pod.endpoint {
+            Endpoint::Sidecar => hooks::follow_open_pod(context, pod),
+            Endpoint::Application => take_over(context, pod, waiting.is_some()),
+            Endpoint::Adopted | Endpoint::Missing => adopt(context, pod),
+        }
     }
 }
 
-/// Puts a pod that has no sidecar behind the pod gate, and ends a drain that another controller left on it.
-fn adopt(context: Context, pod: &Pod, is_wanted_gone: bool) -> Actions {
+/// The label keeps a pod without a sidecar in its Services and behind the pod gate, until its workload opts out.
+fn adopt(context: Context, pod: &Pod) -> Actions {
+    let Context { workload, desired, .. } = context;
+    match (workload.config.opt_in, pod.annotations.ingest) {
+        (OptIn::Yes, None) if workload.config.managed && workload.controller().has_size() => label_open(pod, Change::Note),
+        // While a Service still selects on the label, the workload is Invalid.
+        (OptIn::Withdrawn, Some(_)) if desired.is_valid() => annotate(pod, Change::Note, DrainAnnotations::default()),
+        _ => Actions::none(),
+    }
+}
+
+/// Puts a pod with prepare endpoints of its own behind the pod gate, and ends a drain that another controller left on it.
+fn take_over(context: Context, pod: &Pod, is_wanted_gone: bool) -> Actions {
     let Context { workload, desired, group, now } = context;
     let policy = &workload.config.policy;
     if !policy.drains(Cause::ScaleDown) {

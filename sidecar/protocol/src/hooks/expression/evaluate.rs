@@ -1,27 +1,19 @@
-//! Runs an expression on an answer, within a budget, and shows the values that it saw.
+//! Runs an expression on an answer, and shows the values that it saw.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
 use cel::extractors::Arguments;
 use cel::{Context, Env, ExecutionError, IdedExpr, ResolveResult, Value};
 
+use super::budget::{self, Budget};
 use super::{Expression, children};
 use crate::hooks::answer::Answer;
 use crate::hooks::secrets::Secrets;
 use crate::hooks::text::{Text, Variables};
 use crate::settings::Sum;
 
-/// What one expression may spend: a unit for each byte that it builds, and [`TURN`] for each turn of a loop.
-const BUDGET: usize = 4 << 20;
-const TURN: usize = BUDGET / 10_000;
-/// What a value costs beyond its text.
-const VALUE: usize = 16;
-/// Functions that are woven into an expression to count. No expression can spell these names.
-const COUNT_TURN: &str = "@turn";
-const COUNT_SIZE: &str = "@size";
 /// How many values a message shows.
 const SHOWN: usize = 6;
 
@@ -33,7 +25,7 @@ pub(in crate::hooks) struct Scope<'a> {
     secrets: &'a Secrets,
     variables: &'a Variables,
     context: Context<'static, 'static>,
-    spent: Arc<AtomicUsize>,
+    budget: Budget,
 }
 
 impl<'a> Scope<'a> {
@@ -51,24 +43,18 @@ impl<'a> Scope<'a> {
             context.add_variable_from_value("body", answer.text()?.trim());
         }
         if uses.json {
-            let text = answer.text()?;
-            let json = serde_json::from_str(&text);
-            let json = json.map_err(|_| format!("the answer is not JSON: {:?}", secrets.quote(&text)))?;
+            let json = serde_json::from_str(&answer.text()?).map_err(|_| "the answer is not JSON")?;
             context.add_variable_from_value("json", from_json(json));
         }
         let mut sums = BTreeMap::new();
         for (written, selector) in &uses.metrics {
             sums.insert(written.clone(), answer.sum(selector)?);
         }
-        let spent = Arc::new(AtomicUsize::new(0));
-        let (on_turns, on_sizes) = (Arc::clone(&spent), Arc::clone(&spent));
-        let added = [
-            context.add_function("metric", move |Arguments(arguments): Arguments| metric(&sums, &arguments)),
-            context.add_function(COUNT_TURN, move |value: Value| spend(&on_turns, TURN, value)),
-            context.add_function(COUNT_SIZE, move |value: Value| spend(&on_sizes, size(&value), value)),
-        ];
-        added.into_iter().collect::<Result<(), _>>().map_err(|error| error.to_string())?;
-        Ok(Self { expression, secrets, variables, context, spent })
+        let budget = Budget::default();
+        budget.add_functions(&mut context)?;
+        let added = context.add_function("metric", move |Arguments(arguments): Arguments| metric(&sums, &arguments));
+        added.map_err(|error| error.to_string())?;
+        Ok(Self { expression, secrets, variables, context, budget })
     }
 
     /// The expression's value, or in words why it has none.
@@ -87,13 +73,16 @@ impl<'a> Scope<'a> {
         named.into_iter().take(SHOWN).map(show).collect::<Vec<_>>().join(", ")
     }
 
-    /// A list or a map may hold anything, so only its size is shown.
+    /// Whoever may view the namespace reads this. So a text is shown only if the expression itself spells it, a number
+    /// only if it cannot be a variable's value, and of a list or a map only its size.
     pub fn show(&self, value: &Value) -> String {
+        let number = |text: String| if self.secrets.may_hold(&text) { "a variable's value".to_owned() } else { text };
         match value {
-            Value::String(text) => format!("\"{}\"", self.secrets.quote(text)),
-            Value::Float(number) => number.to_string(),
-            Value::Int(number) => number.to_string(),
-            Value::UInt(number) => number.to_string(),
+            Value::String(text) if self.spells(text) => format!("{text:?}"),
+            Value::String(text) => format!("a text of length {}", text.chars().count()),
+            Value::Float(value) => number(value.to_string()),
+            Value::Int(value) => number(value.to_string()),
+            Value::UInt(value) => number(value.to_string()),
             Value::Bool(truth) => truth.to_string(),
             Value::Null => "null".to_owned(),
             Value::List(items) => format!("a list of {}", items.len()),
@@ -102,22 +91,30 @@ impl<'a> Scope<'a> {
         }
     }
 
+    fn spells(&self, text: &str) -> bool {
+        text.is_empty() || self.expression.uses().strings.iter().any(|written| written.as_str() == text)
+    }
+
     fn run(&self, mut tree: IdedExpr) -> Result<Value, String> {
-        prepare(&mut tree, self.variables)?;
-        self.spent.store(0, Ordering::Relaxed);
+        fill(&mut tree, self.variables)?;
+        budget::weave(&mut tree);
+        self.budget.restart();
         match self.context.resolve(&tree) {
             // `||` and `exists` can swallow the error that the budget raised.
-            _ if self.spent.load(Ordering::Relaxed) > BUDGET => {
-                Err("it costs too much: the most is 10000 turns of its loops, or 4 MiB built".to_owned())
-            }
+            _ if self.budget.is_exceeded() => Err(budget::EXCEEDED.to_owned()),
             Ok(value) => Ok(value),
             Err(ExecutionError::FunctionError { function, message }) if function == "metric" => Err(message),
-            Err(ExecutionError::NoSuchKey(key)) => Err(format!("there is no field {}", self.secrets.quote(&key))),
+            Err(ExecutionError::FunctionError { function, .. }) => Err(format!("{function} cannot take its argument")),
+            Err(ExecutionError::NoSuchKey(key)) if self.expression.source.contains(&**key) => {
+                Err(format!("there is no field {key}"))
+            }
+            Err(ExecutionError::NoSuchKey(_)) => Err("a field that it looks up is missing".to_owned()),
             Err(ExecutionError::IndexOutOfBounds(index)) => Err(format!("the list has no item {}", self.show(&index))),
             Err(ExecutionError::UnsupportedBinaryOperator(_, left, right)) => {
                 Err(format!("{} and {} are of different types", self.show(&left), self.show(&right)))
             }
-            Err(other) => Err(self.secrets.quote(&other.to_string())),
+            // The library's own words would quote the values.
+            Err(_) => Err("one of its operations cannot take the values that it was given".to_owned()),
         }
     }
 }
@@ -148,45 +145,14 @@ impl Scope<'_> {
     }
 }
 
-fn spend(spent: &AtomicUsize, cost: usize, value: Value) -> ResolveResult {
-    if spent.fetch_add(cost, Ordering::Relaxed) + cost > BUDGET {
-        return Err(ExecutionError::function_error("budget", "spent"));
+/// Fills in the variables, which can only change a string's content.
+fn fill(node: &mut IdedExpr, variables: &Variables) -> Result<(), String> {
+    if let Expr::Literal(LiteralValue::String(text)) = &mut node.expr {
+        *text = Text::new(text).fill(variables)?.into();
     }
-    Ok(value)
-}
-
-fn size(value: &Value) -> usize {
-    VALUE
-        + match value {
-            Value::String(text) => text.len(),
-            Value::Bytes(bytes) => bytes.len(),
-            Value::List(items) => items.iter().map(size).sum(),
-            Value::Map(map) => map.map.iter().map(|(key, value)| size(&key.into()) + size(value)).sum(),
-            _ => 0,
-        }
-}
-
-/// Fills in the variables, which can only change a string's content, and weaves in the counting.
-fn prepare(node: &mut IdedExpr, variables: &Variables) -> Result<(), String> {
     // A series is looked up as it was written.
     let series = usize::from(matches!(&node.expr, Expr::Call(call) if call.func_name == "metric"));
-    children(&mut node.expr).into_iter().skip(series).try_for_each(|child| prepare(child, variables))?;
-    let is_accumulator = |operand: &IdedExpr| matches!(&operand.expr, Expr::Ident(name) if name.starts_with('@'));
-    match &mut node.expr {
-        Expr::Literal(LiteralValue::String(text)) => *text = Text::new(text).fill(variables)?.into(),
-        Expr::Comprehension(each) => wrap(&mut each.loop_cond, COUNT_TURN),
-        Expr::Call(call) if call.func_name == operators::ADD && !call.args.iter().any(is_accumulator) => {
-            wrap(node, COUNT_SIZE);
-        }
-        Expr::List(_) | Expr::Map(_) => wrap(node, COUNT_SIZE),
-        _ => {}
-    }
-    Ok(())
-}
-
-fn wrap(node: &mut IdedExpr, function: &str) {
-    let args = vec![std::mem::take(node)];
-    node.expr = Expr::Call(CallExpr { func_name: function.to_owned(), target: None, args });
+    children(&mut node.expr).into_iter().skip(series).try_for_each(|child| fill(child, variables))
 }
 
 fn collect_named(node: &mut IdedExpr, named: &mut Vec<(String, IdedExpr)>) {

@@ -1,5 +1,6 @@
-//! CEL expressions over an answer. They are checked when they are read, and run only in the pod.
+//! CEL expressions over an answer. They are checked when they are read, and run within a budget.
 
+mod budget;
 mod check;
 mod evaluate;
 

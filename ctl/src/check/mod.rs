@@ -1,4 +1,6 @@
-//! `check`: the coordinator's own review of manifests, on files or on what a namespace holds now.
+//! `check`: the coordinator's own review, of files, of what a namespace holds now, or of a workload that may opt in.
+
+mod look;
 
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -10,13 +12,16 @@ use drainwell_coordinator::cli::check::{ReadOptions, Report};
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, Error, Resource};
+use crate::drains::Drain;
 use crate::flags::{Connection, Output};
+use crate::install::Install;
 use crate::terminal;
 
 #[derive(Debug, Args)]
 pub struct Flags {
-    /// YAML or JSON files, or folders of them; `-` reads standard input [default: the live namespace]
-    #[arg(value_name = "FILE")]
+    /// YAML or JSON files, or folders of them; `-` reads standard input. With --preset or --key, a running workload
+    /// [default: the live namespace]
+    #[arg(value_name = "FILE|WORKLOAD")]
     files: Vec<PathBuf>,
     /// The same, as kubectl writes it
     #[arg(short, long, value_name = "FILE")]
@@ -24,6 +29,8 @@ pub struct Flags {
     /// Check every live namespace
     #[arg(short = 'A', long, conflicts_with_all = ["files", "filename"])]
     all_namespaces: bool,
+    #[command(flatten)]
+    keys: look::Keys,
     #[command(flatten)]
     options: ReadOptions,
 }
@@ -35,26 +42,39 @@ enum Need {
     Optional,
 }
 
-const KINDS: [(&str, Resource, Need); 9] = [
-    ("StatefulSet", Resource::new("apps", "v1", "statefulsets"), Need::Required),
-    ("Deployment", Resource::new("apps", "v1", "deployments"), Need::Required),
-    ("Service", Resource::new("", "v1", "services"), Need::Required),
+const WORKLOADS: [(&str, Resource, Need); 6] = [
+    ("StatefulSet", Resource::STATEFUL_SETS, Need::Required),
+    ("Deployment", Resource::DEPLOYMENTS, Need::Required),
     ("DaemonSet", Resource::new("apps", "v1", "daemonsets"), Need::Optional),
+    ("Rollout", Resource::ROLLOUTS, Need::Optional),
     ("CronJob", Resource::new("batch", "v1", "cronjobs"), Need::Optional),
     ("Job", Resource::new("batch", "v1", "jobs"), Need::Optional),
-    ("Rollout", Resource::new("argoproj.io", "v1alpha1", "rollouts"), Need::Optional),
+];
+
+const NEIGHBOURS: [(&str, Resource, Need); 6] = [
+    ("Service", Resource::SERVICES, Need::Optional),
     ("HorizontalPodAutoscaler", Resource::new("autoscaling", "v2", "horizontalpodautoscalers"), Need::Optional),
     ("ScaledObject", Resource::new("keda.sh", "v1alpha1", "scaledobjects"), Need::Optional),
+    ("ResourceQuota", Resource::new("", "v1", "resourcequotas"), Need::Optional),
+    ("LimitRange", Resource::new("", "v1", "limitranges"), Need::Optional),
+    ("NetworkPolicy", Resource::new("networking.k8s.io", "v1", "networkpolicies"), Need::Optional),
 ];
 
 pub async fn run(connection: &Connection, flags: &Flags, output: Output) -> anyhow::Result<()> {
     let files = [&flags.files[..], &flags.filename].concat();
-    let report = if files.is_empty() {
+    let report = if flags.keys.are_given() {
+        look::run(&Cluster::connect(connection).await?, flags).await?
+    } else if files.is_empty() {
         if is_input_piped() {
             terminal::note("This checks the live cluster. To check what is piped in, pass - as the file.");
         }
         let cluster = Cluster::connect(connection).await?;
-        Report::of_objects(live_objects(&cluster, flags.all_namespaces).await?, flags.options)
+        let mut objects = list(&cluster, &WORKLOADS, flags.all_namespaces).await?;
+        if objects.is_empty() && !flags.all_namespaces {
+            terminal::note(&format!("The namespace {} has no workload; is it the right one?", cluster.namespace));
+        }
+        objects.extend(neighbours(&cluster, flags.all_namespaces).await?);
+        Report::of_objects(objects, None, coordinator_namespace(&cluster).await.as_deref(), flags.options)
     } else {
         Report::of_files(&files, flags.options)
     };
@@ -71,10 +91,23 @@ fn is_input_piped() -> bool {
     input.is_ok_and(|input| input.is_file() || input.file_type().is_fifo())
 }
 
-async fn live_objects(cluster: &Cluster, all_namespaces: bool) -> anyhow::Result<Vec<Value>> {
+async fn neighbours(cluster: &Cluster, all_namespaces: bool) -> anyhow::Result<Vec<Value>> {
+    Ok([list(cluster, &NEIGHBOURS, all_namespaces).await?, namespaces(cluster, all_namespaces).await?].concat())
+}
+
+/// `None` if Drainwell is not installed, or nothing that the caller may read says where.
+async fn coordinator_namespace(cluster: &Cluster) -> Option<String> {
+    if let Ok(installs) = Install::all(cluster).await {
+        return installs.into_iter().next().map(|install| install.namespace);
+    }
+    let drains = Drain::list(cluster, Some(&cluster.namespace)).await.ok()?;
+    drains.into_iter().map(|drain| drain.status.coordinator).find(|namespace| !namespace.is_empty())
+}
+
+async fn list(cluster: &Cluster, kinds: &[(&str, Resource, Need)], all_namespaces: bool) -> anyhow::Result<Vec<Value>> {
     let scope = cluster.scope(all_namespaces);
     let mut objects = Vec::new();
-    for (kind, resource, need) in KINDS {
+    for &(kind, resource, need) in kinds {
         match cluster.list(resource, scope, "").await {
             Ok(list) => objects.extend(list.into_iter().map(|object| as_manifest(object, kind, resource))),
             Err(Error::NotInstalled(_)) if need == Need::Optional => {}
@@ -84,10 +117,6 @@ async fn live_objects(cluster: &Cluster, all_namespaces: bool) -> anyhow::Result
             Err(error) => return Err(error.into()),
         }
     }
-    if let Some(namespace) = scope.filter(|_| objects.is_empty()) {
-        terminal::note(&format!("The namespace {namespace} has no workload; is it the right one?"));
-    }
-    objects.extend(namespaces(cluster, all_namespaces).await?);
     Ok(objects)
 }
 
@@ -108,6 +137,11 @@ async fn namespaces(cluster: &Cluster, all_namespaces: bool) -> anyhow::Result<V
         }
         Err(error) => Err(error.into()),
     }
+}
+
+pub fn as_workload(object: Value, resource: Resource) -> Value {
+    let kind = WORKLOADS.iter().find(|(_, known, _)| *known == resource).map_or("", |(kind, ..)| kind);
+    as_manifest(object, kind, resource)
 }
 
 /// The API server leaves the kind out of a list's items.
