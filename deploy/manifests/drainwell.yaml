@@ -130,11 +130,23 @@ spec:
                       type: string
                   type: object
                 type: array
+              coordinator:
+                default: ""
+                description: The namespace of the coordinator, whose Lease says whether
+                  this status is being kept up.
+                type: string
               current:
                 default: 0
                 description: The pods that exist and are not terminating.
                 format: int32
                 type: integer
+              keys:
+                default: []
+                description: The workload's last valid keys, as `KEY=VALUE`. If it
+                  opts out, its pods are drained under these.
+                items:
+                  type: string
+                type: array
               leaving:
                 default: []
                 description: The pods that are wanted gone or are being reopened,
@@ -279,6 +291,11 @@ spec:
                 description: The size that is asked for.
                 format: int32
                 type: integer
+              withoutSidecar:
+                default: 0
+                description: How many of those have no sidecar.
+                format: int32
+                type: integer
             type: object
         required:
         - spec
@@ -330,9 +347,15 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [list, watch]
-  # To size a sidecar so that its pod is admitted.
+  # To size a sidecar so that its pod is admitted, and to say at apply time what would refuse it, cut it off or fight it.
   - apiGroups: [""]
-    resources: [limitranges]
+    resources: [limitranges, resourcequotas]
+    verbs: [list]
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [list]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
     verbs: [list]
   # No claim is ever deleted. OwnerReferencesPermissionEnforcement asks that right of whoever changes a claim's owners.
   - apiGroups: [""]
@@ -347,14 +370,14 @@ rules:
   - apiGroups: [apps]
     resources: [statefulsets/scale, deployments/scale]
     verbs: [update, patch]
-  # At the end of an update zone by zone, its revision becomes the current one.
+  # At the end of an update zone by zone, its revision becomes the current one. A write here also ends the controller's back-off.
   - apiGroups: [apps]
     resources: [statefulsets/status]
     verbs: [patch]
   - apiGroups: [argoproj.io]
     resources: [rollouts, experiments]
     verbs: [get, list, watch]
-  # Only to free a blue-green Rollout that Argo Rollouts before 1.7.2 is stuck on.
+  # To end a ReplicaSet's back-off, and to free a blue-green Rollout that Argo Rollouts before 1.7.2 is stuck on.
   - apiGroups: [apps]
     resources: [replicasets]
     verbs: [patch]
@@ -401,7 +424,6 @@ rules:
   - apiGroups: [drainwell.dev]
     resources: [drains, drains/scale]
     verbs: [get, list, watch, patch, update]
-
 ---
 # Source: drainwell/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -444,6 +466,23 @@ rules:
     resourceNames: [drainwell]
     verbs: [get, list, watch, update]
 ---
+# Source: drainwell/templates/user-roles.yaml
+# `kubectl drainwell status` reads the Lease, to say when no coordinator is keeping the figures up.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: drainwell-lease
+  namespace: "drainwell"
+  labels:
+    app.kubernetes.io/name: drainwell
+    app.kubernetes.io/part-of: drainwell
+    app.kubernetes.io/version: "0.2.0"
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [drainwell]
+    verbs: [get]
+---
 # Source: drainwell/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -457,6 +496,21 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drainwell}
 subjects:
   - {kind: ServiceAccount, name: drainwell, namespace: "drainwell"}
+---
+# Source: drainwell/templates/user-roles.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: drainwell-lease
+  namespace: "drainwell"
+  labels:
+    app.kubernetes.io/name: drainwell
+    app.kubernetes.io/part-of: drainwell
+    app.kubernetes.io/version: "0.2.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: drainwell-lease}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+
 ---
 # Source: drainwell/templates/service.yaml
 apiVersion: v1
@@ -641,6 +695,60 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: drainwell.dev/enabled, operator: In, values: ["true", "True", "TRUE"]}
+  # Pods from before an opt-in, and rollout-operator's, have no sidecar. The coordinator adopts them with the ingest label.
+  - name: adopted.gate.drainwell.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: drainwell, namespace: "drainwell", path: /gate, port: 443}
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE], scope: Namespaced}
+    matchConditions:
+      - name: by-a-workload-controller
+        expression: >-
+          request.userInfo.?username.orValue('') in ["system:serviceaccount:kube-system:statefulset-controller","system:serviceaccount:kube-system:replicaset-controller","system:kube-controller-manager"]
+      - name: pod-may-hold-data
+        expression: >-
+          oldObject != null && !has(oldObject.metadata.deletionTimestamp)
+          && oldObject.?spec.?nodeName.orValue('') != ''
+          && !(oldObject.?status.?phase.orValue('') in ['Failed', 'Succeeded'])
+    objectSelector:
+      matchExpressions:
+        - {key: drainwell.dev/ingest, operator: Exists}
+        - {key: drainwell.dev/enabled, operator: NotIn, values: ["true", "True", "TRUE"]}
+  # With no coordinator, an opt-in would delete running pods undrained, and could not replace them.
+  - name: adopt.drainwell.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: drainwell, namespace: "drainwell", path: /adopt, port: 443}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets, deployments], operations: [UPDATE], scope: Namespaced}
+      - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: opts-in
+        expression: >-
+          [oldObject, object].map(o, o.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('')
+          in ["true", "True", "TRUE"]) == [false, true]
+  - name: service.adopt.drainwell.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: drainwell, namespace: "drainwell", path: /adopt, port: 443}
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [CREATE, UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: comes-to-select-open-pods-for-someone-who-could-label-them
+        expression: >-
+          object.?spec.?selector[?'drainwell.dev/ingest'].orValue('') == 'open'
+          && (oldObject == null || !oldObject.?spec.?selector[?'drainwell.dev/ingest'].hasValue())
+          && authorizer.group('').resource('pods').namespace(request.namespace).check('patch').allowed()
   # A Scale and an Eviction carry no labels, so the next two have no objectSelector, and fail open.
   - name: workload.drainwell.dev
     admissionReviewVersions: [v1]
@@ -722,3 +830,99 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: drainwell.dev/install-check, operator: Exists}
+
+---
+# Source: drainwell/templates/admission-policies.yaml
+# The coordinator acts on what a pod's labels and annotations say, up to deleting it. Only somebody who could remove the
+# pod anyway may write them. The API server enforces this itself, with or without a coordinator.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: drainwell-pod-keys
+  labels:
+    app.kubernetes.io/name: drainwell
+    app.kubernetes.io/part-of: drainwell
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+        - {key: drainwell.dev/ingest, operator: Exists}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+  matchConditions:
+    - name: not-by-the-coordinator
+      expression: request.userInfo.username != 'system:serviceaccount:drainwell:drainwell'
+  variables:
+    - name: pod
+      expression: authorizer.group('').resource('pods').namespace(request.namespace).name(request.name)
+    - name: ours
+      expression: >-
+        [oldObject, object].map(o, [o.metadata.?labels.orValue({}), o.metadata.?annotations.orValue({})].map(keys,
+        keys.transformMap(key, value, key.lowerAscii().contains('drainwell')
+        && !(key in ['drainwell.dev/force-remove', 'drainwell.dev/forced-by', 'drainwell.dev/rehearse']), value)))
+  validations:
+    - expression: >-
+        variables.ours[0] == variables.ours[1] || variables.pod.check('delete').allowed()
+        || variables.pod.subresource('eviction').check('create').allowed()
+      reason: Forbidden
+      message: changing a pod's drainwell.dev keys needs the right to delete or evict that pod
+---
+# Source: drainwell/templates/admission-policies.yaml
+# The zones of a group wait for each other and share a cancel, so joining one is power over the others.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: drainwell-groups
+  labels:
+    app.kubernetes.io/name: drainwell
+    app.kubernetes.io/part-of: drainwell
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [statefulsets, deployments], operations: [CREATE, UPDATE]}
+      - {apiGroups: [argoproj.io], apiVersions: [v1alpha1], resources: [rollouts], operations: [CREATE, UPDATE]}
+  variables:
+    - name: groups
+      expression: >-
+        [oldObject, object].map(o, o == null ? ['', '', ''] : [
+        string(o.metadata.?annotations[?'drainwell.dev/group'].orValue('')),
+        string(o.?spec.?template.?metadata.?annotations[?'drainwell.dev/group'].orValue('')),
+        ''])
+    - name: kind
+      expression: authorizer.group(request.resource.group).resource(request.resource.resource).namespace(request.namespace)
+  validations:
+    - expression: >-
+        variables.groups[1] in [variables.groups[0], ['', '', '']]
+        || variables.kind.check('patch').allowed() || variables.kind.check('update').allowed()
+      reason: Forbidden
+      message: joining a Drainwell group needs the right to change every workload of this kind in the namespace
+---
+# Source: drainwell/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: drainwell-pod-keys
+  labels:
+    app.kubernetes.io/name: drainwell
+    app.kubernetes.io/part-of: drainwell
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: drainwell-pod-keys
+  validationActions: [Deny]
+---
+# Source: drainwell/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: drainwell-groups
+  labels:
+    app.kubernetes.io/name: drainwell
+    app.kubernetes.io/part-of: drainwell
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: drainwell-groups
+  validationActions: [Deny]

@@ -92,11 +92,25 @@ spec:
                       type: string
                   type: object
                 type: array
+              coordinator:
+                default: ""
+                description: >-
+                  The namespace of the coordinator, whose Lease says whether this status is being
+                  kept up.
+                type: string
               current:
                 default: 0
                 description: The pods that exist and are not terminating.
                 format: int32
                 type: integer
+              keys:
+                default: []
+                description: >-
+                  The workload's last valid keys, as `KEY=VALUE`. If it opts out, its pods are
+                  drained under these.
+                items:
+                  type: string
+                type: array
               leaving:
                 default: []
                 description: The pods that are wanted gone or are being reopened, at most 200 of them.
@@ -229,6 +243,11 @@ spec:
               wanted:
                 default: 0
                 description: The size that is asked for.
+                format: int32
+                type: integer
+              withoutSidecar:
+                default: 0
+                description: How many of those have no sidecar.
                 format: int32
                 type: integer
             type: object
