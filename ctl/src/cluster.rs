@@ -177,7 +177,12 @@ impl Cluster {
     }
 
     /// The same in any namespace, or with `None` in none.
-    pub async fn find_in(&self, namespace: Option<&str>, resource: Resource, name: &str) -> Result<Option<Value>, Error> {
+    pub async fn find_in(
+        &self,
+        namespace: Option<&str>,
+        resource: Resource,
+        name: &str,
+    ) -> Result<Option<Value>, Error> {
         let path = format!("{}/{name}", resource.path(namespace));
         match self.request(Method::GET, &path, None, Right::to("get", resource), namespace).await {
             Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),

@@ -133,12 +133,21 @@ async fn one_pod(cluster: &Cluster, name: &str) -> anyhow::Result<(Pod, Option<D
 }
 
 /// The workload's pods that are leaving, or else all that have no sidecar, each as from [`one_pod`].
-async fn pods_of(cluster: &Cluster, target: &Target, without_sidecar: bool) -> anyhow::Result<Vec<(Pod, Option<Drain>)>> {
+async fn pods_of(
+    cluster: &Cluster,
+    target: &Target,
+    without_sidecar: bool,
+) -> anyhow::Result<Vec<(Pod, Option<Drain>)>> {
     let drain = Drain::of(cluster, target).await?;
-    ensure!(!drain.shows_cancel(), "a cancel keeps its pods; first run: {}", Commands::new(&drain, &cluster.selection).resume());
+    ensure!(
+        !drain.shows_cancel(),
+        "a cancel keeps its pods; first run: {}",
+        Commands::new(&drain, &cluster.selection).resume()
+    );
     let roster = Roster(drain.status.pods.clone());
     let listed: BTreeMap<_, _> = roster.pods().map(|pod| (pod.name(), pod.tag)).collect();
-    let is_its = |pod: &Pod| drain.entry(pod).is_some() || listed.get(pod.name()).is_some_and(|tag| pod.uid().ends_with(tag));
+    let is_its =
+        |pod: &Pod| drain.entry(pod).is_some() || listed.get(pod.name()).is_some_and(|tag| pod.uid().ends_with(tag));
     let is_leaving = |pod: &Pod| effect(pod, Some(&drain)) == Effect::Release;
     let mut pods = Pod::list(cluster, Some(&cluster.namespace), keys::INGEST).await?;
     pods.retain(|pod| is_its(pod) && if without_sidecar { pod.sidecar().is_none() } else { is_leaving(pod) });

@@ -28,7 +28,8 @@ impl Install {
             Some(Self {
                 namespace: gate["clientConfig"]["service"]["namespace"].as_str()?.to_owned(),
                 webhooks: configuration["metadata"]["name"].as_str()?.to_owned(),
-                scopes: watched.map_or(vec![None], |names| names.iter().map(|it| it.as_str().map(str::to_owned)).collect()),
+                scopes: watched
+                    .map_or(vec![None], |names| names.iter().map(|it| it.as_str().map(str::to_owned)).collect()),
             })
         };
         Ok(cluster.list(VALIDATING, None, LABEL).await?.iter().filter_map(read).collect())

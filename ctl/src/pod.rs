@@ -20,7 +20,13 @@ impl Pod {
 
     /// The active pods that match a label selector.
     pub async fn list(cluster: &Cluster, namespace: Option<&str>, labels: &str) -> Result<Vec<Self>, Error> {
-        Ok(cluster.list(Resource::PODS, namespace, labels).await?.into_iter().map(Self).filter(Self::is_active).collect())
+        Ok(cluster
+            .list(Resource::PODS, namespace, labels)
+            .await?
+            .into_iter()
+            .map(Self)
+            .filter(Self::is_active)
+            .collect())
     }
 
     /// The pod as it is now; `None` if it is gone, even if another has its name.

@@ -50,9 +50,12 @@ impl Proxy {
         head.headers.remove(header::HOST);
         head.headers.remove(header::CONNECTION);
         let (scheme, port) = (head.uri.scheme_str().unwrap_or_default(), head.uri.port_u16().unwrap_or_default());
-        let (pods, path) = (Resource::PODS.path(Some(&self.namespace)), head.uri.path_and_query().map_or("/", |it| it.as_str()));
-        head.uri = format!("{pods}/{scheme}:{}:{port}/proxy{path}", self.name).parse().map_err(|error| format!("{error}"))?;
-        let response = self.client.send(Request::from_parts(head, body.into())).await.map_err(|error| with_causes(&error))?;
+        let (pods, path) =
+            (Resource::PODS.path(Some(&self.namespace)), head.uri.path_and_query().map_or("/", |it| it.as_str()));
+        head.uri =
+            format!("{pods}/{scheme}:{}:{port}/proxy{path}", self.name).parse().map_err(|error| format!("{error}"))?;
+        let response =
+            self.client.send(Request::from_parts(head, body.into())).await.map_err(|error| with_causes(&error))?;
         if response.status().is_success() {
             return Ok(response.map(|body| body.into_data_stream().map_err(|error| error.to_string()).boxed()));
         }

@@ -34,7 +34,9 @@ impl Target {
     pub fn parse_all(words: &[String]) -> Result<Vec<Self>, String> {
         let is_kind = |word: &str| KINDS.iter().any(|(kind, ..)| *kind == usual_kind(word.to_lowercase()));
         match words {
-            [kind, names @ ..] if !names.is_empty() && is_kind(kind) => names.iter().map(|name| Self::parse(kind, Some(name))).collect(),
+            [kind, names @ ..] if !names.is_empty() && is_kind(kind) => {
+                names.iter().map(|name| Self::parse(kind, Some(name))).collect()
+            }
             _ => words.iter().map(|word| Self::parse(word, None)).collect(),
         }
     }

@@ -96,18 +96,19 @@ async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<
         let objects = store.namespace(&key.namespace);
         let object = objects.get(ObjectKind::Workload(key.kind), &key.name).filter(|_| key.kind != Kind::StatefulSet);
         object.and_then(|object| {
-            Some((
-                object.object_version.uid.clone(),
-                objects.selector(object.workload()?).to_string(),
-            ))
+            Some((object.object_version.uid.clone(), objects.selector(object.workload()?).to_string()))
         })
     };
     let Some((uid, labels)) = owner else { return Ok(()) };
     let its_own = |set: ApiObject| read::controller(&set.metadata).filter(|owner| owner.uid == uid).map(|_| set);
     for set in api.list(ObjectKind::ReplicaSet, Some(&key.namespace), &labels, its_own).await? {
-        let is_cached = cache.lock().refresh(&key.namespace, ObjectKind::ReplicaSet, read::object(ObjectKind::ReplicaSet, &set)?);
+        let is_cached =
+            cache.lock().refresh(&key.namespace, ObjectKind::ReplicaSet, read::object(ObjectKind::ReplicaSet, &set)?);
         // One without the label is watched only while it has pods.
-        if !is_cached && (set.labels().get(keys::ENABLED).is_some_and(|it| ENABLED.contains(&it.as_str())) || read::number(&set.status["replicas"]) > 0) {
+        if !is_cached
+            && (set.labels().get(keys::ENABLED).is_some_and(|it| ENABLED.contains(&it.as_str()))
+                || read::number(&set.status["replicas"]) > 0)
+        {
             return Err(Error::Behind(set.name_any()));
         }
     }

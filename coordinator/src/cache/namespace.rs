@@ -237,12 +237,18 @@ impl NamespaceCache {
     }
 
     /// `object` is the workload, as it is cached or as it is about to be.
-    pub(super) fn read_config(&self, object: &Object, description: &Description, options: ReadOptions) -> WorkloadConfig {
+    pub(super) fn read_config(
+        &self,
+        object: &Object,
+        description: &Description,
+        options: ReadOptions,
+    ) -> WorkloadConfig {
         let mut description = description.clone();
         description.network.default_intercept = options.intercept;
         let drain = self.drain(&drain::name(description.kind, &object.object_version.name)).map(|facts| &facts.drain);
         let its_own = drain.filter(|drain| drain.owner.as_ref() == Some(&object.object_version.uid));
-        let mut config = WorkloadConfig::read_with_kept(&description, options.grafana, its_own.map_or(&[], |it| &it.keys));
+        let mut config =
+            WorkloadConfig::read_with_kept(&description, options.grafana, its_own.map_or(&[], |it| &it.keys));
         config.add_zone_aware_budgets(&description, self.zone_aware_budgets());
         config
     }

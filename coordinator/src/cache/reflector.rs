@@ -98,8 +98,7 @@ async fn while_defined(api: ApiServer, cache: Cache, class: ObjectKind, scopes: 
             reflectors
                 .extend(scopes.iter().map(|scope| Reflector::start(&api, &cache, class, scope.as_deref(), "", None)));
             if class == ObjectKind::Workload(Kind::Rollout) {
-                reflectors
-                    .extend(scopes.iter().map(|scope| Reflector::argo_sets(&api, &cache, scope.as_deref())));
+                reflectors.extend(scopes.iter().map(|scope| Reflector::argo_sets(&api, &cache, scope.as_deref())));
             }
         }
         cache.update(|store| store.unsynced.remove(&waiting));
@@ -127,7 +126,8 @@ impl Reflector {
     /// The workload's pods that lack Drainwell's label, which no other watch delivers, and a Deployment's ReplicaSets.
     pub fn unlabelled(api: &ApiServer, cache: &Cache, key: &WorkloadKey, selector: &Selector) -> Vec<Self> {
         let labels = selector::and(selector, Expression::NotIn(keys::ENABLED.to_owned(), enabled_values()));
-        let classes = [ObjectKind::Pod].into_iter().chain((key.kind == Kind::Deployment).then_some(ObjectKind::ReplicaSet));
+        let classes =
+            [ObjectKind::Pod].into_iter().chain((key.kind == Kind::Deployment).then_some(ObjectKind::ReplicaSet));
         classes.map(|class| Self::start(api, cache, class, Some(&key.namespace), &labels, Some(key.clone()))).collect()
     }
 

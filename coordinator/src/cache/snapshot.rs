@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use drainwell_core::config::{Description, services};
 use drainwell_core::{
-    DisruptionBudget, History, Ingest, Kind, ObjectVersion, OtherOwner, Pod, PodLayout, Scale, Time,
-    Workload, WorkloadConfig,
+    DisruptionBudget, History, Ingest, Kind, ObjectVersion, OtherOwner, Pod, PodLayout, Scale, Time, Workload,
+    WorkloadConfig,
 };
 use drainwell_protocol::keys;
 use kube::core::{Expression, SelectorExt};
@@ -135,7 +135,8 @@ impl Store {
         let asks = |facts: &PodFacts| facts.pod.eviction_until(now).is_some() || facts.pod.rehearsal.request.is_some();
         let needs_budgets = pods.iter().copied().chain(neighbours).any(asks);
         let description = &template.unwrap_or(facts).description;
-        let (problems, mut warnings) = services::review(description, &config, objects.services_for(&description.template.labels));
+        let (problems, mut warnings) =
+            services::review(description, &config, objects.services_for(&description.template.labels));
         warnings.extend(config.warnings.iter().cloned());
         warnings.extend(config.policy.forced_queue_warning(facts.replicas));
         warnings.extend(self.sources.get(key).and_then(|reading| reading.warning.clone()));

@@ -95,7 +95,9 @@ impl WorkloadState {
         } else if self.unlabelled.is_empty() {
             let store = executor.cache.lock();
             let objects = store.namespace(&key.namespace);
-            let Some(selector) = objects.workload(key.kind, &key.name).map(|it| objects.selector(it).clone()) else { return };
+            let Some(selector) = objects.workload(key.kind, &key.name).map(|it| objects.selector(it).clone()) else {
+                return;
+            };
             drop(store);
             self.unlabelled = Reflector::unlabelled(&executor.api, &executor.cache, key, &selector);
         }

@@ -47,7 +47,9 @@ impl StepTarget {
             | Step::NudgeStatefulSet { workload }
             | Step::FinishUpdate { workload, .. } => (Self::Workload(key.clone()), Some(workload)),
             Step::Report(end) => (Self::End(key.namespace.clone(), end.id().to_string()), None),
-            Step::ResizeStable { set, .. } | Step::NudgeReplicaSet { set } => (Self::ReplicaSet(set.uid.clone()), Some(set)),
+            Step::ResizeStable { set, .. } | Step::NudgeReplicaSet { set } => {
+                (Self::ReplicaSet(set.uid.clone()), Some(set))
+            }
             Step::ReadClaims { .. } | Step::Disown { .. } => (Self::Claims(key.clone()), None),
             Step::WriteBack { .. } => (Self::Source(key.clone()), None),
             Step::CreateDrain { .. } | Step::RestoreDrain { .. } => (Self::NewDrain(key.clone()), None),

@@ -39,7 +39,9 @@ pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
 }
 
 async fn label_pods(context: &Context, request: &Request, is_service: bool) -> Result<(), Error> {
-    let (Some(object), namespace) = (request.object.as_ref().map(slim), request.namespace.as_deref()) else { return Ok(()) };
+    let (Some(object), namespace) = (request.object.as_ref().map(slim), request.namespace.as_deref()) else {
+        return Ok(());
+    };
     let chosen: Selector = if is_service {
         let labels = read::related::service(&object).selector.into_iter().filter(|(key, _)| key != keys::INGEST);
         labels.map(|(key, value)| Expression::Equal(key, value)).collect()
@@ -56,7 +58,9 @@ async fn label_pods(context: &Context, request: &Request, is_service: bool) -> R
         _ => Some(owner.uid) == object.uid(),
     };
     let labels = selector::and(&chosen, Expression::DoesNotExist(keys::INGEST.to_owned()));
-    let wanted = |pod: ApiObject| read::controller(&pod.metadata).is_some_and(is_its_own).then(|| read::object_version(&pod.metadata));
+    let wanted = |pod: ApiObject| {
+        read::controller(&pod.metadata).is_some_and(is_its_own).then(|| read::object_version(&pod.metadata))
+    };
     let pods = context.api.list(ObjectKind::Pod, namespace, &labels, wanted).await?;
     let labelling = futures::stream::iter(pods).map(Ok).try_for_each_concurrent(WRITERS, async |pod| {
         let patch = json!({"metadata": {"uid": pod.uid, "labels": {keys::INGEST: Ingest::Open.as_str()}}});

@@ -29,12 +29,18 @@ const NEIGHBOURS: [[&str; 4]; 4] = [
 ];
 
 pub(super) fn slim(object: &DynamicObject) -> ApiObject {
-    ApiObject { metadata: object.metadata.clone(), spec: object.data["spec"].clone(), status: object.data["status"].clone() }
+    ApiObject {
+        metadata: object.metadata.clone(),
+        spec: object.data["spec"].clone(),
+        status: object.data["status"].clone(),
+    }
 }
 
 /// Only the write that brings an outage is refused. Any later one is warned, since it may scale, delete or mend.
 pub(super) async fn review(context: &Context, request: &Request) -> Result<Verdict, Error> {
-    let Some(object) = request.object.as_ref().filter(|_| request.sub_resource.as_deref().unwrap_or_default().is_empty()) else {
+    let Some(object) =
+        request.object.as_ref().filter(|_| request.sub_resource.as_deref().unwrap_or_default().is_empty())
+    else {
         return Ok(Verdict::default());
     };
     let Some(new) = Written::read(context, request, object)? else { return Ok(Verdict::default()) };
@@ -46,8 +52,12 @@ pub(super) async fn review(context: &Context, request: &Request) -> Result<Verdi
         let deadline = Instant::now() + READ_LIMIT;
         let listing = futures::future::try_join_all(NEIGHBOURS.map(|names| list(context, namespace, names)));
         let (meta, listed) = futures::join!(namespace_meta(context, namespace, deadline), until(deadline, listing));
-        let mut note = |what: &str, error: Error| verdict.warnings.push(format!("Drainwell could not read {what}: {error}"));
-        labels = meta.map(|meta| meta.labels).map_err(|error| note("the namespace's Pod Security level", error)).unwrap_or_default();
+        let mut note =
+            |what: &str, error: Error| verdict.warnings.push(format!("Drainwell could not read {what}: {error}"));
+        labels = meta
+            .map(|meta| meta.labels)
+            .map_err(|error| note("the namespace's Pod Security level", error))
+            .unwrap_or_default();
         lists = listed.map_err(|error| note("the quotas, policies and autoscalers", error)).unwrap_or_default();
     }
     let services: Vec<_> =
@@ -69,7 +79,8 @@ pub(super) async fn review(context: &Context, request: &Request) -> Result<Verdi
     };
     let found = new.findings(pods, &neighbours, &install);
     for outage in found.outages {
-        let before = old.as_ref().filter(|_| pods == Pods::WithSidecar).map(|old| old.findings(pods, &neighbours, &install));
+        let before =
+            old.as_ref().filter(|_| pods == Pods::WithSidecar).map(|old| old.findings(pods, &neighbours, &install));
         if before.is_some_and(|before| before.outages.iter().any(|known| known.key == outage.key)) {
             verdict.warnings.push(format!("no new pod can be created: {outage}"));
         } else {
@@ -82,9 +93,14 @@ pub(super) async fn review(context: &Context, request: &Request) -> Result<Verdi
     Ok(verdict)
 }
 
-async fn list(context: &Context, namespace: &str, [group, version, kind, plural]: [&str; 4]) -> Result<Vec<Value>, Error> {
+async fn list(
+    context: &Context,
+    namespace: &str,
+    [group, version, kind, plural]: [&str; 4],
+) -> Result<Vec<Value>, Error> {
     let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), plural);
-    let listed = in_time(context.api.api::<DynamicObject>(&resource, Some(namespace)).list(&ListParams::default())).await?;
+    let listed =
+        in_time(context.api.api::<DynamicObject>(&resource, Some(namespace)).list(&ListParams::default())).await?;
     Ok(listed.items.iter().map(|item| json!(item)).collect())
 }
 
@@ -99,11 +115,15 @@ impl Written {
     /// `None` for what a controller made. That was reviewed when its owner was applied, and nobody would read a warning.
     fn read(context: &Context, request: &Request, object: &DynamicObject) -> Result<Option<Self>, Error> {
         let (store, slim) = (context.cache.lock(), slim(object));
-        let kind = Kind::ALL.into_iter().find(|kind| ObjectKind::Workload(*kind).resource().plural == request.resource.resource);
+        let kind = Kind::ALL
+            .into_iter()
+            .find(|kind| ObjectKind::Workload(*kind).resource().plural == request.resource.resource);
         let (mut description, config) = match kind {
             Some(kind) => {
                 let key = WorkloadKey::new(request.namespace.as_deref().unwrap_or_default(), kind, &request.name);
-                let Some(found) = store.config_of(&key, &read::object(ObjectKind::Workload(kind), &slim)?) else { return Ok(None) };
+                let Some(found) = store.config_of(&key, &read::object(ObjectKind::Workload(kind), &slim)?) else {
+                    return Ok(None);
+                };
                 found
             }
             None if object.metadata.owner_references.is_some() => return Ok(None),
@@ -121,6 +141,10 @@ impl Written {
         let spec = self.object.pointer("/spec/jobTemplate/spec").unwrap_or(&self.object["spec"]);
         let replicas = if spec["replicas"].is_null() { 1 } else { number(&spec["replicas"]) };
         let Self { object, description, config } = self;
-        findings(&Subject { object, template: &spec["template"], replicas, description, config, pods }, neighbours, install)
+        findings(
+            &Subject { object, template: &spec["template"], replicas, description, config, pods },
+            neighbours,
+            install,
+        )
     }
 }

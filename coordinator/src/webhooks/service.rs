@@ -15,7 +15,9 @@ pub(super) fn warnings(context: &Context, namespace: &str, object: &ApiObject) -
     for kind in Kind::ALL {
         for workload in objects.all(ObjectKind::Workload(kind)) {
             let key = WorkloadKey::new(namespace, kind, &workload.object_version.name);
-            let selected = |facts: &&WorkloadFacts| applied.selects(&objects.template_of(facts).unwrap_or(facts).description.template.labels);
+            let selected = |facts: &&WorkloadFacts| {
+                applied.selects(&objects.template_of(facts).unwrap_or(facts).description.template.labels)
+            };
             let Some(facts) = workload.workload().filter(selected) else { continue };
             let description = objects.describe(&key.name, facts);
             let settings = objects.config(&key).and_then(|config| config.settings.as_ref());

@@ -63,8 +63,9 @@ async fn review_change(context: &Context, request: &Request) -> Result<Verdict, 
     }
     let ObjectKind::Workload(kind) = class else { return Ok(Verdict::default()) };
     let key = WorkloadKey::new(namespace, kind, &request.name);
-    let snapshot_of =
-        |object: &DynamicObject| read::object(class, &slim(object)).map(|object| context.cache.lock().snapshot_of(&key, &object));
+    let snapshot_of = |object: &DynamicObject| {
+        read::object(class, &slim(object)).map(|object| context.cache.lock().snapshot_of(&key, &object))
+    };
     let (old, new) = if is_scale {
         (context.cache.lock().snapshot(&key), None)
     } else {

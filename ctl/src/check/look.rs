@@ -45,7 +45,8 @@ impl Keys {
         let mut patch = json!({"spec": {"template": {"metadata": {"labels": {keys::ENABLED: "true"}}}}});
         let preset = self.preset.iter().map(|name| (keys::PRESET, name));
         for (key, value) in preset.chain(self.others.iter().map(|(key, value)| (key.as_str(), value))) {
-            let holder = if has_a_policy && keys::POLICY.contains(&key) { &mut patch } else { &mut patch["spec"]["template"] };
+            let holder =
+                if has_a_policy && keys::POLICY.contains(&key) { &mut patch } else { &mut patch["spec"]["template"] };
             holder["metadata"]["annotations"][key] = value.as_str().into();
         }
         patch
@@ -73,7 +74,9 @@ pub(super) async fn run(cluster: &Cluster, flags: &Flags) -> anyhow::Result<Repo
         skip_without_right(try_pod(cluster, &running, finding).await, "no new pod was tried", finding)?;
         skip_without_right(read_pods(cluster, &running, finding).await, "no pod was read", finding)?;
         finding.warnings.extend(match &finding.keeps_old_pods {
-            _ if !is_held => Some("the update that opts a DaemonSet in cannot be held, so its running pods go undrained".to_owned()),
+            _ if !is_held => {
+                Some("the update that opts a DaemonSet in cannot be held, so its running pods go undrained".to_owned())
+            }
             Some(why) if finding.errors.is_empty() => Some(format!(
                 "its running pods cannot be drained from outside, since its {why}; they are kept until you run kubectl \
                  drainwell force {kind}/{name} --without-sidecar"
@@ -82,7 +85,9 @@ pub(super) async fn run(cluster: &Cluster, flags: &Flags) -> anyhow::Result<Repo
         });
         let place = format!("-n {}{}", cluster.namespace, cluster.selection);
         finding.explanation.push("To opt in, put this in its manifest, or run:".to_owned());
-        finding.explanation.push(format!("  kubectl patch {kind}/{name} {place} --type merge -p {}", quoted(&patch.to_string())));
+        finding
+            .explanation
+            .push(format!("  kubectl patch {kind}/{name} {place} --type merge -p {}", quoted(&patch.to_string())));
         Ok(())
     };
     report.amend(add).await?;
@@ -102,7 +107,10 @@ async fn find(cluster: &Cluster, target: &Target) -> anyhow::Result<Value> {
         bail!("several workloads are named {target}; give the kind too");
     }
     found.pop().with_context(|| {
-        format!("there is no StatefulSet, Deployment, Rollout or DaemonSet {target} in the namespace {}", cluster.namespace)
+        format!(
+            "there is no StatefulSet, Deployment, Rollout or DaemonSet {target} in the namespace {}",
+            cluster.namespace
+        )
     })
 }
 
@@ -138,7 +146,8 @@ fn as_pod(template: &Value, workload: &Value) -> Value {
     let name = format!("{}-", text(&workload["metadata"]["name"]));
     let metadata = json!({"name": null, "generateName": name, "labels": {keys::ENABLED: null}});
     json_patch::merge(&mut pod, &json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata}));
-    let claims = workload["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten().map(|it| &it["metadata"]["name"]);
+    let claims =
+        workload["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten().map(|it| &it["metadata"]["name"]);
     let claims = claims.map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": name}}));
     pod["spec"]["volumes"] = pod["spec"]["volumes"].as_array().into_iter().flatten().cloned().chain(claims).collect();
     pod
@@ -175,13 +184,16 @@ async fn read_pods(cluster: &Cluster, workload: &Value, finding: &mut Finding) -
 fn why_unreadable(entry: &Entry) -> Option<String> {
     WorkloadConfig::needs_a_sidecar(entry).or_else(|| match &entry.handler {
         _ if !entry.is_early() => Some("comes after on-prepare".to_owned()),
-        Handler::Http(request) if !matches!(request.method, "GET" | "HEAD") => Some("might change something".to_owned()),
+        Handler::Http(request) if !matches!(request.method, "GET" | "HEAD") => {
+            Some("might change something".to_owned())
+        }
         _ => None,
     })
 }
 
 fn describe(readings: &[Reading]) -> String {
-    let with = |verdict| readings.iter().filter(|it| it.verdict == verdict).map(|it| it.detail.as_str()).collect::<Vec<_>>();
+    let with =
+        |verdict| readings.iter().filter(|it| it.verdict == verdict).map(|it| it.detail.as_str()).collect::<Vec<_>>();
     let (words, mut details) = match (with(Verdict::Fails), with(Verdict::Unknown)) {
         (failing, _) if !failing.is_empty() => ("would lose what it holds", failing),
         (_, unknown) if !unknown.is_empty() => ("cannot be judged", unknown),

@@ -79,7 +79,11 @@ impl Change {
         for Record { field, before, after } in records(object) {
             let name = field.path().last().copied().unwrap_or_default();
             if *field.of(object) == after {
-                words.push(if before.is_null() { format!("unset {name}") } else { format!("set {name} back to {before}") });
+                words.push(if before.is_null() {
+                    format!("unset {name}")
+                } else {
+                    format!("set {name} back to {before}")
+                });
                 field.set(&mut patch, before);
             } else {
                 words.push(format!("leave {name}, which somebody has changed"));
@@ -91,7 +95,10 @@ impl Change {
     pub async fn apply(&self, cluster: &Cluster) -> Result<(), Error> {
         let mut patch = self.patch.clone();
         patch["metadata"]["uid"] = self.object["metadata"]["uid"].clone();
-        cluster.patch_object(self.resource, &self.object, &patch).await.map(drop)
+        match cluster.patch_object(self.resource, &self.object, &patch).await {
+            Err(error) if error.is(http::StatusCode::NOT_FOUND) => Ok(()),
+            result => result.map(drop),
+        }
     }
 
     pub fn describe(&self) -> String {

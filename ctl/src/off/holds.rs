@@ -78,7 +78,8 @@ impl Survey {
             let mut own = pods.get(uid(set)).cloned().unwrap_or_default();
             own.sort_by_key(|pod| pod["metadata"]["annotations"][keys::LEAVING].is_string());
             for pod in own.into_iter().skip(number(&set["spec"]["replicas"])) {
-                let hashes = [Field::DeploymentHash, Field::RolloutHash].into_iter().filter(|hash| hash.of(pod).is_string());
+                let hashes =
+                    [Field::DeploymentHash, Field::RolloutHash].into_iter().filter(|hash| hash.of(pod).is_string());
                 let fields: Vec<_> = hashes.map(|hash| (hash, Value::Null)).collect();
                 let words = "take it out of its ReplicaSet, which has given it up".to_owned();
                 changes.extend((!fields.is_empty()).then(|| Change::new(Resource::PODS, pod, fields, words)));
@@ -90,10 +91,12 @@ impl Survey {
     /// New pods will not get the label.
     pub fn selectors(&self) -> Vec<Change> {
         let is_narrowed = |service: &&Value| {
-            Field::IngestSelector.of(service) == "open" && service["spec"]["selector"].as_object().is_some_and(|it| it.len() > 1)
+            Field::IngestSelector.of(service) == "open"
+                && service["spec"]["selector"].as_object().is_some_and(|it| it.len() > 1)
         };
         let words = || format!("take {} out of its selector", keys::INGEST);
-        let widen = |service| Change::new(Resource::SERVICES, service, vec![(Field::IngestSelector, Value::Null)], words());
+        let widen =
+            |service| Change::new(Resource::SERVICES, service, vec![(Field::IngestSelector, Value::Null)], words());
         self.services.iter().filter(is_narrowed).map(widen).collect()
     }
 }
@@ -101,8 +104,10 @@ impl Survey {
 fn hold_ordinals(set: &Value, pods: &[&Value]) -> Vec<(Field, Value)> {
     let ordinal = |pod: &&Value| pod["metadata"]["name"].as_str()?.rsplit('-').next()?.parse::<usize>().ok();
     let end = pods.iter().filter_map(ordinal).max().map_or(0, |highest| highest + 1);
-    let (replicas, needed) = (number(&set["spec"]["replicas"]), end.saturating_sub(number(&set["spec"]["ordinals"]["start"])));
-    let is_outdated = |pod: &&Value| pod["metadata"]["labels"]["controller-revision-hash"] != set["status"]["updateRevision"];
+    let (replicas, needed) =
+        (number(&set["spec"]["replicas"]), end.saturating_sub(number(&set["spec"]["ordinals"]["start"])));
+    let is_outdated =
+        |pod: &&Value| pod["metadata"]["labels"]["controller-revision-hash"] != set["status"]["updateRevision"];
     let is_updating = set["spec"]["updateStrategy"]["type"] != "OnDelete" && pods.iter().any(is_outdated);
     let mut fields = Vec::new();
     fields.extend((needed > replicas).then(|| (Field::Replicas, needed.into())));
@@ -112,7 +117,8 @@ fn hold_ordinals(set: &Value, pods: &[&Value]) -> Vec<(Field, Value)> {
 
 fn hold_sets(workload: &Value, sets: &[&Value], pods: &BTreeMap<&str, Vec<&Value>>) -> Vec<(Field, Value)> {
     let guarded = |set: &Value| pods.get(uid(set)).map_or(0, Vec::len);
-    let in_use: BTreeSet<_> = sets.iter().filter(|set| guarded(set) + number(&set["spec"]["replicas"]) > 0).map(|set| uid(set)).collect();
+    let in_use: BTreeSet<_> =
+        sets.iter().filter(|set| guarded(set) + number(&set["spec"]["replicas"]) > 0).map(|set| uid(set)).collect();
     let (count, replicas) = (sets.iter().map(|set| guarded(set)).sum::<usize>(), number(&workload["spec"]["replicas"]));
     // Under `Recreate` the old ReplicaSet is emptied before there is a new one.
     let is_emptied = replicas > 0 && sets.iter().all(|set| set["spec"]["replicas"] == 0);

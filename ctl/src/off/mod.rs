@@ -66,7 +66,11 @@ pub async fn off(cluster: &Cluster, flags: &Flags, output: Output) -> anyhow::Re
     run.say("Drainwell is off. New pods get no sidecar, and no removal waits for a drain.");
     run.say(&format!("To come back: kubectl drainwell on --yes -n {}{}", install.namespace, cluster.selection));
     run.finish()?;
-    ensure!(closed.is_empty(), "these pods still refuse writes; mend them and run this again:\n  {}", closed.join("\n  "));
+    ensure!(
+        closed.is_empty(),
+        "these pods still refuse writes; mend them and run this again:\n  {}",
+        closed.join("\n  ")
+    );
     Ok(())
 }
 
@@ -124,7 +128,10 @@ impl Run<'_> {
             // An autoscaler or a GitOps tool may have undone a hold meanwhile.
             let survey = Survey::take(cluster, install).await?;
             if let Some(lost) = survey.holds().into_iter().chain(survey.surplus()).next() {
-                bail!("something keeps undoing this, so the webhooks stay; stop it, and run this again: {}", lost.describe());
+                bail!(
+                    "something keeps undoing this, so the webhooks stay; stop it, and run this again: {}",
+                    lost.describe()
+                );
             }
         }
         self.switch_webhooks(false).await?;
@@ -133,7 +140,8 @@ impl Run<'_> {
 
     async fn on(&mut self) -> anyhow::Result<()> {
         let (cluster, install) = (self.cluster, self.install);
-        let coordinator = self.coordinator().await?.context("the coordinator's Deployment is gone; install the chart again")?;
+        let coordinator =
+            self.coordinator().await?.context("the coordinator's Deployment is gone; install the chart again")?;
         if coordinator["metadata"]["labels"][CHANGED].is_string() {
             self.apply(&[Change::undo(Resource::DEPLOYMENTS, &coordinator)]).await?;
         }
@@ -142,7 +150,9 @@ impl Run<'_> {
             ensure!(poll.again().await, "no coordinator in {} is Ready, so Drainwell stays off", install.namespace);
         }
         self.switch_webhooks(true).await?;
-        for resource in [Resource::SERVICES, Resource::PODS, Resource::STATEFUL_SETS, Resource::DEPLOYMENTS, Resource::ROLLOUTS] {
+        for resource in
+            [Resource::SERVICES, Resource::PODS, Resource::STATEFUL_SETS, Resource::DEPLOYMENTS, Resource::ROLLOUTS]
+        {
             let changed = holds::list(cluster, install, resource, CHANGED).await?;
             let others = changed.iter().filter(|object| object["metadata"]["uid"] != coordinator["metadata"]["uid"]);
             self.apply(&others.map(|object| Change::undo(resource, object)).collect::<Vec<_>>()).await?;
@@ -157,14 +167,21 @@ impl Run<'_> {
     /// Terminating ones too.
     async fn coordinator_pods(&self) -> anyhow::Result<Vec<Pod>> {
         let labels = format!("{},pod-template-hash", install::LABEL);
-        Ok(self.cluster.list(Resource::PODS, Some(&self.install.namespace), &labels).await?.into_iter().map(Pod).collect())
+        Ok(self
+            .cluster
+            .list(Resource::PODS, Some(&self.install.namespace), &labels)
+            .await?
+            .into_iter()
+            .map(Pod)
+            .collect())
     }
 
     /// One on a node that is lost never goes, and does nothing either.
     async fn stop_coordinator(&mut self) -> anyhow::Result<()> {
         if let Some(running) = self.coordinator().await?.filter(|deployment| deployment["spec"]["replicas"] != 0) {
             let words = "stop the coordinator".to_owned();
-            self.apply(&[Change::new(Resource::DEPLOYMENTS, &running, vec![(Field::Replicas, 0.into())], words)]).await?;
+            self.apply(&[Change::new(Resource::DEPLOYMENTS, &running, vec![(Field::Replicas, 0.into())], words)])
+                .await?;
         }
         let mut poll = Poll::within(STOP_LIMIT);
         while !self.is_dry && !self.coordinator_pods().await?.is_empty() && poll.again().await {}
@@ -180,9 +197,13 @@ impl Run<'_> {
             return Vec::new();
         }
         let (cluster, signer) = (self.cluster, reopen::signer(self.cluster, self.install).await);
-        let signer = signer.inspect_err(|error| terminal::note(&format!("warning: a sealed pod will stay closed: {error}"))).ok();
+        let signer = signer
+            .inspect_err(|error| terminal::note(&format!("warning: a sealed pod will stay closed: {error}")))
+            .ok();
         let reopen = async |pod: &Pod| {
-            let workload = survey.workload_of(pod).map(|(resource, workload)| crate::check::as_workload(workload.clone(), *resource));
+            let workload = survey
+                .workload_of(pod)
+                .map(|(resource, workload)| crate::check::as_workload(workload.clone(), *resource));
             let error = reopen::reopen(cluster, pod, workload, signer.as_ref()).await.err()?;
             Some(format!("{}: {error:#}", title(Resource::PODS, &pod.0)))
         };
@@ -197,10 +218,18 @@ impl Run<'_> {
             return Ok(());
         }
         for resource in [install::MUTATING, install::VALIDATING] {
-            let Some(mut configuration) = self.cluster.find_in(None, resource, &self.install.webhooks).await? else { continue };
+            let Some(mut configuration) = self.cluster.find_in(None, resource, &self.install.webhooks).await? else {
+                continue;
+            };
             for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
-                let others = webhook["matchConditions"].as_array().into_iter().flatten().filter(|it| it["name"] != NEVER).cloned();
-                webhook["matchConditions"] = others.chain((!is_on).then(|| json!({"name": NEVER, "expression": "false"}))).collect();
+                let others = webhook["matchConditions"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(|it| it["name"] != NEVER)
+                    .cloned();
+                webhook["matchConditions"] =
+                    others.chain((!is_on).then(|| json!({"name": NEVER, "expression": "false"}))).collect();
             }
             let metadata = json!({"resourceVersion": configuration["metadata"]["resourceVersion"]});
             let patch = json!({"metadata": metadata, "webhooks": configuration["webhooks"]});

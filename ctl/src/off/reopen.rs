@@ -37,13 +37,19 @@ pub async fn signer(cluster: &Cluster, install: &Install) -> anyhow::Result<Sign
 }
 
 /// Without a `signer`, the pod gets the cancel that a person would send. `workload` has the hooks of a pod with no sidecar.
-pub async fn reopen(cluster: &Cluster, pod: &Pod, workload: Option<Value>, signer: Option<&Signer>) -> anyhow::Result<()> {
+pub async fn reopen(
+    cluster: &Cluster,
+    pod: &Pod,
+    workload: Option<Value>,
+    signer: Option<&Signer>,
+) -> anyhow::Result<()> {
     let epoch = (pod.annotation(keys::EPOCH).map_or(0, parse_epoch) + 1).next_multiple_of(2);
     let forgotten = keys::WRITTEN.iter().chain(keys::REQUESTS).filter(|key| **key != keys::PUBLIC_KEY);
     let mut annotations: Value = forgotten.map(|key| (*key, Value::Null)).collect();
     annotations[keys::EPOCH] = epoch.to_string().into();
     annotations[DELETION_COST] = pod.annotation(keys::SAVED_DELETION_COST).into();
-    let write = async |metadata: Value| cluster.patch_object(Resource::PODS, &pod.0, &json!({"metadata": metadata})).await;
+    let write =
+        async |metadata: Value| cluster.patch_object(Resource::PODS, &pod.0, &json!({"metadata": metadata})).await;
     write(json!({"uid": pod.uid(), "annotations": annotations})).await?;
 
     let cancel = async {
@@ -57,10 +63,17 @@ pub async fn reopen(cluster: &Cluster, pod: &Pod, workload: Option<Value>, signe
     Ok(())
 }
 
-async fn cancel_at_sidecar(cluster: &Cluster, pod: &Pod, sidecar: &Value, epoch: u64, signer: Option<&Signer>) -> anyhow::Result<()> {
+async fn cancel_at_sidecar(
+    cluster: &Cluster,
+    pod: &Pod,
+    sidecar: &Value,
+    epoch: u64,
+    signer: Option<&Signer>,
+) -> anyhow::Result<()> {
     let args = sidecar["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let port = SidecarSpec::from_container_args(args).map_err(anyhow::Error::msg)?.admin.port;
-    let claims = Claims { uid: pod.uid().to_owned(), epoch, action: Action::Cancel, delay_ms: 0, restarts: 0, held: false };
+    let claims =
+        Claims { uid: pod.uid().to_owned(), epoch, action: Action::Cancel, delay_ms: 0, restarts: 0, held: false };
     let pods = kube::Api::<k8s_openapi::api::core::v1::Pod>::namespaced(cluster.client.clone(), pod.namespace());
     let mut poll = Poll::within(TIME_LIMIT / 2);
     loop {
@@ -69,7 +82,8 @@ async fn cancel_at_sidecar(cluster: &Cluster, pod: &Pod, sidecar: &Value, epoch:
             request = request.header(header::AUTHORIZATION, format!("Bearer {}", signer.sign_with(&claims, None)));
         }
         // The API server's proxy would drop the token.
-        let stream = pods.portforward(pod.name(), &[port]).await?.take_stream(port).context("the port is not forwarded")?;
+        let stream =
+            pods.portforward(pod.name(), &[port]).await?.take_stream(port).context("the port is not forwarded")?;
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let status = tokio::select! {
             biased;

@@ -24,7 +24,11 @@ pub struct Commands {
 
 impl Commands {
     pub fn new(drain: &Drain, selection: &str) -> Self {
-        Self { workload: drain.workload(), is_blocked: drain.is(Phase::Blocked), place: format!("-n {}{selection}", drain.namespace) }
+        Self {
+            workload: drain.workload(),
+            is_blocked: drain.is(Phase::Blocked),
+            place: format!("-n {}{selection}", drain.namespace),
+        }
     }
 
     pub fn resume(&self) -> String {

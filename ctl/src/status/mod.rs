@@ -35,7 +35,9 @@ pub async fn run(cluster: &Cluster, flags: &Flags, output: Output) -> anyhow::Re
     let (scope, mut drains) =
         (cluster.scope(all_namespaces), Drain::select(cluster, target.as_ref(), all_namespaces).await?);
     if let Err(error) = Drain::date(cluster, drains.iter_mut()).await {
-        terminal::note(&format!("warning: these figures may be old, since the coordinator's Lease cannot be read: {error}"));
+        terminal::note(&format!(
+            "warning: these figures may be old, since the coordinator's Lease cannot be read: {error}"
+        ));
     }
     let view = View { scope, selection: &cluster.selection, look: Look::of(&Term::stdout()) };
     if flags.watch {

@@ -143,9 +143,15 @@ impl View<'_> {
         if status.phase.is_empty() {
             lines.push(format!("{about} has no status yet. If that lasts, see whether the coordinator is running."));
         } else if let Some(since) = drain.unled_since {
-            let age = if since == Timestamp::UNIX_EPOCH { "some time".to_owned() } else { seconds(now.duration_since(since).unsigned_abs()) };
+            let age = if since == Timestamp::UNIX_EPOCH {
+                "some time".to_owned()
+            } else {
+                seconds(now.duration_since(since).unsigned_abs())
+            };
             let (phase, pods) = (&status.phase, status.current);
-            lines.push(format!("{about}: no coordinator leads, so nothing drains. {age} ago it was {phase}, with {pods} pods."));
+            lines.push(format!(
+                "{about}: no coordinator leads, so nothing drains. {age} ago it was {phase}, with {pods} pods."
+            ));
             lines.push(format!("  To see why: kubectl get pods -n {}{}", status.coordinator, self.selection));
             return lines.iter().map(|line| safe(line) + "\n").collect();
         } else if drain.is(Phase::Invalid) {

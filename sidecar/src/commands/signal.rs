@@ -46,7 +46,8 @@ pub fn send(wanted: &hooks::Signal) -> Result<(), String> {
 /// The running children of this process.
 pub(super) fn children() -> impl Iterator<Item = Pid> {
     let all = processes("").unwrap_or_default().into_iter();
-    all.filter(|(_, process)| process.parent == getpid().as_raw_nonzero().get()).filter_map(|(pid, _)| Pid::from_raw(pid))
+    all.filter(|(_, process)| process.parent == getpid().as_raw_nonzero().get())
+        .filter_map(|(pid, _)| Pid::from_raw(pid))
 }
 
 fn processes(name: &str) -> Result<BTreeMap<i32, Process>, String> {

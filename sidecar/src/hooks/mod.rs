@@ -48,12 +48,22 @@ impl Hooks {
         }
         let (runner, restart_lock) = (spec.runner.clone(), spec.restart_lock.clone());
         let restart_lock = RestartLock::new(restart_lock);
-        Self { settings, restart_lock, own_ports: Vec::new(), hook_timeout, runner, pod_ips, logged: RefCell::default() }
+        Self {
+            settings,
+            restart_lock,
+            own_ports: Vec::new(),
+            hook_timeout,
+            runner,
+            pod_ips,
+            logged: RefCell::default(),
+        }
     }
 
     /// Makes one call of a hook.
     pub async fn run(&self, entry: &Entry) -> JobOutcome {
-        entry.outcome(self.ask_and_judge(vec![entry.clone()], entry.timeout.unwrap_or(self.hook_timeout)).await.remove(0))
+        entry.outcome(
+            self.ask_and_judge(vec![entry.clone()], entry.timeout.unwrap_or(self.hook_timeout)).await.remove(0),
+        )
     }
 
     pub async fn read(&self, entries: &[Entry]) -> Vec<Reading> {

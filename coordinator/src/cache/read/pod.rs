@@ -8,10 +8,10 @@ use drainwell_core::keys::is_ours;
 use drainwell_core::{
     Cause, DrainAnnotations, Endpoint, EvictionDetails, Ingest, Lifecycle, Placement, Pod, PodRehearsal, Release, Time,
 };
-use drainwell_protocol::{keys, parse_epoch};
 use drainwell_protocol::rehearsal::Record;
 use drainwell_protocol::settings::Intercept;
 use drainwell_protocol::settings::LateWrites;
+use drainwell_protocol::{keys, parse_epoch};
 use kube::ResourceExt;
 
 pub use super::pod_object::PodObject;

@@ -12,7 +12,8 @@ use crate::clock;
 
 pub(super) fn read(object: &PodObject, sidecar: &SidecarSpec) -> PodHooks {
     let hooks = PodHooks::of(&sidecar.hooks);
-    let ready = object.status.conditions.iter().find(|it| hooks.has_check && it.r#type == "Ready" && it.status == "True");
+    let ready =
+        object.status.conditions.iter().find(|it| hooks.has_check && it.r#type == "Ready" && it.status == "True");
     PodHooks {
         has_runner: sidecar.runner.is_some(),
         exit: if hooks.waits_for_exit { exit(object) } else { None },

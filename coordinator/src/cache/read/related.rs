@@ -35,7 +35,8 @@ fn is_observed(object: &ApiObject) -> bool {
 
 pub fn set(object: &ApiObject) -> ReplicaSet {
     let revision = object.annotations().get("deployment.kubernetes.io/revision");
-    let failure = items(&object.status["conditions"]).find(|it| it["reason"] == "FailedCreate" && it["status"] == "True");
+    let failure =
+        items(&object.status["conditions"]).find(|it| it["reason"] == "FailedCreate" && it["status"] == "True");
     ReplicaSet {
         name: object.name_any(),
         hash: object.labels().get(ARGO_HASH).cloned().unwrap_or_default(),

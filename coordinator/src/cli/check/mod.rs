@@ -63,7 +63,12 @@ impl Report {
 
     /// Of objects that were read from a cluster, each with its `kind` and `apiVersion`. `opting_in` is a running
     /// workload with the keys that it is to get, and `coordinator` the coordinator's namespace, if that is known.
-    pub fn of_objects(objects: Vec<Value>, opting_in: Option<Value>, coordinator: Option<&str>, options: ReadOptions) -> Self {
+    pub fn of_objects(
+        objects: Vec<Value>,
+        opting_in: Option<Value>,
+        coordinator: Option<&str>,
+        options: ReadOptions,
+    ) -> Self {
         let mut inputs = Inputs::default();
         if let Some(workload) = opting_in {
             inputs.add("live".to_owned(), Ok(workload));
@@ -176,7 +181,8 @@ impl Inputs {
 
     fn report(self, options: ReadOptions, coordinator: Option<&str>) -> Report {
         let Self { documents, mut findings } = self;
-        let install = Install { namespace: coordinator.unwrap_or("drainwell"), sidecar: &SidecarTemplate::of_the_chart() };
+        let install =
+            Install { namespace: coordinator.unwrap_or("drainwell"), sidecar: &SidecarTemplate::of_the_chart() };
         findings.extend(review::findings(&documents, options, &install));
         let mut report = Report { objects: documents.len(), findings, ..Report::default() };
         report.count();

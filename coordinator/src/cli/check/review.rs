@@ -85,7 +85,9 @@ pub fn findings(documents: &[Document], options: ReadOptions, install: &Install)
             }
         } else if document.is("", "Service") {
             let Ok(service) = document.object().map(|object| related::service(&object)) else { continue };
-            let Some(label) = service.template_labels().next().map(|(key, value)| (key.clone(), value.clone())) else { continue };
+            let Some(label) = service.template_labels().next().map(|(key, value)| (key.clone(), value.clone())) else {
+                continue;
+            };
             input.services.entry(label).or_default().push((document, service));
         } else {
             input.others.entry(document.value["kind"].as_str().unwrap_or_default()).or_default().push(document);
@@ -145,7 +147,11 @@ impl Input<'_> {
         (finding.warnings, finding.pod, finding.settings) = (found.warnings, found.pod, config.settings.clone());
         finding.explanation = expansion(&description);
         if finding.errors.is_empty() {
-            finding.explanation.extend(explain(description.kind, &drain::name(description.kind, document.name()), &config));
+            finding.explanation.extend(explain(
+                description.kind,
+                &drain::name(description.kind, document.name()),
+                &config,
+            ));
         }
         if let Some(policy) = found.policy_to_add {
             finding.explanation.push("This NetworkPolicy lets the coordinator in:".to_owned());
@@ -159,14 +165,25 @@ impl Input<'_> {
     fn neighbours(&self, workload: &Document, description: &Description) -> Neighbours<'_> {
         let beside = |group: &str, kind: &str| {
             let all = self.others.get(kind).into_iter().flatten();
-            all.filter(|other| other.is(group, kind) && other.is_beside(workload)).map(|other| &other.value).collect::<Vec<_>>()
+            all.filter(|other| other.is(group, kind) && other.is_beside(workload))
+                .map(|other| &other.value)
+                .collect::<Vec<_>>()
         };
-        let namespace = beside("", "Namespace").into_iter().find(|it| it["metadata"]["name"].as_str() == workload.namespace());
+        let namespace =
+            beside("", "Namespace").into_iter().find(|it| it["metadata"]["name"].as_str() == workload.namespace());
         // Only a Service that has one of the template's labels can select it.
-        let labelled = description.template.labels.iter().filter_map(|(key, value)| self.services.get(&(key.clone(), value.clone())));
+        let labelled = description
+            .template
+            .labels
+            .iter()
+            .filter_map(|(key, value)| self.services.get(&(key.clone(), value.clone())));
         Neighbours {
             namespace_labels: namespace.map(|it| inject::strings(&it["metadata"]["labels"])).unwrap_or_default(),
-            services: labelled.flatten().filter(|(document, _)| document.is_beside(workload)).map(|(_, service)| service).collect(),
+            services: labelled
+                .flatten()
+                .filter(|(document, _)| document.is_beside(workload))
+                .map(|(_, service)| service)
+                .collect(),
             autoscalers: [beside("autoscaling", "HorizontalPodAutoscaler"), beside("keda.sh", "ScaledObject")].concat(),
             quotas: beside("", "ResourceQuota"),
             limit_ranges: beside("", "LimitRange"),

@@ -151,7 +151,11 @@ fn new_problems(pod: Value, intercept: Intercept, namespace_labels: &BTreeMap<St
 mod tests;
 
 /// The reasons for a denial, if a pod made from this template would get one.
-fn inject_in(template: Value, default_intercept: Intercept, labels: BTreeMap<String, String>) -> Result<(), Vec<Problem>> {
+fn inject_in(
+    template: Value,
+    default_intercept: Intercept,
+    labels: BTreeMap<String, String>,
+) -> Result<(), Vec<Problem>> {
     let namespace = drainwell_core::keys::Meta { labels, annotations: BTreeMap::new() };
     let context = inject::PodContext { default_intercept, namespace, ..inject::PodContext::default() };
     inject::inject(template, &inject::SidecarTemplate::default(), "", &context).map(drop)

@@ -273,7 +273,9 @@ impl Leader {
                     state.claims = None;
                 }
                 (Some(Step::Scale { replicas, .. }), Ok(_)) => state.history = state.history.scaled(replicas),
-                (Some(Step::NudgeStatefulSet { .. } | Step::NudgeReplicaSet { .. }), Ok(_)) => state.history = state.history.nudged(),
+                (Some(Step::NudgeStatefulSet { .. } | Step::NudgeReplicaSet { .. }), Ok(_)) => {
+                    state.history = state.history.nudged()
+                }
                 _ => {}
             }
         }

@@ -79,5 +79,8 @@ impl Leader {
 
 /// Whether someone acts on the difference: a person on the phase, an autoscaler on the size, or an opt-out on the keys.
 fn is_news(old: &DrainStatus, new: &DrainStatus) -> bool {
-    old.phase != new.phase || old.cancelled_by != new.cancelled_by || old.replicas != new.replicas || old.keys != new.keys
+    old.phase != new.phase
+        || old.cancelled_by != new.cancelled_by
+        || old.replicas != new.replicas
+        || old.keys != new.keys
 }

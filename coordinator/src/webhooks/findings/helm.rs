@@ -35,7 +35,8 @@ pub(super) fn warning(subject: &Subject) -> Option<String> {
 /// In a stored object the field always has a value, and only its managers tell who wrote it.
 fn renders_replicas(object: &Value) -> bool {
     let metadata = &object["metadata"];
-    let is_helms = |entry: &Value| entry["manager"] == "helm" && entry["fieldsV1"]["f:spec"].get("f:replicas").is_some();
+    let is_helms =
+        |entry: &Value| entry["manager"] == "helm" && entry["fieldsV1"]["f:spec"].get("f:replicas").is_some();
     let is_a_file = metadata["uid"].is_null() && metadata["managedFields"].is_null();
     is_a_file && !object["spec"]["replicas"].is_null() || items(&metadata["managedFields"]).any(is_helms)
 }

@@ -96,7 +96,8 @@ impl Findings {
         if let Some(refusal) = settings.redirect_refusal(&neighbours.namespace_labels) {
             return self.outages.push(refusal);
         }
-        let limit_ranges: Vec<_> = neighbours.limit_ranges.iter().flat_map(|it| items(&it["spec"]["limits"])).cloned().collect();
+        let limit_ranges: Vec<_> =
+            neighbours.limit_ranges.iter().flat_map(|it| items(&it["spec"]["limits"])).cloned().collect();
         let plain = quota::with_defaults(subject.template.clone(), &limit_ranges);
         let context = PodContext {
             default_intercept: subject.description.network.default_intercept,
@@ -110,7 +111,9 @@ impl Findings {
                 let pod = quota::with_defaults(pod, &context.limit_ranges);
                 self.warnings.extend(warnings.iter().map(ToString::to_string));
                 self.outages.extend(quota::shortfall(subject, &plain, &pod, &neighbours.quotas));
-                if let Some((warning, policy)) = network::missing_policy(subject, settings, neighbours, install.namespace) {
+                if let Some((warning, policy)) =
+                    network::missing_policy(subject, settings, neighbours, install.namespace)
+                {
                     self.warnings.push(warning);
                     self.policy_to_add = Some(policy);
                 }

@@ -11,7 +11,8 @@ use super::{Neighbours, Pods, Subject};
 use crate::cache::read::{items, number, selector, text};
 
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
-const COORDINATOR: [(&str, &str); 2] = [("app.kubernetes.io/name", "drainwell"), ("app.kubernetes.io/part-of", "drainwell")];
+const COORDINATOR: [(&str, &str); 2] =
+    [("app.kubernetes.io/name", "drainwell"), ("app.kubernetes.io/part-of", "drainwell")];
 
 /// The warning and the policy to add. `namespace` is the coordinator's.
 pub(super) fn missing_policy(
@@ -69,7 +70,8 @@ fn selects(written: &Value, labels: &BTreeMap<String, String>) -> bool {
 fn has_port(rule: &Value, wanted: u16, subject: &Subject) -> bool {
     let is_named = |name: &str| {
         let mut declared = subject.description.ports.iter();
-        name == CONTAINER && wanted == ADMIN_PORT || declared.any(|it| it.port == wanted && it.name.as_deref() == Some(name))
+        name == CONTAINER && wanted == ADMIN_PORT
+            || declared.any(|it| it.port == wanted && it.name.as_deref() == Some(name))
     };
     let covers = |entry: &Value| match &entry["port"] {
         _ if !crate::cache::read::is_tcp(entry) => false,
@@ -82,10 +84,11 @@ fn has_port(rule: &Value, wanted: u16, subject: &Subject) -> bool {
 
 /// Of the coordinator's namespace only the name is known, so a selector on any other label counts as no match.
 fn has_coordinator(rule: &Value, namespace: &str) -> bool {
-    let labels = |pairs: &[(&str, &str)]| pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
+    let labels =
+        |pairs: &[(&str, &str)]| pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
     let is_it = |peer: &Value| {
-        let has_namespace =
-            peer["namespaceSelector"].is_object() && selects(&peer["namespaceSelector"], &labels(&[(NAMESPACE_NAME, namespace)]));
+        let has_namespace = peer["namespaceSelector"].is_object()
+            && selects(&peer["namespaceSelector"], &labels(&[(NAMESPACE_NAME, namespace)]));
         has_namespace && selects(&peer["podSelector"], &labels(&COORDINATOR)) || peer["ipBlock"]["cidr"] == "0.0.0.0/0"
     };
     items(&rule["from"]).next().is_none() || items(&rule["from"]).any(is_it)

@@ -28,10 +28,14 @@ pub(super) fn with_defaults(mut pod: Value, limit_ranges: &[Value]) -> Value {
         let containers = pod.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
         for container in containers {
             for resource in ["cpu", "memory"] {
-                let written = |field: &str| Some(container["resources"][field][resource].clone()).filter(|it| !it.is_null());
+                let written =
+                    |field: &str| Some(container["resources"][field][resource].clone()).filter(|it| !it.is_null());
                 let limit = written("limits").or(default("default", resource));
-                let request = written("requests").or(written("limits")).or(default("defaultRequest", resource)).or(limit.clone());
-                for (field, value) in [("limits", limit), ("requests", request)].into_iter().filter(|(_, it)| it.is_some()) {
+                let request =
+                    written("requests").or(written("limits")).or(default("defaultRequest", resource)).or(limit.clone());
+                for (field, value) in
+                    [("limits", limit), ("requests", request)].into_iter().filter(|(_, it)| it.is_some())
+                {
                     json_patch::merge(container, &serde_json::json!({"resources": {field: {resource: value}}}));
                 }
             }
@@ -57,7 +61,11 @@ pub(super) fn shortfall(subject: &Subject, plain: &Value, injected: &Value, quot
         // Millicores are not exact as doubles.
         let lacking = for_pods + for_sidecars - room - 1e-9;
         (for_pods <= room + 1e-9 && lacking > 0.0).then(|| {
-            let amount = if resource == "cpu" { format!("{}m", (lacking * 1000.0).ceil()) } else { format!("{}Mi", (lacking / 1_048_576.0).ceil()) };
+            let amount = if resource == "cpu" {
+                format!("{}m", (lacking * 1000.0).ceil())
+            } else {
+                format!("{}Mi", (lacking / 1_048_576.0).ceil())
+            };
             let message = format!(
                 "ResourceQuota {} has no room for the sidecars, so not every pod could be created; raise its {name} by \
                  {amount}, or give the sidecar less with this key",

@@ -53,7 +53,8 @@ pub fn router(
     for result in ["injected", "denied"] {
         injections.with_label_values(&[result]).reset();
     }
-    let injector = Injector { template: Arc::clone(&context.sidecar), lookup: Lookup::new(context), signer, injections };
+    let injector =
+        Injector { template: Arc::clone(&context.sidecar), lookup: Lookup::new(context), signer, injections };
     Ok(Router::new().route("/inject", post(answer)).with_state(Arc::new(injector)))
 }
 

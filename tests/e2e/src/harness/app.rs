@@ -18,6 +18,11 @@ impl Api {
     #[track_caller]
     pub fn create(&self, workload: &Workload) -> App {
         self.apply(&workload.manifest);
+        self.app(workload)
+    }
+
+    /// A workload that something else has applied.
+    pub fn app(&self, workload: &Workload) -> App {
         let (name, kind) = (workload.name(), text(&workload.manifest["kind"]));
         App {
             api: self.clone(),

@@ -2,6 +2,7 @@
 
 const NAMESPACED: &[(&str, &[&str])] = &[
     ("v1", &["ConfigMap", "Event", "PersistentVolumeClaim", "Pod", "Secret", "Service", "ServiceAccount"]),
+    ("v1", &["ResourceQuota"]),
     ("apps/v1", &["ControllerRevision", "Deployment", "ReplicaSet", "StatefulSet"]),
     ("argoproj.io/v1alpha1", &["AnalysisRun", "Rollout"]),
     ("autoscaling/v2", &["HorizontalPodAutoscaler"]),
@@ -9,6 +10,7 @@ const NAMESPACED: &[(&str, &[&str])] = &[
     ("coordination.k8s.io/v1", &["Lease"]),
     ("discovery.k8s.io/v1", &["EndpointSlice"]),
     ("drainwell.dev/v1alpha1", &["Drain"]),
+    ("networking.k8s.io/v1", &["NetworkPolicy"]),
     ("policy/v1", &["PodDisruptionBudget"]),
     ("rbac.authorization.k8s.io/v1", &["Role", "RoleBinding"]),
 ];

@@ -1,5 +1,7 @@
 //! Drainwell on a real cluster, through its chart and RBAC. Run these with `tests/cluster test cluster`.
+#![cfg(test)]
 
+mod adoption;
 mod autoscalers;
 mod cancel;
 mod claims;
@@ -12,16 +14,18 @@ mod deletion_record;
 mod evicters;
 mod evictions;
 mod expect;
+mod foretold;
+mod helm;
 mod hold;
 mod keda;
+mod lone_pods;
 mod olm;
 mod other_owners;
 mod outage;
 mod owners;
 mod plain_pod;
-// Clippy then allows its helpers to unwrap, as it does the tests themselves.
-#[cfg(test)]
 mod plugin;
+mod powers;
 mod rights;
 mod stuck;
 mod unmanaged;

@@ -5,6 +5,7 @@ use std::time::Instant;
 use drainwell_tests::harness::*;
 
 use crate::expect;
+use crate::plugin::plugin;
 
 #[test]
 fn killing_the_coordinator_neither_restarts_nor_shortens_a_clock() {
@@ -56,4 +57,25 @@ fn an_outage_keeps_managed_pods_drains_deleted_ones_and_leaves_other_workloads_a
     assert_eq!(writes.tally().unflushed, 0);
     t.install().start();
     expect::drained(&t, &held[0], secs(0));
+}
+
+#[test]
+fn status_says_that_nobody_leads_and_a_coordinator_that_returns_ends_the_controllers_back_off() {
+    let t = Test::exclusive();
+    let apps = [Workload::stateful_set("a", 1), Workload::deployment("b", 1)].map(|workload| t.start(&workload));
+    for app in &apps {
+        app.wait_phase("Idle");
+    }
+    t.install().stop();
+    apps.iter().for_each(|app| app.scale(2));
+
+    wait("the Lease to lapse", || plugin(&t, "status").stdout.contains("no coordinator leads"));
+    assert!(!plugin(&t, "status").says("Unknown").stdout.contains("Idle  "));
+    // A controller's pause doubles with each failure, so by itself each would now wait for well over half a minute.
+    std::thread::sleep(secs(42));
+    t.install().start();
+
+    let back = Instant::now();
+    wait_within(secs(25), "the missing pods", || apps.iter().all(|app| app.pods().len() == 2));
+    println!("the missing pods came {:.1?} after the coordinator", back.elapsed());
 }

@@ -40,21 +40,6 @@ fn local_an_unreachable_pod_blocks_until_it_is_forced() {
 }
 
 #[test]
-fn a_pod_from_before_the_opt_in_has_no_sidecar_and_blocks_until_it_is_forced() {
-    let t = Test::new();
-    let workload = Workload::stateful_set("ingester", 1).set("/spec/updateStrategy/type", json!("OnDelete"));
-    let app = t.start(&workload.clone().unmanaged());
-    let pods = app.pods();
-
-    t.apply(&workload.policy("delay", "0s").policy("replicas", "0").manifest);
-    assert_eq!(expect::waiting(&app, &pods[0], "no-sidecar")["phase"], "Blocked");
-    expect::kept(&app, &pods);
-
-    pods[0].annotate("force-remove", "it holds nothing");
-    app.wait_open(0);
-}
-
-#[test]
 fn a_leaving_pod_that_vanishes_undrained_is_reported() {
     let t = Test::new();
     let app = t.start(&Workload::stateful_set("ingester", 1).policy("delay", "1h"));

@@ -63,7 +63,7 @@ fn a_raise_that_will_not_stand_and_a_force_after_that_outruns_the_queue_are_warn
 }
 
 #[test]
-fn direct_scale_refuse_admits_a_lowering_only_once_every_pod_s_delay_has_passed() {
+fn direct_scale_refuse_denies_each_way_to_lower_the_size() {
     let t = Test::new();
     let app = t.start(&Workload::stateful_set("ingester", 3).policy("direct-scale", "refuse").policy("delay", "1h"));
     let pods = app.pods();
@@ -75,15 +75,7 @@ fn direct_scale_refuse_admits_a_lowering_only_once_every_pod_s_delay_has_passed(
     refused(app.try_scale(2));
     refused(app.try_scale(0));
     refused(t.call("PATCH", "StatefulSet", "ingester", &json!({"spec": {"replicas": 2}})));
-    wait("the pod to be prepared by hand", || pods[2].by_hand("POST").is_ok());
-    refused(app.try_scale(2));
-
-    app.policy("delay", "3s");
-    std::thread::sleep(DELAY);
-    refused(app.try_scale(1));
-    wait("the lowering to be admitted", || app.try_scale(2).is_ok());
-    expect::serving(&app, &pods[..2]);
-    app.scale(3);
+    expect::serving(&app, &pods);
 }
 
 #[test]

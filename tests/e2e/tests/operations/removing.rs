@@ -66,12 +66,9 @@ fn there_is_a_way_out_when_the_coordinator_cannot_start_and_the_plain_manifests_
     let pod = pod_of(&Workload::deployment("b", 1));
     assert!(!admit(&t, &pod).is_ok());
 
-    // The runbook's steps, in its order.
-    app.declare(1);
-    t.kubectl(&format!("delete {CONFIGURATIONS} -l app.kubernetes.io/name=drainwell"));
+    let plugin = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("debug").join("kubectl-drainwell");
+    run(&plugin.to_string_lossy(), &["off", "--yes"]).ok();
     wait("pods to be admitted again", || admit(&t, &pod).is_ok());
-    closed.by_hand("DELETE").ok();
-    t.kubectl("label pod a-0 drainwell.dev/ingest=open --overwrite");
     assert_eq!(closed.push(), 200);
     helm("uninstall drainwell --no-hooks --wait").ok();
 
@@ -101,7 +98,8 @@ struct PlainInstall;
 impl Drop for PlainInstall {
     fn drop(&mut self) {
         let kinds = format!(
-            "{CONFIGURATIONS},deployment,service,pdb,serviceaccount,role,rolebinding,clusterrole,clusterrolebinding"
+            "{CONFIGURATIONS},validatingadmissionpolicy,validatingadmissionpolicybinding,deployment,service,pdb,\
+             serviceaccount,role,rolebinding,clusterrole,clusterrolebinding"
         );
         let selector = "--selector=app.kubernetes.io/name=drainwell";
         Install::api().try_kubectl(&["delete", "deployment", selector, "--cascade=foreground"]);

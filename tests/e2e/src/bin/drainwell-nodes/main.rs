@@ -3,6 +3,7 @@
 mod descheduler;
 mod drainers;
 mod fleet;
+mod spread;
 
 use std::path::PathBuf;
 
@@ -16,6 +17,9 @@ struct Flags {
     /// Run this descheduler, and not the node drains.
     #[arg(long)]
     descheduler: Option<PathBuf>,
+    /// Scale a workload down that is spread over the zones, and empty no node.
+    #[arg(long)]
+    spread: bool,
 }
 
 fn main() {
@@ -24,6 +28,7 @@ fn main() {
     t.install().upgrade(&["--set", "coordinator.replicas=2"]);
     match flags.descheduler {
         Some(program) => descheduler::run(&t, &program),
+        None if flags.spread => spread::run(&t),
         None => drain_every_node(&t),
     }
 }

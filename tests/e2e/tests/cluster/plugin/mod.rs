@@ -1,6 +1,7 @@
 //! `kubectl drainwell`, run through kubectl as a user runs it.
 
 mod check;
+mod off;
 mod rehearse;
 mod restart;
 mod rights;

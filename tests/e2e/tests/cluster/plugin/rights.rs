@@ -20,7 +20,7 @@ fn kubeconfig_with(t: &Test, name: &str, token: &str) -> tempfile::NamedTempFile
     file
 }
 
-fn bind(t: &Test, user: &str, role: &str) {
+pub fn bind(t: &Test, user: &str, role: &str) {
     t.apply(&json!({
         "kind": "RoleBinding",
         "metadata": {"name": user},
