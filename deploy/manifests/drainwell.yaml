@@ -871,6 +871,7 @@ spec:
 ---
 # Source: drainwell/templates/admission-policies.yaml
 # The zones of a group wait for each other and share a cancel, so joining one is power over the others.
+# Tempo's presets bring a group of their own.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -888,15 +889,16 @@ spec:
   variables:
     - name: groups
       expression: >-
-        [oldObject, object].map(o, o == null ? ['', '', ''] : [
+        [oldObject, object].map(o, o == null ? ['', '', '', ''] : [
         string(o.metadata.?annotations[?'drainwell.dev/group'].orValue('')),
         string(o.?spec.?template.?metadata.?annotations[?'drainwell.dev/group'].orValue('')),
+        string(o.?spec.?template.?metadata.?annotations[?'drainwell.dev/preset'].orValue('')).lowerAscii().find('tempo'),
         ''])
     - name: kind
       expression: authorizer.group(request.resource.group).resource(request.resource.resource).namespace(request.namespace)
   validations:
     - expression: >-
-        variables.groups[1] in [variables.groups[0], ['', '', '']]
+        variables.groups[1] in [variables.groups[0], ['', '', '', '']]
         || variables.kind.check('patch').allowed() || variables.kind.check('update').allowed()
       reason: Forbidden
       message: joining a Drainwell group needs the right to change every workload of this kind in the namespace

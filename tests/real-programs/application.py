@@ -35,6 +35,8 @@ class Application(ABC):
     patience = 20
     # Otherwise a job can begin between the check and SIGTERM, and be cut off.
     stops_intake = True
+    # Whether `check` can see from outside what a running pod holds while the backend is down.
+    shows_backlog = False
     # Whether `gives_up` changes its settings.
     can_give_up = False
     # The preset of a second workload, which has that name and is scaled with the first.

@@ -32,6 +32,9 @@ class Installation:
         self.label = label
         self.keys = keys
         self.is_drained = keys is not None
+        # An adoption starts without the keys, and ends without them.
+        self.is_opted_in = self.is_drained
+        self.keeps_old_pods = False
         self.namespace = Namespace(label)
         self.app = application(self.namespace, gives_up)
         self.size = self.app.size
@@ -71,12 +74,13 @@ class Installation:
 
     def create_workload(self, name: str, spec: Json) -> None:
         spec = spec | {"terminationGracePeriodSeconds": self.app.grace}
-        labels = {"app": name, "revision": "0"} | ({"drainwell.dev/enabled": "true"} if self.is_drained else {})
-        template = {"metadata": {"labels": labels, "annotations": self.keys and self.keys[name]}, "spec": spec}
+        labels = {"app": name, "revision": "0"} | ({"drainwell.dev/enabled": "true"} if self.is_opted_in else {})
+        keys = self.keys[name] if self.keys and self.is_opted_in else None
+        template = {"metadata": {"labels": labels, "annotations": keys}, "spec": spec}
         workload = {"replicas": self.size, "selector": {"matchLabels": {"app": name}}, "template": template}
         if self.app.kind == "StatefulSet":
             workload |= {"serviceName": "pods", "podManagementPolicy": self.app.pod_management}
-        annotations = {DELAY: self.app.delay} if self.is_drained and self.app.delay else {}
+        annotations = {DELAY: self.app.delay} if self.is_opted_in and self.app.delay else {}
         metadata = {"name": name, "annotations": annotations}
         warnings = self.namespace.create({"kind": self.app.kind, "metadata": metadata, "spec": workload})
         if warnings:
@@ -125,7 +129,7 @@ class Installation:
         def is_at_rest() -> bool:
             pods = self.pods()
             phases = [status.get("phase") for status in self.drain_statuses()]
-            is_idle = not self.is_drained or phases == ["Idle"] * len(self.workloads)
+            is_idle = phases == (["Idle"] * len(self.workloads) if self.is_opted_in else [])
             return len(pods) == self.size * len(self.workloads) and all(map(serves, pods)) and is_idle
 
         wait(f"{self.size} open and Ready pods", is_at_rest)

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
+from adoption import run_adoption
 from application import Application
 from cluster import ROOT, Failure, Json, api_server
 from installation import Count, Installation
@@ -58,14 +59,17 @@ def run_application(name: str, options: argparse.Namespace) -> tuple[bool, str]:
         annotations[app.companion] = keys(app.companion, options.from_files)
     if app.missing():
         return False, f"| {name} | NOT RUN: give a folder that has {' and '.join(app.missing())} | |"
-    runs = [(Installation(app, name, annotations), run_steps)]
+    drained, scenario = Installation(app, name, annotations), run_adoption if options.adoption else run_steps
+    drained.is_opted_in = not options.adoption
+    runs = [(drained, scenario)]
     if not options.no_control:
-        runs.append((Installation(app, f"{name}-control", None), run_steps))
-    if app.can_give_up:
+        runs.append((Installation(app, f"{name}-control", None), scenario))
+    if app.can_give_up and not options.adoption:
         runs.append((Installation(app, f"{name}-giving-up", annotations, gives_up=True), run_giving_up))
     with ThreadPoolExecutor(len(runs)) as pool:
         counts = list(pool.map(lambda run: attempt(run[0], run[1], options.keep), runs))
-    row = f"| {name} | {show(counts[0])} | {'not run' if options.no_control else show(counts[1])} |"
+    kept = "; its old pods were kept until they were forced" if drained.keeps_old_pods else ""
+    row = f"| {name} | {show(counts[0])}{kept} | {'not run' if options.no_control else show(counts[1])} |"
     print(row, flush=True)
     return all(counts), row
 
@@ -76,6 +80,7 @@ def main() -> int:
     parser.add_argument("--parallel", type=int, default=2, help="how many applications run at once")
     parser.add_argument("--from-files", action="store_true", help="write out the keys in presets/, to save a build")
     parser.add_argument("--no-control", action="store_true", help="leave out the run on plain Kubernetes")
+    parser.add_argument("--adoption", action="store_true", help="opt a running application in and out instead")
     parser.add_argument("--keep", action="store_true", help="keep the namespace of a run that fails")
     parser.add_argument("--fetch", action="store_true", help="only fetch the programs that packages have")
     options = parser.parse_args()

@@ -212,7 +212,7 @@ impl NamespaceCache {
     }
 
     /// The Rollouts that take their template from this Deployment.
-    pub(super) fn rollouts_of(&self, deployment: &str) -> impl Iterator<Item = &Object> {
+    pub fn rollouts_of(&self, deployment: &str) -> impl Iterator<Item = &Object> {
         self.all(ObjectKind::Workload(Kind::Rollout)).filter(move |rollout| {
             rollout
                 .workload()

@@ -51,10 +51,17 @@ async fn label_pods(context: &Context, request: &Request, is_service: bool) -> R
     if chosen.selects_all() {
         return Ok(());
     }
+    // A Rollout that takes its template from this Deployment gives its own name to the ReplicaSets.
+    let mut names = vec![request.name.clone()];
+    if request.resource.resource == "deployments" {
+        let store = context.cache.lock();
+        let rollouts = store.namespace(namespace.unwrap_or_default()).rollouts_of(&request.name);
+        names.extend(rollouts.map(|rollout| rollout.object_version.name.clone()));
+    }
     // Whoever writes a workload need have no right over other pods. For a Service, the chart has asked for that right.
     let is_its_own = |owner: Controller| match owner.class {
         _ if is_service => true,
-        Some(ObjectKind::ReplicaSet) => owner.name.rsplit_once('-').is_some_and(|(name, _hash)| name == request.name),
+        Some(ObjectKind::ReplicaSet) => owner.name.rsplit_once('-').is_some_and(|(name, _hash)| names.iter().any(|it| it == name)),
         _ => Some(owner.uid) == object.uid(),
     };
     let labels = selector::and(&chosen, Expression::DoesNotExist(keys::INGEST.to_owned()));

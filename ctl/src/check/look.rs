@@ -79,7 +79,7 @@ pub(super) async fn run(cluster: &Cluster, flags: &Flags) -> anyhow::Result<Repo
             }
             Some(why) if finding.errors.is_empty() => Some(format!(
                 "its running pods cannot be drained from outside, since its {why}; they are kept until you run kubectl \
-                 drainwell force {kind}/{name} --without-sidecar"
+                 drainwell force {kind}/{name} --without-sidecar --reason TEXT"
             )),
             Some(_) | None => None,
         });

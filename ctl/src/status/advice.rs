@@ -18,6 +18,8 @@ pub struct Commands {
     workload: String,
     /// A check that does not pass yet is otherwise just work in progress.
     is_blocked: bool,
+    /// No pod has a sidecar, so a call that fails for one is likely to fail for all, as to a port on loopback.
+    has_only_old_pods: bool,
     /// The flags for its namespace and its cluster.
     place: String,
 }
@@ -27,6 +29,7 @@ impl Commands {
         Self {
             workload: drain.workload(),
             is_blocked: drain.is(Phase::Blocked),
+            has_only_old_pods: drain.status.without_sidecar > 0 && drain.status.without_sidecar >= drain.status.wanted,
             place: format!("-n {}{selection}", drain.namespace),
         }
     }
@@ -54,17 +57,19 @@ impl Commands {
             let command = self.kubectl(&format!("drainwell force {pod}"));
             Advice { to: "give up its data", run: format!("{command} --reason TEXT") }
         };
+        let force_old_pods = || {
+            let command = self.kubectl(&format!("drainwell force {workload} --without-sidecar"));
+            Advice { to: "replace all pods that have no sidecar undrained", run: format!("{command} --reason TEXT") }
+        };
         let is_reopening = entry.cause.is_none();
         match entry.waiting_for.as_str() {
             "unreachable" if is_reopening => vec![describe()],
             "on-cancel" => vec![logs(), advice("let it go after all", &format!("drainwell resume {workload}"))],
             "drained-when" if !self.is_blocked => Vec::new(),
+            "hook" | "drained-when" if self.has_only_old_pods => vec![logs(), keep(), force_old_pods()],
             "hook" | "drained-when" | "application-down" => vec![logs(), keep(), force()],
             "unreachable" => vec![describe(), force()],
-            "no-sidecar" => {
-                let command = self.kubectl(&format!("drainwell force {workload} --without-sidecar"));
-                vec![Advice { to: "replace all such pods undrained", run: format!("{command} --reason TEXT") }]
-            }
+            "no-sidecar" => vec![force_old_pods()],
             "last-open-pod" => vec![force()],
             "missing" => vec![advice("see why", &format!("describe {workload}"))],
             "disruption-budget" => vec![advice("see the budget", "get poddisruptionbudgets")],

@@ -7,6 +7,7 @@ from cluster import Json, pod, service
 
 class Scenario(Application):
     programs = ["vmagent"]
+    shows_backlog = True
 
     def install(self) -> Json:
         self.namespace.create(service("app", {8429: "http"}))

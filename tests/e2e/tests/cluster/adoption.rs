@@ -86,7 +86,7 @@ fn old_pods_that_cannot_be_drained_from_outside_are_kept_until_one_command_frees
     let variable = json!([{"name": "TOKEN", "value": "a-secret"}]);
     let workload = workload.set("/spec/template/spec/containers/0/env", variable);
 
-    t.apply(&workload.template("drained-when", "GET :8080/drained?token=$(TOKEN)").manifest);
+    t.apply(&workload.template("drained-when", "- http: GET :8080/drained?token=$(TOKEN)").manifest);
 
     let status = expect::waiting(&app, &old[1], "no-sidecar");
     assert!(status["phase"] == "Blocked" && text(&status["reason"]).contains("the variable TOKEN"), "{status}");

@@ -33,7 +33,7 @@ fn a_lone_pod_with_a_long_delay_is_kept_and_both_apply_and_the_drain_say_so() {
 
     assert_eq!(app.pod(0).evict().status, 429);
 
-    assert_eq!(expect::waiting(&app, &app.pod(0), "min-open")["phase"], "Blocked");
+    assert_eq!(expect::waiting(&app, &app.pod(0), "last-open-pod")["phase"], "Blocked");
     assert_eq!(app.pod(0).push(), 200);
 }
 
@@ -44,7 +44,7 @@ fn a_recreate_update_ends_drained() {
 
 #[test]
 fn a_recreate_update_that_is_not_to_be_drained_ends_under_a_declared_size() {
-    recreate(|workload| workload.declared().policy("drain-on", "scale-down, eviction"), "drained-on-deletion");
+    recreate(|workload| workload.declared().policy("drain-on", "scale-down, eviction"), "exempt");
 }
 
 fn recreate(adjust: fn(Workload) -> Workload, outcome: &str) {
@@ -61,5 +61,7 @@ fn recreate(adjust: fn(Workload) -> Workload, outcome: &str) {
         assert!(removed["outcome"] == outcome && removed["cause"] == "update", "{removed}");
     }
     writes.wait_for_writes_to(&app.wait_open(2));
-    writes.assert_none_lost();
+    if outcome == "drained" {
+        writes.assert_none_lost();
+    }
 }

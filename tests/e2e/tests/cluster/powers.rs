@@ -73,6 +73,8 @@ fn someone_who_may_edit_only_their_own_workload_cannot_join_a_group() {
     let answer = set("group", "theirs");
 
     assert!(!answer.success && answer.stderr.contains("joining a Drainwell group"), "{answer:?}");
+    let preset = json!({"spec": {"template": {"metadata": {"annotations": {key("preset"): "tempo"}}}}});
+    assert!(patch_as(&t, &rules, "statefulsets/own", &preset).stderr.contains("joining a Drainwell group"));
     set("delay", "5s").ok();
 }
 
