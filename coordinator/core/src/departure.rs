@@ -53,7 +53,17 @@ impl<'a> Departure<'a> {
     pub fn new(pod: &'a Pod, cause: Cause, policy: &Policy) -> Self {
         let delay = policy.drains(cause).then_some(policy.delay);
         let (order, readiness, deleted_by) = (Order::Any, Readiness::Kept, Deleter::Requester);
-        Self { pod, cause, delay, order, readiness, deleted_by, obstacle: None, is_replacement: false, ignores_problems: false }
+        Self {
+            pod,
+            cause,
+            delay,
+            order,
+            readiness,
+            deleted_by,
+            obstacle: None,
+            is_replacement: false,
+            ignores_problems: false,
+        }
     }
 
     /// Whether a cancel of the group's drain keeps the pod. An eviction that is not drained is no part of that.

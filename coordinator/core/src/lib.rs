@@ -35,7 +35,8 @@ pub use history::{History, SavedDrain, Shortfall};
 pub use plan::{Plan, plan};
 pub use pod::{
     Application, Cause, ContainerState, DrainAnnotations, EVICTION_LAPSE, Ending, Endpoint, EvictionDetails, Ingest,
-    LastCall, LastStatus, Lifecycle, ObservedContainer, Placement, Pod, PodDeletion, PodHooks, PodRehearsal, Release, Requester,
+    LastCall, LastStatus, Lifecycle, ObservedContainer, Placement, Pod, PodDeletion, PodHooks, PodRehearsal, Release,
+    Requester,
 };
 pub use report::{Phase, PodReport, Report, Stage};
 pub use snapshot::{DisruptionBudget, Drain, ObjectVersion, Scale, VolumeClaim, VolumeClaims, Workload};

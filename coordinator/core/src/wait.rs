@@ -210,7 +210,10 @@ impl fmt::Display for Wait {
             Self::Claims => write!(f, "waits for its volume claims to be read"),
             Self::Choice => write!(f, "is closed next, unless another pod says that it is idle"),
             Self::NoSidecar { why } => {
-                write!(f, "has no sidecar, and cannot be drained from outside: its {why}; to remove it anyway, {HOW_TO_FORCE}")
+                write!(
+                    f,
+                    "has no sidecar, and cannot be drained from outside: its {why}; to remove it anyway, {HOW_TO_FORCE}"
+                )
             }
             Self::Missing => write!(
                 f,
@@ -228,7 +231,9 @@ impl fmt::Display for Wait {
             }
             Self::Hook { problem } => write!(f, "is retrying: {problem}"),
             Self::Delay { delay } => write!(f, "waits out its {} delay", duration::format(*delay)),
-            Self::Finishing { detail } | Self::Check { detail } => write!(f, "does not pass {} yet: {detail}", keys::DRAINED_WHEN),
+            Self::Finishing { detail } | Self::Check { detail } => {
+                write!(f, "does not pass {} yet: {detail}", keys::DRAINED_WHEN)
+            }
             Self::ApplicationDown { detail } => write!(
                 f,
                 "cannot drain while its application is down ({detail}), and its volume may hold data; \

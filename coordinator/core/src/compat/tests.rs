@@ -28,6 +28,7 @@ fn describe(labels: Pairs, annotations: &[Pairs]) -> Description {
         containers: Vec::new(),
         network: PodNetwork::default(),
         claims: Claims::Retained,
+        spread_keys: Vec::new(),
         strategy: Strategy::OnDelete,
         progress_deadline: None,
     }

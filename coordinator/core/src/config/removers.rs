@@ -48,8 +48,8 @@ impl Policy {
 
 impl WorkloadConfig {
     /// Where no other pod can take the writes, a drain is an outage. By default it may be as long as a deletion's.
-    pub(crate) fn min_open_without_stand_in(&self) -> u32 {
-        let is_short = self.next_deletion_spec().is_some_and(|spec| self.policy.delay <= spec.grace);
+    pub(crate) fn min_open_without_stand_in(&self, delay: Duration) -> u32 {
+        let is_short = self.next_deletion_spec().is_some_and(|spec| delay <= spec.grace);
         self.policy.min_open.unwrap_or(u32::from(!is_short))
     }
 
@@ -60,7 +60,7 @@ impl WorkloadConfig {
             Some(_) => format!("set it to {limit}"),
             None => format!("accept the outage: set it to 0, or {} to the delay", keys::DELETE_GRACE),
         };
-        if policy.recreates && policy.drains(Cause::Update) && self.min_open_without_stand_in() > 0 {
+        if policy.recreates && policy.drains(Cause::Update) && self.min_open_without_stand_in(policy.delay) > 0 {
             return Some(format!(
                 "under Recreate with {} at {}, an update will be blocked at the last pod; use RollingUpdate, or {}",
                 keys::MIN_OPEN,
@@ -74,7 +74,7 @@ impl WorkloadConfig {
             // The manifest does not say how many pods there will be.
             Size::OwnDrain | Size::From(_) | Size::Leader { .. } | Size::Unreadable => return None,
         };
-        let limit = if size == 1 { self.min_open_without_stand_in() } else { policy.min_open() };
+        let limit = if size == 1 { self.min_open_without_stand_in(policy.delay) } else { policy.min_open() };
         if kind == Kind::Other || size == 0 || size > limit {
             return None;
         }
@@ -88,6 +88,10 @@ impl WorkloadConfig {
             (false, false) => return None,
         };
         let pods = if size == 1 { "one pod".to_owned() } else { format!("{size} pods") };
-        Some(format!("with {pods} and {} at {limit}, {blocked} will be blocked; add a replica, or {}", keys::MIN_OPEN, fix(size - 1)))
+        Some(format!(
+            "with {pods} and {} at {limit}, {blocked} will be blocked; add a replica, or {}",
+            keys::MIN_OPEN,
+            fix(size - 1)
+        ))
     }
 }

@@ -117,5 +117,10 @@ fn eviction<'a>(workload: &Workload, pod: &'a Pod, is_valid: bool, now: Time) ->
     let is_drained = pod.is_drained_on_eviction(policy, now);
     let known_delay = workload.delay_despite_problems(pod).filter(|_| !is_valid);
     let delay = is_drained.then(|| known_delay.unwrap_or(policy.delay));
-    Departure { delay, obstacle, ignores_problems: known_delay.is_some(), ..Departure::new(pod, Cause::Eviction, policy) }
+    Departure {
+        delay,
+        obstacle,
+        ignores_problems: known_delay.is_some(),
+        ..Departure::new(pod, Cause::Eviction, policy)
+    }
 }

@@ -16,7 +16,8 @@ pub(super) fn actions(context: Context) -> Actions {
         return Actions::none();
     };
     let since = shortfall.since + uncreated.patience;
-    let nudge = NUDGES.get(shortfall.nudges).map(|after| Actions::step_at(since + *after, context.now, || uncreated.nudge));
+    let nudge =
+        NUDGES.get(shortfall.nudges).map(|after| Actions::step_at(since + *after, context.now, || uncreated.nudge));
     nudge.unwrap_or_default().and(Actions::timer(Some(since + PATIENCE), context.now))
 }
 

@@ -34,7 +34,9 @@ pub(super) fn report(
         cancelled_by,
         wanted: desired.requested_size.or(workload.replicas),
         current: count(workload.active()),
-        without_sidecar: count(workload.active().filter(|pod| matches!(pod.endpoint, Endpoint::Adopted | Endpoint::Missing))),
+        without_sidecar: count(
+            workload.active().filter(|pod| matches!(pod.endpoint, Endpoint::Adopted | Endpoint::Missing)),
+        ),
         pods,
         problems: desired.problems.clone(),
         warnings: super::hooks::warnings(context),
@@ -85,7 +87,10 @@ fn other_refusal(context: Context) -> Option<String> {
     let Context { workload, desired, .. } = context;
     let size = desired.size.or(workload.replicas);
     if size > workload.replicas && desired.history.paused_until(context.now).is_some() {
-        return Some(format!("spec.replicas is {}, and the pods are kept for the declared size of {size}", workload.replicas));
+        return Some(format!(
+            "spec.replicas is {}, and the pods are kept for the declared size of {size}",
+            workload.replicas
+        ));
     }
     refused_evictions(context).next().map(|(_, why)| why.to_owned())
 }

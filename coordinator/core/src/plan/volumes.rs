@@ -2,6 +2,7 @@
 //!
 //! Nothing watches claims. They are read into the snapshot when a plan asks.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::actions::Actions;
@@ -72,10 +73,12 @@ pub(super) fn actions(context: Context, awaited: &[AwaitedPod], are_ends_settled
         actions.steps = disown_kept_claims(context);
     }
     let judges_an_end = workload.config.claims == Claims::MayBeDeleted && !are_ends_settled;
-    let needs_claims = (protects_claims || judges_an_end) && workload.claims.is_none()
+    let names = || claim_names(context, judges_an_end);
+    let needs_claims = protects_claims && workload.claims.is_none()
+        || judges_an_end && reading_of(workload, &names()).is_none()
         || awaited.iter().any(|awaited| !awaited.pod.claims.is_empty())
         || desired.departures.iter().any(|departure| turns_on_claims(context, departure));
-    if needs_claims { actions.and(read_claims(context)) } else { actions }
+    if needs_claims { actions.and(read_claims(context, names())) } else { actions }
 }
 
 /// Whether only its claims keep the pod from going without a drain.
@@ -102,12 +105,19 @@ fn disown_kept_claims(context: Context) -> Vec<Step> {
     steps
 }
 
-/// Asks for all of the workload's claims, unless they were read a short while ago.
-fn read_claims(context: Context) -> Actions {
-    let Context { workload, desired, now, .. } = context;
-    let mounted = workload.active().flat_map(|pod| &pod.claims);
+/// All of the workload's claims. For an end, those of ended pods count too, since its next pod may be one of them.
+fn claim_names(context: Context, judges_an_end: bool) -> Vec<String> {
+    let Context { workload, desired, .. } = context;
+    let former = workload.former_pods.iter().filter(|_| judges_an_end);
+    let pods = workload.pods.iter().filter(|pod| judges_an_end || pod.is_active()).chain(former);
     let left_behind = desired.missing.iter().flat_map(|pod| &pod.claims);
-    let names: Vec<_> = mounted.chain(left_behind).cloned().collect();
+    let names: BTreeSet<_> = pods.flat_map(|pod| &pod.claims).chain(left_behind).collect();
+    names.into_iter().cloned().collect()
+}
+
+/// Asks for the claims, unless they were read a short while ago.
+fn read_claims(context: Context, names: Vec<String>) -> Actions {
+    let Context { workload, now, .. } = context;
     let at = reading_of(workload, &names).map_or(now, |claims| claims.read_at + REREAD);
     Actions::step_at(at, now, || Step::ReadClaims { names })
 }

@@ -98,3 +98,22 @@ fn a_direct_write_of_a_declared_size_that_was_waiting_for_an_update_is_still_dra
     world.scale(1);
     assert_eq!(world.which(|pod| pod.is_leaving_for(Cause::ScaleDown)), [1, 2, 3]);
 }
+
+#[test]
+fn a_size_that_rose_and_fell_while_the_workload_was_invalid_is_still_a_scale_down() {
+    let mut world = mid_update(2, [2, 1], false);
+    world.configure(&[POLICY[0], ("delay", "soon")]);
+    world.workload.pods.push(pod(2, None));
+    world.scale(2);
+    world.configure(&POLICY);
+    assert_eq!(world.which(|pod| pod.is_leaving_for(Cause::ScaleDown)), [2]);
+}
+
+#[test]
+fn a_scale_down_that_is_taken_back_before_argo_has_seen_that_is_no_update() {
+    let mut world = mid_update(2, [2, 2], true);
+    "b".clone_into(&mut super::argo::argo(&mut world).stable_hash);
+    (world.sets()[1].replicas, world.sets()[1].sized_for) = (1, Some(1));
+    world.pass(59);
+    assert_eq!(world.which(|pod| pod.is_leaving_for(Cause::ScaleDown)), [11]);
+}

@@ -29,6 +29,7 @@ fn workload() -> Workload {
     Workload {
         object_version: crate::ObjectVersion::default(),
         replicas: 0,
+        counted: 0,
         observed: true,
         config: Arc::new(WorkloadConfig { managed: true, policy, ..WorkloadConfig::default() }),
         problems: Vec::new(),

@@ -6,7 +6,7 @@ use drainwell_protocol::keys;
 
 use super::world::description;
 use crate::config::services::{self, Service, Target};
-use crate::config::{Claims, Description, DirectScale, Strategy};
+use crate::config::{Claims, Description, DirectScale};
 use crate::workloads::rollout;
 use crate::{Cause, Kind, Size, WorkloadConfig};
 
@@ -72,7 +72,6 @@ fn a_key_in_the_wrong_place_or_under_a_mistyped_prefix_is_named() {
 fn what_is_missing_or_contradictory_is_named() {
     assert_only_problem(&read(|it| it.workload.annotations.clear()), "delay", "required");
     assert_only_problem(&read(|it| it.template.annotations.clear()), "ingest-ports", "on-prepare");
-    assert_only_problem(&read(|it| it.strategy = Strategy::Recreate), "drain-on", "Recreate");
     assert_only_problem(&read(|it| it.selector_keys.push(keys::INGEST.into())), "ingest", "Service");
 }
 
@@ -107,11 +106,11 @@ fn a_delay_that_outlasts_the_progress_deadline_is_warned_of() {
 fn under_port_a_service_that_targets_the_number_goes_around_the_gate() {
     let mut description = description(Kind::Deployment, &[]);
     description.network.default_intercept = drainwell_protocol::settings::Intercept::Port;
-    let settings = WorkloadConfig::read(&description, false).settings.unwrap();
+    let config = WorkloadConfig::read(&description, false);
     let check = |app: &str, headless, target| {
         let selector = [("app".to_owned(), app.to_owned()), (keys::INGEST.to_owned(), "open".to_owned())].into();
         let service = Service { name: "write".to_owned(), headless, selector, targets: vec![target] };
-        let (problems, warnings) = services::bypasses(&description, &settings, [&service]);
+        let (problems, warnings) = services::review(&description, &config, [&service]);
         (problems.len(), warnings.len())
     };
     assert_eq!(check("w", false, Target::Number(8080)), (1, 0));

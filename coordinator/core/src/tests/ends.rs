@@ -222,3 +222,20 @@ fn whatever_leaders_come_and_go_each_pod_that_ends_undrained_is_warned_of_exactl
         assert_eq!(warned, (0..6).map(|index| format!("w-{index}")).collect::<Vec<_>>(), "seed {seed}");
     }
 }
+
+#[test]
+fn an_end_is_reported_although_the_next_pod_of_that_name_has_ended_too() {
+    let mut world = World::stateful_set(2, &[]);
+    world.claim_templates = crate::config::Claims::MayBeDeleted;
+    world.configure(&[("drain-on", "scale-down")]);
+    world.pod(1).claims = vec!["data-w-1".to_owned()];
+    let mut next = world.pod(1).clone();
+    assert_eq!(world.end(1, Ending::Missed), None);
+
+    (next.object_version.uid, next.created) = ("uid-again".to_owned(), world.now);
+    (next.lifecycle, next.deletion.ending) = (crate::Lifecycle::Terminating, Ending::Missed);
+    world.workload.former_pods.push(next);
+    world.scale(1);
+    assert_eq!(world.ends().iter().map(|end| end.tag.as_str()).collect::<Vec<_>>(), ["id-w-1"]);
+    assert_eq!(world.drain().roster.pods().count(), 1);
+}

@@ -3,7 +3,7 @@
 use super::world::{World, description};
 use crate::{Kind, PodLayout, Rollout, Wait, WorkloadConfig};
 
-fn lone_pod(kind: Kind, policy: &[(&str, &str)]) -> World {
+pub(super) fn lone_pod(kind: Kind, policy: &[(&str, &str)]) -> World {
     let mut world =
         if kind == Kind::StatefulSet { World::stateful_set(1, policy) } else { World::deployment(1, policy) };
     if let (Kind::Rollout, PodLayout::Sets { argo, .. }) = (kind, &mut world.workload.layout) {
@@ -51,13 +51,15 @@ fn evictions_leave_just_that_many_pods_open_and_a_scale_down_ignores_it() {
 #[test]
 fn a_workload_with_no_pod_to_spare_is_warned_of() {
     let warning = |kind, policy: &[(&str, &str)], replicas| {
-        WorkloadConfig::read(&description(kind, policy), false)
-            .policy
-            .lone_pod_warning(kind, replicas)
-            .unwrap_or_default()
+        WorkloadConfig::read(&description(kind, policy), false).lone_pod_warning(kind, replicas).unwrap_or_default()
     };
     for (kind, policy, replicas, words) in [
-        (Kind::StatefulSet, &[][..], 1, "an update or a node drain will be blocked; add a replica, or set it to 0"),
+        (
+            Kind::StatefulSet,
+            &[][..],
+            1,
+            "an update or a node drain will be blocked; add a replica, or accept the outage",
+        ),
         (Kind::Deployment, &[("replicas", "1")], 5, "at 1, a node drain"),
         (Kind::Rollout, &[], 1, "restartAt"),
         (Kind::Deployment, &[("min-open", "3")], 2, "with 2 pods"),

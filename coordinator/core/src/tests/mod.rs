@@ -1,5 +1,7 @@
 //! The decisions, case by case. The simulation package runs them under faults.
 
+mod adoption;
+mod alarms;
 mod application;
 mod argo;
 mod argo_repair;
@@ -17,13 +19,19 @@ mod evictions;
 mod hold;
 mod hooks;
 mod layout;
+mod lone_pods;
 mod min_open;
+mod opting_out;
 mod other_owners;
 mod properties;
+mod recreate;
+mod refusals;
 mod rehearsal;
 mod restarts;
 mod seals;
+mod shortfall;
 mod sidecar;
+mod spread;
 mod stuck;
 mod traffic;
 mod verdicts;

@@ -3,8 +3,9 @@
 use drainwell_protocol::rehearsal::{Finding, Outcome, Record};
 use drainwell_protocol::token::Action;
 
+use super::argo::{rollout, update};
 use super::world::World;
-use crate::{Phase, Step};
+use crate::{DisruptionBudget, Phase, Step};
 
 /// Pod 1 of three has a check that fails, and is asked to rehearse for this long.
 fn asked(limit: &str) -> World {
@@ -90,7 +91,7 @@ fn it_is_refused_where_it_could_not_be_undone_or_the_pod_cannot_be_spared() {
         (|world| world.pod(1).hooks.waits_for_exit = true, "exits"),
         (|world| world.pod(1).hooks.has_hook_to_undo = true, "no on-cancel"),
         (|world| world.pod(1).ready = false, "not an open, Ready pod"),
-        (|world| drop(world.configure(&[("min-open", "3")])), "leaves 2 open Ready pods"),
+        (|world| drop(world.configure(&[("min-open", "3")])), "min-open is 3"),
         (|world| drop(world.declare(2)), "w-2 is to leave (scale-down)"),
         (|world| world.pod(1).rehearsal.request = Some("2h".into()), "at most 1h"),
         (|world| world.pod(1).rehearsal.request = Some("yes".into()), "cannot be read"),
@@ -127,4 +128,23 @@ fn an_eviction_that_is_not_drained_does_not_wait_for_it() {
     world.configure(&[("drain-on", "scale-down")]);
     assert_eq!(world.closed(), [1]);
     assert!(world.try_evict(1));
+}
+
+#[test]
+fn a_preview_pod_is_no_stand_in_for_the_only_active_one() {
+    let mut world = rollout(1, &[("delay", "5s")]);
+    update(&mut world, 1);
+    world.pod(0).rehearsal.request = Some("10m".into());
+    world.pass(1);
+    let finding = last_finding(&world);
+    assert!(finding.outcome == Outcome::Refused && finding.message.contains("min-open is 1"), "{finding:?}");
+    assert_eq!(world.pod(0).annotations.epoch, 0);
+}
+
+#[test]
+fn it_is_refused_under_a_disruption_budget_that_has_no_room() {
+    let mut world = asked("10m");
+    let budget = DisruptionBudget { name: "spent".to_owned(), allowed: 0, closed: 0, pods: vec!["w-1".to_owned()] };
+    world.workload.budgets.push(budget);
+    assert_ended(&mut world, Outcome::Refused, "PodDisruptionBudget spent");
 }

@@ -22,7 +22,7 @@ fn force_after_counts_from_the_wish_even_without_a_sidecar() {
     world.pod(1).endpoint = Endpoint::Missing;
     world.configure(&[("replicas", "1"), ("force-after", "10m")]);
     world.pass(599);
-    assert_eq!((world.workload.replicas, world.wait_of(1)), (2, Wait::NoSidecar));
+    assert_eq!((world.workload.replicas, world.wait_of(1).word()), (2, "no-sidecar"));
     world.pass(1);
     assert_eq!(world.workload.replicas, 1);
 }

@@ -95,8 +95,9 @@ fn a_service_that_selects_draining_pods_is_warned_of_unless_they_forward_or_it_i
     let warnings = |late_writes: &str, all: &[Service]| {
         let mut description = description(Kind::Deployment, &[]);
         description.template.annotations.insert(keys::LATE_WRITES.to_owned(), late_writes.to_owned());
-        let settings = WorkloadConfig::read(&description, false).settings.unwrap();
-        let warnings = services::bypasses(&description, &settings, all).1;
+        let config = WorkloadConfig::read(&description, false);
+        let warnings = services::review(&description, &config, all).1;
+        let settings = config.settings.unwrap();
         assert_eq!(services::warnings_about(&all[0], &description, &settings, &all[1..]).as_ref(), warnings.first());
         warnings
     };

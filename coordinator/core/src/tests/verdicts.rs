@@ -101,12 +101,14 @@ fn an_eviction_that_is_not_drained_still_respects_a_leaving_pod_and_the_budget()
 }
 
 #[test]
-fn refuse_admits_a_lowering_only_as_far_as_delays_have_passed() {
+fn refuse_admits_a_lowering_only_as_far_as_pods_are_released() {
     for mut world in [World::stateful_set(3, &[]), World::deployment(3, &[])] {
         world.sidecar(2).check = Some(false);
         world.configure(&[("replicas", "2"), ("direct-scale", "refuse")]);
         assert!(matches!(verdict::lowering(&world.workload, 2, 0), Lowering::Refuse(_)));
         world.pass(61);
+        assert!(matches!(verdict::lowering(&world.workload, 2, 0), Lowering::Refuse(_)));
+        world.pod(2).annotations.released = Some(crate::Release::Drained);
         assert_eq!(verdict::lowering(&world.workload, 2, 0), Lowering::Allow);
         assert!(matches!(verdict::lowering(&world.workload, 1, 0), Lowering::Refuse(_)));
     }

@@ -12,10 +12,11 @@ use drainwell_protocol::settings::{ContainerPort, PodNetwork};
 use super::sidecar::Sidecar;
 use crate::config::{Claims, Description, Strategy};
 use crate::keys::Meta;
-use crate::verdict::{self, Eviction, Zones};
+use crate::verdict::{self, Deletion, Eviction, Owner, Zones};
 use crate::{
-    Drain, DrainAnnotations, DrainEdit, End, Ending, History, Ingest, Kind, LastCall, Lifecycle, ObjectVersion, Plan,
-    Pod, PodLayout, ReplicaSet, StatefulSet, Step, Time, VolumeClaim, Wait, Workload, WorkloadConfig, plan,
+    Drain, DrainAnnotations, DrainEdit, End, Ending, Endpoint, History, Ingest, Kind, LastCall, Lifecycle,
+    ObjectVersion, Plan, Pod, PodLayout, ReplicaSet, StatefulSet, Step, Time, VolumeClaim, Wait, Workload,
+    WorkloadConfig, plan,
 };
 
 pub const START: Time = Time(1_000_000_000);
@@ -40,6 +41,7 @@ pub fn description(kind: Kind, policy: &[(&str, &str)]) -> Description {
         containers: Vec::new(),
         network: PodNetwork::default(),
         claims: Claims::None,
+        spread_keys: Vec::new(),
         strategy: Strategy::Rolling,
         progress_deadline: None,
     }
@@ -115,6 +117,7 @@ impl World {
         let workload = Workload {
             object_version: object_version("w"),
             replicas,
+            counted: 0,
             observed: true,
             config: Arc::default(),
             problems: Vec::new(),
@@ -154,6 +157,23 @@ impl World {
         let description = Description { claims: self.claim_templates, ..description(self.workload.kind(), policy) };
         self.workload.config = Arc::new(WorkloadConfig::read(&description, false));
         self.settle()
+    }
+
+    /// Replaces the whole manifest, takes over the pods without a sidecar as the cache does, and lets the coordinator act.
+    pub fn apply(&mut self, description: &Description) -> Plan {
+        let kept = self.workload.drain.as_ref().map(|drain| drain.keys.clone()).unwrap_or_default();
+        self.workload.config = Arc::new(WorkloadConfig::read_with_kept(description, false, &kept));
+        for pod in self.workload.pods.iter_mut().filter(|pod| pod.endpoint != Endpoint::Sidecar) {
+            pod.endpoint = Endpoint::Missing;
+            self.workload.config.adopt(pod);
+        }
+        self.settle()
+    }
+
+    /// Whether the pod gate lets the pod's controller delete it.
+    pub fn gate_passes(&mut self, index: u32) -> bool {
+        let pod = self.pod(index).clone();
+        verdict::gate(&pod, Owner::Workload(&self.workload), true) == Deletion::Pass
     }
 
     pub fn declare(&mut self, replicas: u32) -> Plan {
@@ -254,6 +274,8 @@ impl World {
             self.remove(index);
         } else if let Eviction::RefuseAndNote(_) = verdict {
             *self.pod(index) = Pod { eviction: pod.next_eviction(now), eviction_seen: Some(now), ..pod };
+        } else if let Eviction::Refuse(why) = verdict {
+            self.pod(index).eviction_refused = Some((now, why.into()));
         }
         self.settle();
         passes
@@ -287,7 +309,7 @@ impl World {
             let plan = plan(std::slice::from_ref(&self.workload), true, self.now).remove(0);
             self.workload.history = plan.history;
             if let Some(drain) = &mut self.workload.drain {
-                drain.roster = plan.roster.clone();
+                (drain.roster, drain.keys) = (plan.roster.clone(), plan.keys.clone());
             }
             if plan.steps.is_empty() {
                 return plan;
@@ -359,6 +381,9 @@ impl World {
             (Step::ResizeStable { set, replicas }, _) => {
                 let set = self.sets().iter_mut().find(|it| it.object_version == set).unwrap();
                 (set.replicas, set.sized_for) = (replicas, Some(replicas));
+            }
+            (Step::NudgeStatefulSet { .. } | Step::NudgeReplicaSet { .. }, _) => {
+                self.workload.history = self.workload.history.nudged();
             }
             (other, _) => panic!("this world has no {other:?}"),
         }

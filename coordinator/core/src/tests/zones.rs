@@ -46,6 +46,7 @@ fn zone(name: &str, wanted: u32, delay: Duration, max_unavailable: u32) -> Workl
     Workload {
         object_version: object_version(name.to_owned()),
         replicas: 4,
+        counted: 4,
         observed: true,
         config: Arc::new(WorkloadConfig { managed: true, policy, ..WorkloadConfig::default() }),
         problems: Vec::new(),

@@ -74,7 +74,9 @@ fn obstacle(pod: &Pod, workload: &Workload, group: &[Workload], is_drained: bool
     let is_forced = pod.annotations.force.is_some() && !is_drained;
     if is_free(pod) || is_empty || is_forced {
         None
-    } else if let Some(problem) = workload.all_problems().first().filter(|_| workload.delay_despite_problems(pod).is_none()) {
+    } else if let Some(problem) =
+        workload.all_problems().first().filter(|_| workload.delay_despite_problems(pod).is_none())
+    {
         Some(format!("{}; or {HOW_TO_FORCE}", invalid(workload, problem)))
     } else if let Some(DisruptionBudget { name, closed, .. }) = spent_budget(pod, workload) {
         Some(format!("PodDisruptionBudget {name} has no room with {closed} closed pods counted as down"))

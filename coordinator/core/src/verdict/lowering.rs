@@ -27,8 +27,7 @@ fn removed_by(workload: &Workload, replicas: u32, start: u32) -> Vec<&Pod> {
 /// `workload` has its size from before the write.
 pub fn lowering(workload: &Workload, replicas: u32, start: u32) -> Lowering {
     let policy = &workload.config.policy;
-    let mut undrained =
-        count(removed_by(workload, replicas, start).iter().filter(|pod| !is_free(pod)));
+    let mut undrained = count(removed_by(workload, replicas, start).iter().filter(|pod| !is_free(pod)));
     if workload.controller().condemned_by(replicas, start).is_none() {
         // The drained pods are the ones that go, so this many of the others stay.
         undrained = undrained.saturating_sub(replicas);

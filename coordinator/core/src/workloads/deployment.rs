@@ -60,7 +60,11 @@ impl<'a> DeploymentController<'a> {
     }
 
     fn settled(&self) -> Settled<'a> {
-        if self.is_recreating() { Err("an update is under way") } else { replica_set::settled(self.sets, self.newest()) }
+        if self.is_recreating() {
+            Err("an update is under way")
+        } else {
+            replica_set::settled(self.sets, self.newest())
+        }
     }
 
     /// Under `Recreate` the new ReplicaSet is made only once the old one's pods are gone.

@@ -121,9 +121,12 @@ pub(super) fn surplus<'a>(
         if leaving == 0 {
             continue;
         }
-        // Someone else may have lowered `spec.replicas` to a declared size that was waiting for the update to end. Only
-        // the pods show that, since no update gives one ReplicaSet more of them than the whole workload has.
-        let is_oversized = workload.config.policy.size != Size::Hold && count(&pods) > workload.replicas;
+        // The earlier size may be on no record: it was a declared one that waited for the update to end, or it came and
+        // went while the workload was Invalid. The pods still show it, since no update gives one ReplicaSet more of them
+        // than the whole workload has. In hold mode, those that are marked for a scale-down account for it.
+        let is_hold = workload.config.policy.size == Size::Hold;
+        let unaccounted = pods.iter().filter(|pod| !is_hold || pod.annotations.cause != Some(Cause::ScaleDown));
+        let is_oversized = count(unaccounted) > workload.replicas;
         let follows_a_scale_down = was_larger || is_oversized;
         spread::sort(&mut pods, &workload.config.spread_keys, now);
         for (index, pod) in pods.into_iter().take(leaving).enumerate() {

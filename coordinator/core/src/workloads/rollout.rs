@@ -146,7 +146,9 @@ impl<'a> RolloutController<'a> {
             // It is part of an update, and yet nothing takes its pods' place. So it is drained if either cause is.
             return self.workload.config.policy.drains(Cause::Update);
         }
-        surplus.set.replicas < self.workload.replicas || surplus.pod.annotations.cause == Some(Cause::Update)
+        // A size that was raised again may not have reached the ReplicaSet yet.
+        let full_size = surplus.set.sized_for.unwrap_or(u32::MAX).min(self.workload.replicas);
+        surplus.set.replicas < full_size || surplus.pod.annotations.cause == Some(Cause::Update)
     }
 }
 

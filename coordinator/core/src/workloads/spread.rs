@@ -10,7 +10,8 @@ use crate::{Cause, Lifecycle, Pod, Time};
 
 /// Puts the pod that goes first at the front.
 pub(super) fn sort(pods: &mut [&Pod], spread_keys: &[String], now: Time) {
-    let mut ranked: Vec<_> = pods.iter().map(|pod| Ranked { standing: Standing::of(pod, now), level: 0, pod }).collect();
+    let mut ranked: Vec<_> =
+        pods.iter().map(|pod| Ranked { standing: Standing::of(pod, now), level: 0, pod }).collect();
     ranked.sort_by_key(|it| (it.standing, busyness(it.pod), Reverse(it.pod.created), it.pod.name()));
     count_levels(&mut ranked, |pod| &pod.placement.node);
     ranked.sort_by_key(|it| (it.standing, busyness(it.pod), Reverse(it.level)));

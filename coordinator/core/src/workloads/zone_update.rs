@@ -7,8 +7,10 @@ use crate::{Cause, Lifecycle, Pod, Step, Workload};
 
 pub(super) fn departures<'a>(zone: &Zone<'a>, group: &[Workload]) -> Vec<Departure<'a>> {
     let policy = &zone.workload.config.policy;
-    let departure = |pod: &'a Pod| {
-        Departure { order: Order::ZoneByZone, deleted_by: Deleter::Coordinator, ..Departure::new(pod, Cause::Update, policy) }
+    let departure = |pod: &'a Pod| Departure {
+        order: Order::ZoneByZone,
+        deleted_by: Deleter::Coordinator,
+        ..Departure::new(pod, Cause::Update, policy)
     };
     down_already(zone, group).into_iter().chain(in_turn(zone, group)).map(departure).collect()
 }
@@ -97,7 +99,9 @@ fn due<'a>(zone: &Zone<'a>, group: &[Workload]) -> Vec<&'a Pod> {
         Some(_) => workload.replicas,
         None => DesiredSize::of(workload, group).or(workload.replicas),
     };
-    zone.in_range().filter(|pod| zone.spec.is_outdated(pod) && zone.spec.keeps(size, pod) && !workload.leaves_alone(pod)).collect()
+    zone.in_range()
+        .filter(|pod| zone.spec.is_outdated(pod) && zone.spec.keeps(size, pod) && !workload.leaves_alone(pod))
+        .collect()
 }
 
 fn is_begun(pod: &Pod) -> bool {

@@ -94,7 +94,10 @@ pub(super) fn awaits_correction(context: Context, pod: &Pod) -> bool {
 }
 
 pub(super) fn warnings(context: Context) -> Vec<String> {
-    [unreached_warning(context), start::warning(context), unproven_check::warning(context)].into_iter().flatten().collect()
+    [unreached_warning(context), start::warning(context), unproven_check::warning(context)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// "a", or "a and 2 more".

@@ -138,11 +138,14 @@ impl<'a> DrainLimiter<'a> {
         let has_no_stand_in = match departure.cause {
             // Whoever asks for a restart or a rehearsal can choose the moment, or say that an outage is fine.
             _ if pod.eviction.requester.is_restart() || pod.rehearsal.request.is_some() => false,
-            Cause::Update => workload.config.policy.recreates || workload.replicas <= 1 && count(workload.active()) == 1,
+            Cause::Update => {
+                workload.config.policy.recreates || workload.replicas <= 1 && count(workload.active()) == 1
+            }
             Cause::Eviction | Cause::ScaleDown => workload.replicas <= 1,
         };
         let config = workload.config_of(pod);
-        if has_no_stand_in { config.min_open_without_stand_in() } else { config.policy.min_open() }
+        let delay = departure.delay.unwrap_or(config.policy.delay);
+        if has_no_stand_in { config.min_open_without_stand_in(delay) } else { config.policy.min_open() }
     }
 
     fn check_min_open(&self, departure: &Departure) -> Result<(), Wait> {

@@ -12,9 +12,9 @@ mod zones;
 
 use self::budgets::BudgetUse;
 use self::closing::DrainLimiter;
+pub(super) use self::closing::check_rehearsal;
 use self::removal::RemovalQueue;
 use self::zone_budget::ZoneBudgetUse;
-pub(super) use self::closing::check_rehearsal;
 pub(super) use self::zone_budget::timer as zone_budget_timer;
 pub(super) use self::zones::{Removal, ZoneTurn};
 use super::context::Context;

@@ -77,9 +77,9 @@ impl State {
         match skip {
             SkipDrain::Yes(release) => Self::NeedsNoDrain(release),
             SkipDrain::ClaimsUnread if !is_leaving => Self::CannotDrain(Wait::Claims),
-            _ if pod.endpoint == Endpoint::Missing => {
-                Self::CannotDrain(Wait::NoSidecar { why: context.workload.config.why_not_from_outside().unwrap_or_default() })
-            }
+            _ if pod.endpoint == Endpoint::Missing => Self::CannotDrain(Wait::NoSidecar {
+                why: context.workload.config.why_not_from_outside().unwrap_or_default(),
+            }),
             _ if is_leaving => Self::Closed(Closed::of(context, departure)),
             // Its delay would pass before the application had begun on what its claim holds.
             _ if !pod.started && pod.is_down_with_no_check() => Self::CannotDrain(down_with_no_check()),

@@ -92,7 +92,9 @@ pub(super) fn keep_open(context: Context, pod: &Pod, waiting: Option<&Wait>) -> 
 fn adopt(context: Context, pod: &Pod) -> Actions {
     let Context { workload, desired, .. } = context;
     match (workload.config.opt_in, pod.annotations.ingest) {
-        (OptIn::Yes, None) if workload.config.managed && workload.controller().has_size() => label_open(pod, Change::Note),
+        (OptIn::Yes, None) if workload.config.managed && workload.controller().has_size() => {
+            label_open(pod, Change::Note)
+        }
         // While a Service still selects on the label, the workload is Invalid.
         (OptIn::Withdrawn, Some(_)) if desired.is_valid() => annotate(pod, Change::Note, DrainAnnotations::default()),
         _ => Actions::none(),

@@ -211,12 +211,14 @@ fn an_update_reaches_the_pods_that_are_not_ready_in_every_zone() {
 }
 
 #[test]
-fn an_update_brings_the_sidecar_to_pods_from_before_the_opt_in() {
+fn an_update_drains_a_pod_from_before_the_opt_in_before_it_brings_the_sidecar() {
     let mut zones = Zones::new(&[ONE]);
     let pod = zones.pod("a-0");
-    (pod.endpoint, pod.annotations.ingest) = (Endpoint::Missing, None);
+    (pod.endpoint, pod.annotations.ingest) = (Endpoint::Adopted, None);
     zones.new_revision();
     zones.settle();
+    assert_eq!((zones.closed(), zones.terminating()), (vec!["a-0"], vec![]));
+    zones.pass(DELAY);
     assert_eq!(zones.terminating(), ["a-0"]);
 }
 
