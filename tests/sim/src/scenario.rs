@@ -7,6 +7,7 @@ use crate::world::pick;
 
 /// The `terminationGracePeriodSeconds` of every template.
 pub const OWN_GRACE_MS: u64 = 6000;
+const DEFAULT_DELETE_GRACE_MS: u64 = 30_000;
 pub const FLUSH_ON_SIGTERM_MS: u64 = 3000;
 
 #[derive(Clone, Copy, Debug)]
@@ -234,8 +235,12 @@ impl Scenario {
         self.shape == Shape::DaemonSet || self.policy.max_unavailable.is_some()
     }
 
-    pub fn min_open(&self) -> usize {
-        self.policy.min_open.unwrap_or(usize::from(self.shape != Shape::DaemonSet))
+    /// Where no other pod could take the writes, the default accepts an outage that fits in `delete-grace`.
+    pub fn min_open(&self, has_no_stand_in: bool) -> usize {
+        let is_short =
+            self.has_sidecar() && self.policy.delay_ms <= self.pod.delete_grace_ms.unwrap_or(DEFAULT_DELETE_GRACE_MS);
+        let needs_none = self.shape == Shape::DaemonSet || has_no_stand_in && is_short;
+        self.policy.min_open.unwrap_or(usize::from(!needs_none))
     }
 
     pub fn volumes(&self) -> Volumes {

@@ -155,6 +155,9 @@ impl Sim {
             Some(response) if response["allowed"] == true => Admission::Allowed(response),
             Some(response) => {
                 trace!(world, "{path} refuses {name}: {}", response["status"]["message"]);
+                if matches!(path, "/gate" | "/eviction") {
+                    world.check_refusal(name);
+                }
                 Admission::Denied
             }
             None => {

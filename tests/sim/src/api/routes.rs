@@ -78,7 +78,12 @@ impl World {
                 self.edit(kind, name, writer, |json| json["spec"]["replicas"] = json!(replicas))
             }
             ("PATCH", Some("status")) => {
-                self.edit(kind, name, writer, |json| json_patch::merge(&mut json["status"], &body["status"]))
+                // The status of a built-in kind takes annotations too.
+                let mut patch = json!({"status": body.get("status").unwrap_or(&json!({}))});
+                if let (Kind::StatefulSet, Some(annotations)) = (kind, body["metadata"].get("annotations")) {
+                    patch["metadata"] = json!({"annotations": annotations});
+                }
+                self.edit(kind, name, writer, |json| json_patch::merge(json, &patch))
             }
             ("PATCH", None) if body.is_object() => self.edit(kind, name, writer, |json| json_patch::merge(json, &body)),
             ("DELETE", None) if kind == Kind::Pod => self.delete_pod(name, writer),
@@ -105,12 +110,17 @@ impl World {
         (StatusCode::CREATED, r#"{"apiVersion":"events.k8s.io/v1","kind":"Event","metadata":{}}"#.to_owned())
     }
 
-    /// Discovery, and the namespace.
+    /// Discovery, the namespace, and the kinds of which it has none.
     fn serve_other(&mut self, method: &Method, query: &Query) -> Reply {
         match query.plural.as_str() {
             "apis" => (StatusCode::OK, json!({"items": [Kind::ReplicaTemplate.discovery()]}).to_string()),
             "api" => (StatusCode::OK, json!({"items": []}).to_string()),
             "namespaces" => (StatusCode::OK, json!({"metadata": {"name": query.name, "uid": "namespace"}}).to_string()),
+            "horizontalpodautoscalers" | "resourcequotas" | "limitranges" | "networkpolicies"
+                if method == Method::GET =>
+            {
+                (StatusCode::OK, json!({"metadata": {}, "items": []}).to_string())
+            }
             _ => self.refuse_unknown(method, query),
         }
     }

@@ -20,7 +20,7 @@ impl World {
                 self.shrink_old(deployment, &new, max_unavailable);
             }
         }
-        let status = json!({"observedGeneration": deployment.generation()});
+        let status = json!({"observedGeneration": deployment.generation(), "replicas": self.counted_pods(zone)});
         self.edit_status(Kind::Deployment, &deployment.name, &Writer::Controller, &status);
     }
 

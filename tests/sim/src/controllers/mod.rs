@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
+pub use self::replica_set::sized_for;
 use crate::Count;
 use crate::api::{ByKind, Cursors, Kind, Lag, Object, Objects};
 use crate::scenario::Shape;

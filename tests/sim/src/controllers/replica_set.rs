@@ -30,8 +30,12 @@ impl Sim {
             let may_act = self.lock().controllers.expectations.get(&set.name).is_none_or(|count| seen_pods >= *count);
             let pass = if may_act { self.manage_replicas(set, pods).await } else { Pass::Done };
             // It reports the generation as observed even while its expectations keep it from acting.
-            let status =
+            let mut status =
                 json!({"observedGeneration": set.generation(), "replicas": replicas, "availableReplicas": available});
+            let failure =
+                json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreate", "message": "refused"});
+            let cannot_create = pass == Pass::Failed && replicas < set.replicas();
+            status["conditions"] = if cannot_create { json!([failure]) } else { json!([]) };
             let mut world = self.lock();
             if world.still_exists(set) {
                 world.edit_status(Kind::ReplicaSet, &set.name, &Writer::Controller, &status);
@@ -77,6 +81,11 @@ impl World {
     /// Writes to a ReplicaSet are conditional, so its owner's controller in effect reads it from the store.
     pub(super) fn replica_sets(&self, zone: usize) -> Vec<Arc<Object>> {
         self.store.objects.in_zone(Kind::ReplicaSet, zone).cloned().collect()
+    }
+
+    /// The workload's `status.replicas`.
+    pub(super) fn counted_pods(&self, zone: usize) -> usize {
+        self.replica_sets(zone).iter().map(|set| number(set.status("replicas"))).sum()
     }
 
     /// Makes sure that the workload's template has a ReplicaSet, with the highest revision, and returns its name.
@@ -131,7 +140,7 @@ pub(super) fn is_sized_for_another(set: &Object, owner: &Object) -> bool {
     set.replicas() > 0 && sized_for(set, owner) != owner.replicas()
 }
 
-pub(super) fn sized_for(set: &Object, owner: &Object) -> usize {
+pub fn sized_for(set: &Object, owner: &Object) -> usize {
     number(&set.json["metadata"]["annotations"][annotation_key(owner.kind, "desired-replicas")])
 }
 

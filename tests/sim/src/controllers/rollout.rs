@@ -190,6 +190,7 @@ impl RolloutPass<'_> {
             "currentPodHash": hash(&self.new),
             "stableRS": hash(&self.stable),
             "abort": self.aborted,
+            "replicas": self.world.counted_pods(self.rollout.zone()),
             "currentStepIndex": self.stage as usize,
             "pauseConditions": if self.stage == Stage::Pause { json!([{"reason": "CanaryPauseStep"}]) } else { json!([]) },
         });

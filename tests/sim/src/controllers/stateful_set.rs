@@ -89,7 +89,8 @@ impl World {
         let updated = pods.iter().filter(|pod| pod.is_ready() && pod.template() == set.template()).count();
         let is_complete = !self.scenario.is_on_delete() && updated == set.replicas() && updated == pods.len();
         let revision = revision(set, set.template());
-        let mut status = json!({"observedGeneration": set.generation(), "updateRevision": revision});
+        let mut status =
+            json!({"observedGeneration": set.generation(), "updateRevision": revision, "replicas": pods.len()});
         if is_complete || self.workload(set.zone()).status("currentRevision").is_null() {
             status["currentRevision"] = json!(revision);
         }

@@ -105,7 +105,10 @@ impl Network {
 }
 
 impl PodTransport for Network {
-    fn send(&self, request: Request<Bytes>) -> BoxFuture<'_, Result<Response<drainwell_coordinator::replica::Body>, String>> {
+    fn send(
+        &self,
+        request: Request<Bytes>,
+    ) -> BoxFuture<'_, Result<Response<drainwell_coordinator::replica::Body>, String>> {
         let (sent, fate) = self.sim.lock().send(self.process, Destination::Pod);
         let request = Arc::new(request);
         let call = || self.sim.clone().call_pod(request.clone(), sent.clone());

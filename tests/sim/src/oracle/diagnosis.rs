@@ -72,7 +72,8 @@ impl World {
                     |other: &Object| self.scenario.kind() != Kind::Rollout || other.template() == pod.template();
                 let others =
                     self.pods(zone).filter(|other| other.id != pod.id && other.is_serving() && stands_in(other));
-                others.count() < self.scenario.min_open()
+                let is_lone = self.workload(zone).replicas() <= 1 && self.pods(zone).count() == 1;
+                others.count() < self.scenario.min_open(is_lone)
             }
             "disruption-budget" => self.get(Kind::Budget, "budget").is_some_and(|budget| {
                 let closed = self.store.objects.all(Kind::Pod).iter().filter(|pod| pod.is_ready() && pod.is_closed());
@@ -80,7 +81,10 @@ impl World {
             }),
             "max-unavailable" => {
                 let others_down = self.pods(zone).filter(|it| it.id != pod.id && self.is_down_or_going(it)).count();
-                let missing = self.workload(zone).replicas().saturating_sub(self.pods(zone).count());
+                // A pod outside a StatefulSet's range does not make up for one that is missing inside it.
+                let workload = self.workload(zone);
+                let in_range = self.pods(zone).filter(|it| workload.kind != Kind::StatefulSet || workload.keeps(it));
+                let missing = workload.replicas().saturating_sub(in_range.count());
                 // The keys of rollout-operator set a limit of 1 or 2, on updates alone.
                 let limit = self.scenario.policy.max_unavailable.unwrap_or(1 + zone % 2);
                 pod.is_ready() && (others_down + missing >= limit || self.is_another_zone_broken(zone))

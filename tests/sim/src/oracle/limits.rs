@@ -83,7 +83,9 @@ impl World {
         let others = self.versions_since(sent, Kind::Pod).filter(|other| other.zone == pod.zone && other.id != pod.id);
         let serving = others.filter(|other| other.is_serving() && !self.closed_earlier_by_sender(sent, other));
         let serving: BTreeSet<_> = serving.map(|other| other.id).collect();
-        let is_last = self.was_closed_while_ready(pod, sent, cause) && serving.len() < self.scenario.min_open();
+        let is_lone =
+            self.versions_since(sent, self.scenario.kind()).any(|it| it.zone == pod.zone && it.replicas() <= 1);
+        let is_last = self.was_closed_while_ready(pod, sent, cause) && serving.len() < self.scenario.min_open(is_lone);
         is_last.then(|| (Violation::LastPodClosed, format!("{} was closed for an {cause}", pod.name)))
     }
 

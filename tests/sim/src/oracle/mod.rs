@@ -7,6 +7,7 @@ mod history;
 mod limits;
 mod memory;
 mod progress;
+mod refusals;
 mod safety;
 mod zone_budget;
 
@@ -65,6 +66,8 @@ pub enum Violation {
     Miscounted,
     /// Nothing moves, and the Drain's status gives no true reason for that.
     StuckWithoutReason,
+    /// A webhook goes on refusing a pod whose Drain is Idle.
+    RefusedWithoutReason,
     NeverSettles,
     CoordinatorEnded,
     /// The coordinator made a request that the model has to learn.
@@ -105,6 +108,8 @@ pub struct Truth {
     last_free_at: BTreeMap<usize, u64>,
     /// The zone and time of the last release for a scale-down.
     last_release: Option<(usize, u64)>,
+    /// By zone and pod name: since when it has been refused with its Drain Idle throughout.
+    unexplained_refusals: BTreeMap<(usize, String), u64>,
     /// When a pod last came, went or was marked, or a spec changed.
     last_progress_at: u64,
 }
@@ -170,6 +175,7 @@ impl World {
             (Kind::Drain, Writer::Coordinator(sent)) => {
                 self.check_cancel(old, new, sent);
                 self.note_record(new);
+                self.note_phase(new);
             }
             _ => {}
         }

@@ -19,7 +19,7 @@ use crate::world::{Sim, World, sleep};
 
 const REVIEW_EVERY_MS: u64 = 2000;
 /// The last fault, and the last message that it delayed, have ended by then.
-const AFTERMATH_MS: u64 = 16_000;
+pub(super) const AFTERMATH_MS: u64 = 16_000;
 /// Longer than any delay, gap or retry that is part of an ordinary drain here.
 const STALLED_AFTER_MS: u64 = 16_000;
 /// Longer than an eviction takes to lapse.

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::Violation;
 use crate::Count;
 use crate::api::{Kind, Object, Writer};
+use crate::controllers::sized_for;
 use crate::coordinator::Sent;
 use crate::node::Defect;
 use crate::scenario::{Shape, Volumes};
@@ -85,11 +86,14 @@ impl World {
         is_exempt
     }
 
-    /// A higher size takes a scale-down back. What that left in an old ReplicaSet then goes for the update.
+    /// A higher size takes a scale-down back. What that left in an old ReplicaSet then goes for the update, also if the
+    /// ReplicaSet becomes an old one before the higher size has reached it.
     pub(super) fn note_raise(&mut self, old: &Object, new: &Object) {
         let sets = self.store.objects.in_zone(Kind::ReplicaSet, new.zone());
         for set in sets.filter(|set| set.template() != new.template() || new.status("abort") == true) {
-            self.truth.note_update(set, new.replicas().saturating_sub(old.replicas()));
+            let becomes_old = set.template() == old.template() && old.template() != new.template();
+            let size_before = if becomes_old { sized_for(set, old) } else { old.replicas() };
+            self.truth.note_update(set, new.replicas().saturating_sub(size_before));
         }
     }
 
