@@ -26,7 +26,8 @@ pub fn script(shell: clap_complete::Shell) -> anyhow::Result<()> {
 
 pub async fn answer(words: &[String]) -> anyhow::Result<()> {
     let Question { wanted, connection, typed } = Question::read(words);
-    let directive = if wanted == Wanted::Value("FILE".to_owned()) { WITH_FILES } else { WITHOUT_FILES };
+    let directive =
+        if matches!(&wanted, Wanted::Value(name) if name.starts_with("FILE")) { WITH_FILES } else { WITHOUT_FILES };
     let candidates = match wanted {
         Wanted::OneOf(words) => words,
         // An error would only garble the prompt.
@@ -170,7 +171,9 @@ mod tests {
     #[test]
     fn each_place_in_a_command_asks_for_its_own_kind_of_value() {
         let values = [("cancel ", "WORKLOAD"), ("force --reason x ", "POD"), ("status -w -n ", "NAMESPACE")];
-        for (line, name) in values.into_iter().chain([("check a.yaml ", "FILE"), ("status --context=p", "CONTEXT")]) {
+        for (line, name) in
+            values.into_iter().chain([("check a.yaml ", "FILE|WORKLOAD"), ("status --context=p", "CONTEXT")])
+        {
             assert_eq!(ask(line).wanted, Wanted::Value(name.to_owned()), "{line}");
         }
         assert_eq!(ask("cancel sts/a ").wanted, Wanted::OneOf(Vec::new()));

@@ -61,7 +61,9 @@ async fn label_pods(context: &Context, request: &Request, is_service: bool) -> R
     // Whoever writes a workload need have no right over other pods. For a Service, the chart has asked for that right.
     let is_its_own = |owner: Controller| match owner.class {
         _ if is_service => true,
-        Some(ObjectKind::ReplicaSet) => owner.name.rsplit_once('-').is_some_and(|(name, _hash)| names.iter().any(|it| it == name)),
+        Some(ObjectKind::ReplicaSet) => {
+            owner.name.rsplit_once('-').is_some_and(|(name, _hash)| names.iter().any(|it| it == name))
+        }
         _ => Some(owner.uid) == object.uid(),
     };
     let labels = selector::and(&chosen, Expression::DoesNotExist(keys::INGEST.to_owned()));

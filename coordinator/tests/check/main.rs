@@ -104,6 +104,23 @@ fn a_lone_pod_and_a_delay_that_node_upgrades_will_not_wait_for_are_warned_of() {
 }
 
 #[test]
+fn an_autoscaler_that_keeps_two_pods_is_no_lone_pod() {
+    let lone = SAMPLE.replace("    drainwell.dev/replicas: \"3\"\n", "");
+    let spec = "{scaleTargetRef: {kind: StatefulSet, name: ingester}, minReplicas: 2, maxReplicas: 9}";
+    let autoscaler =
+        format!("{{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {{name: a}}, spec: {spec}}}");
+    assert_says(&lone, true, "warning: with one pod");
+    let (succeeded, output) = run(&[], format!("{lone}---\n{autoscaler}").as_bytes());
+    assert!(succeeded && !output.contains("with one pod"), "{output}");
+}
+
+#[test]
+fn a_file_mode_in_octal_is_read_as_kubectl_reads_it() {
+    let volumes = "      volumes:\n        - name: script\n          configMap: {name: script, defaultMode: 0755}\n";
+    assert_says(&SAMPLE.replace("      containers:\n", &format!("{volumes}      containers:\n")), true, "0 errors");
+}
+
+#[test]
 fn the_pods_of_any_other_owner_are_judged_by_their_own_keys() {
     let mut pod = objects().remove(0)["spec"]["template"].take();
     for (delay, success, words) in

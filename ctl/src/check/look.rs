@@ -22,7 +22,7 @@ const READERS: usize = 16;
 #[derive(Debug, Args)]
 pub struct Keys {
     /// Look at a running workload as if it had opted in with this preset
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["filename", "all_namespaces"])]
+    #[arg(long, value_name = "PRESET", conflicts_with_all = ["filename", "all_namespaces"])]
     preset: Option<String>,
     /// The same with a key, such as delay=5m; may be repeated
     #[arg(long = "key", value_name = "NAME=VALUE", value_parser = key, conflicts_with_all = ["filename", "all_namespaces"])]

@@ -11,7 +11,7 @@ fn remote(sidecar: &Sidecar) -> Client {
 
 #[test]
 fn a_remote_caller_without_a_token_gets_only_probes_and_metrics() {
-    let sidecar = Sidecar::gating(App::start().port, &[]);
+    let sidecar = Sidecar::gating(App::start().port, &[]).guarded();
     for method in ["GET", "POST", "DELETE"] {
         assert_eq!(remote(&sidecar).request(&format!("{method} /prepare-downscale")).code, 401);
     }
@@ -25,8 +25,20 @@ fn a_remote_caller_without_a_token_gets_only_probes_and_metrics() {
 }
 
 #[test]
+fn a_caller_on_loopback_may_read_and_cancel_but_not_close() {
+    let app = App::start();
+    let sidecar = Sidecar::gating(app.port, &[]).guarded();
+    let refused = sidecar.by_hand("POST");
+    assert!(refused.code != 200 && refused.body.contains("rehearse"), "{}", refused.body);
+    assert_eq!((sidecar.status().state, sidecar.write()), (State::Open, 200));
+
+    sidecar.signed(Action::Prepare, 1);
+    assert_eq!((sidecar.write(), sidecar.by_hand("DELETE").code, sidecar.write()), (503, 200, 200));
+}
+
+#[test]
 fn allow_unauthenticated_admits_remote_callers_but_nobody_seals_by_hand() {
-    let sidecar = Sidecar::gating(App::start().port, &["--allow-unauthenticated"]);
+    let sidecar = Sidecar::gating(App::start().port, &[]);
     assert_eq!(remote(&sidecar).request("POST /prepare-downscale").code, 200);
     assert_eq!(remote(&sidecar).request("POST /prepare-downscale/seal").code, 401);
     assert_eq!(sidecar.api("POST /prepare-downscale/seal").code, 401);
@@ -86,7 +98,7 @@ fn idle_connections_do_not_keep_a_caller_out() {
 
 #[test]
 fn on_the_nodes_network_loopback_proves_nothing() {
-    let sidecar = Sidecar::start(&["--host-network", "--ingest-ports=none", "--drained-when=GET :1/empty"]);
+    let sidecar = Sidecar::start(&["--host-network", "--ingest-ports=none", "--drained-when=GET :1/empty"]).guarded();
     for method in ["POST", "DELETE", "GET"] {
         let reply = sidecar.by_hand(method);
         assert!(reply.code == 401 && reply.body.contains("shares its node's network"), "{reply:?}");

@@ -34,7 +34,8 @@ fn ingest_stays_shut_while_on_cancel_refuses() {
     app.answer("DELETE /stop", 503, "not\nnow");
     let refused = sidecar.signed(Action::Cancel, 2);
     assert_eq!((refused.code, refused.status().state, refused.status().permanent), (409, State::Reopening, false));
-    let problem = format!("on-cancel failed: DELETE :{}/stop answered 503: not now", app.port);
+    let problem = format!("on-cancel failed: DELETE :{}/stop answered 503", app.port);
+    sidecar.logged("the answer began: not now");
     assert_eq!(refused.status().problem, Some(problem));
     wait("it retries by itself", || count(&app, "DELETE /stop") >= 3);
     assert_eq!(sidecar.write(), 503);

@@ -32,8 +32,8 @@ fn only_a_known_true_holds_and_the_detail_shows_the_values() {
         ("metric('z', 0) == 0", 200, "<html>Welcome</html>", Unknown, "no Prometheus metrics"),
         ("metric('z', 0) == 0", 503, page, Unknown, "answered 503"),
         ("status == 404 || json.done", 404, "{}", Holds, "status is 404"),
-        ("json == 'DRAINED'", 200, "\"DRAINING\"", Fails, "json is \"DRAINING\""),
-        ("json.name == '$(POD_NAME)'", 200, r#"{"name": "other"}"#, Fails, "json.name is \"other\""),
+        ("json == 'DRAINED'", 200, "\"DRAINING\"", Fails, "json is a text of length 8"),
+        ("json.name == '$(POD_NAME)'", 200, r#"{"name": "other"}"#, Fails, "json.name is a text of length 5"),
         ("json.nodes[0].status == 'COMPLETE'", 200, r#"{"nodes": []}"#, Unknown, "no item 0"),
         ("json.a - json.b == 0", 200, r#"{"a": 2, "b": 2.0}"#, Holds, "json.a is 2, json.b is 2"),
         ("json.slots.all(s, s.id == null)", 200, r#"{"slots": [{"id": null}, {"id": 1}]}"#, Fails, "a list of 2"),
@@ -76,10 +76,43 @@ fn no_echo_of_a_secret_is_quoted_wherever_it_falls() {
         let echo = echoes[rng.usize(..echoes.len())];
         let text = format!("{}{echo}.", "é".repeat(rng.usize(..220)));
         let body = if rng.bool() { serde_json::json!({"a": text}).to_string() } else { text };
-        let detail = read(&checks[rng.usize(..checks.len())], if rng.bool() { 200 } else { 500 }, &body).detail;
+        let reading = read(&checks[rng.usize(..checks.len())], if rng.bool() { 200 } else { 500 }, &body);
+        let detail = reading.detail + &reading.quote.unwrap_or_default();
         assert!(["s3cr", "Zq81", "vv0L", "czNj"].iter().all(|piece| !detail.contains(piece)), "{detail}");
     }
-    assert_eq!(read(&checks[0], 500, &format!("bad\n{token}!")).detail, "GET :1/ answered 500: bad $(TOKEN)!");
+    assert_eq!(read(&checks[0], 500, &format!("bad\n{token}!")).quote.unwrap(), "bad $(TOKEN)!");
+}
+
+#[test]
+fn what_others_may_read_has_nothing_of_the_answer_however_it_spells_a_secret() {
+    let variables: Variables = [("PIN".into(), "48151623".into()), ("TOKEN".into(), "a<b>c&tok".into())].into();
+    let checks = ["", "expect: json.a == 'b'", "expect: json.a < 1", "expect: int(body) == 1", "expect: body == ''"];
+    let others = ["expect: json[json.a] == 1", "expect: json.a + 1 == 0", "unchanged: json.a", "expect: json.a"];
+    for check in checks.into_iter().chain(others).map(condition) {
+        for echo in ["48151623", "\"A<B>C&TOK\"", "\"a&lt;b&gt;c&amp;tok\"", "\"mail to ann@example.com\""] {
+            for (status, body) in [(200, echo.to_owned()), (200, format!("{{\"a\": {echo}}}")), (500, echo.to_owned())]
+            {
+                let mut gatherer = Gatherer::new(check.iter(), &variables).unwrap();
+                gatherer.feed(body.as_bytes());
+                let reading = check[0].judge(&gatherer.finish(status, body), &variables, &Secrets::of(&variables));
+                let shown = Progress::default().advance(&check, &[reading], 0, 1).detail.to_lowercase();
+                assert!(["4815", "tok", "ann@"].iter().all(|piece| !shown.contains(piece)), "{shown}");
+            }
+        }
+    }
+}
+
+#[test]
+fn filtering_or_matching_five_thousand_items_stays_within_the_budget() {
+    let body = serde_json::json!((0..5000).map(|index| format!("job-{index}")).collect::<Vec<_>>()).to_string();
+    for expression in ["json.filter(name, name != '').size() == 5000", "json.all(name, name.matches('^job-[0-9]+$'))"] {
+        let reading = read(&condition(&format!("expect: {expression}")), 200, &body);
+        // The budget also has a time limit, which a busy machine may reach.
+        let is_late = reading.verdict == Unknown && reading.detail.contains("costs too much");
+        assert!(reading.verdict == Holds || is_late, "{expression}: {reading:?}");
+    }
+    let square = "expect: json.filter(name, name in json).size() == 0 || json.all(a, json.exists(b, a == b))";
+    assert_eq!(read(&condition(square), 200, &body).verdict, Unknown);
 }
 
 #[test]

@@ -101,7 +101,8 @@ fn a_node_behind_tls_and_a_password_is_held_until_complete_and_its_password_is_n
     let environment = [("POD_NAME", "es-2"), ("PASSWORD", "hunter2-9f")];
     let sidecar = Sidecar::with_environment(&["--on-prepare", &hook, "--drained-when", &check], &environment);
     sidecar.start_closing();
-    wait_for_problem(&sidecar, "answered 401: $(PASSWORD) is wrong");
+    wait_for_problem(&sidecar, "answered 401");
+    sidecar.logged("the answer began: $(PASSWORD) is wrong");
     let told = sidecar.status().problem.unwrap();
     app.answer(put, 200, r#"{"acknowledged": false}"#);
     wait_for_problem(&sidecar, "json.acknowledged is false");

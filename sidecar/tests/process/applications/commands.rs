@@ -56,7 +56,8 @@ fn a_command_gets_each_value_as_one_argument_and_its_output_is_judged() {
     prepare(&sidecar);
     let arguments = fs::read_to_string(runner.path("arguments")).unwrap();
     assert_eq!(arguments, "a b; touch $(QUEUE)||redis://:t0p5e@broker:6379/0|");
-    assert_held(&sidecar, "exited with 1: cat: tasks: No such file");
+    assert_held(&sidecar, "exited with 1");
+    sidecar.logged("the answer began: cat: tasks: No such file");
     for (tasks, detail) in [("[1]".to_owned(), "a list of 1"), (format!("[]{}", " ".repeat(1 << 20)), "longer than")] {
         fs::write(runner.path("tasks"), tasks).unwrap();
         assert_held(&sidecar, detail);
@@ -66,12 +67,14 @@ fn a_command_gets_each_value_as_one_argument_and_its_output_is_judged() {
 }
 
 #[test]
-fn a_failed_command_is_quoted_without_the_applications_environment() {
+fn a_failed_command_is_quoted_only_in_the_log_and_without_the_applications_environment() {
     let runner = Runner::start();
     fs::write(runner.path("fail"), "echo Traceback >&2; echo \"$BROKER refused t0p5e\" >&2; exit 3").unwrap();
     let sidecar = runner.sidecar(&["--on-prepare=- exec: [sh, fail]"]);
     sidecar.start_closing();
-    wait_for_problem(&sidecar, "exited with 3: $(BROKER) refused $(BROKER)");
+    wait_for_problem(&sidecar, "exited with 3");
+    sidecar.logged("the answer began: $(BROKER) refused $(BROKER)");
+    assert!(!sidecar.status().problem.unwrap().contains("refused"));
     assert!(!sidecar.log().contains("t0p5e"));
     let sidecar = runner.sidecar(&["--on-prepare=- exec: [no-such-program]"]);
     sidecar.start_closing();
@@ -96,6 +99,22 @@ fn a_hung_command_is_ended_with_its_children_and_leaves_no_zombie() {
             wait("the process is gone, zombie and all", || !Path::new("/proc").join(pid).exists());
         }
     }
+}
+
+#[test]
+fn a_command_that_leaves_a_detached_child_succeeds_and_the_child_is_ended() {
+    let runner = Runner::start();
+    let pid = runner.path("pid");
+    let script = runner.path("detach");
+    let detach =
+        format!("setsid sh -c 'echo $$ >{0}; exec sleep 300' &\nuntil [ -s {0} ]; do sleep 0.1; done", pid.display());
+    fs::write(&script, detach).unwrap();
+    let sidecar = runner.sidecar(&["--on-prepare", &format!("- exec: [sh, {}]", script.display())]);
+
+    assert_eq!(sidecar.drain().problem, None);
+
+    let child = Path::new("/proc").join(fs::read_to_string(&pid).unwrap().trim());
+    wait("the child is gone", || !child.exists());
 }
 
 #[test]

@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use super::{Client, Reply, wait};
 
 pub const UID: &str = "pod-1";
+const UNAUTHENTICATED: &str = "--allow-unauthenticated";
 
 pub fn command() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_drainwell-sidecar"));
@@ -65,12 +66,21 @@ impl Sidecar {
                 flags.push(format!("{name}={value}"));
             }
         }
+        // Most tests start their drains by hand.
+        flags.push(UNAUTHENTICATED.to_owned());
         let signer = Signer::from_pkcs8(&Signer::generate().unwrap()).unwrap();
         let (directory, log) = (TempDir::new().unwrap(), Arc::default());
         let mut sidecar = Self { port: 0, admin: 0, signer, flags, environment, log, directory, process: None };
         std::fs::write(sidecar.path("key"), sidecar.signer.public_key()).unwrap();
         sidecar.run_as(UID);
         sidecar
+    }
+
+    /// Starts it again as the injector would have it, so that only a token starts a drain.
+    pub fn guarded(mut self) -> Self {
+        self.flags.retain(|flag| flag != UNAUTHENTICATED);
+        self.restart();
+        self
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
