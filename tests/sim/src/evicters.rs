@@ -2,12 +2,18 @@
 
 use std::sync::Arc;
 
+use drainwell_protocol::keys;
+use serde_json::{Value, json};
+
 use crate::Count;
 use crate::api::{Kind, Object, Writer};
 use crate::world::{Sim, World, sleep};
 
 /// How often `kubectl drain` asks again.
 const RETRY_MS: u64 = 5000;
+/// How often a restart looks at its pod, and how often it renews its note.
+const LOOK_MS: u64 = 1000;
+const RENEW_MS: u64 = 20_000;
 /// How long an evicter that gives up stays away. By then its request has lapsed.
 pub const AWAY_MS: u64 = 140_000;
 
@@ -21,6 +27,8 @@ pub enum Evicter {
     ComesBack(usize),
     /// Karpenter, which sends a plain DELETE after this many tries.
     HasDeadline(usize),
+    /// `kubectl drainwell restart`, which notes the request itself and evicts the pod once it is released.
+    Restart,
 }
 
 impl World {
@@ -41,9 +49,55 @@ impl World {
             tokio::spawn(self.sim().run_evicter(pod, evicter));
         }
     }
+
+    pub fn restart(&mut self, pod: &Object) {
+        self.truth.evictions.push((pod.id, Evicter::Restart));
+        tokio::spawn(self.sim().run_restart(pod.id));
+    }
+
+    fn note_request(&mut self, pod: &Object, at: &Value, details: &Value) {
+        let note =
+            json!({"metadata": {"annotations": {keys::EVICTION_REQUESTED: at, keys::EVICTION_DETAILS: details}}});
+        self.edit(Kind::Pod, &pod.name, &Writer::Person, |json| json_patch::merge(json, &note));
+    }
+
+    fn end_evicter(&mut self, id: usize, evicter: Evicter) {
+        let evictions = &mut self.truth.evictions;
+        evictions.remove(evictions.iter().position(|it| *it == (id, evicter)).expect("it was noted at the start"));
+    }
 }
 
 impl Sim {
+    /// It withdraws its request if the Drain is cancelled or Invalid.
+    async fn run_restart(self, id: usize) {
+        let mut renew_at = 0;
+        loop {
+            let pod = {
+                let mut world = self.lock();
+                let Some(pod) = world.pod(id).filter(|pod| pod.is_active()) else { break };
+                let is_halted =
+                    |drain: Arc<Object>| drain.spec("cancelled") == true || drain.status("phase") == "Invalid";
+                if world.drain(pod.zone()).is_some_and(is_halted) {
+                    if pod.is_to_restart() {
+                        world.note_request(&pod, &Value::Null, &Value::Null);
+                    }
+                    break;
+                }
+                if world.now() >= renew_at || !pod.is_to_restart() {
+                    renew_at = world.now() + RENEW_MS;
+                    let at = json!(world.timestamp());
+                    world.note_request(&pod, &at, &json!("retrying,restart"));
+                }
+                pod
+            };
+            if pod.cause() == Some("eviction") && pod.release().is_some_and(|release| release != "exempt") {
+                self.evict(&pod).await;
+            }
+            sleep(LOOK_MS).await;
+        }
+        self.lock().end_evicter(id, Evicter::Restart);
+    }
+
     async fn run_evicter(self, pod: Arc<Object>, evicter: Evicter) {
         let is_gone = || self.lock().pod(pod.id).is_none_or(|pod| pod.is_terminating());
         let mut asked = 0;
@@ -63,7 +117,6 @@ impl Sim {
                 _ => sleep(RETRY_MS).await,
             }
         }
-        let evictions = &mut self.lock().truth.evictions;
-        evictions.remove(evictions.iter().position(|it| *it == (pod.id, evicter)).expect("it was noted at the start"));
+        self.lock().end_evicter(pod.id, evicter);
     }
 }

@@ -50,6 +50,7 @@ fn workload(scenario: &Scenario, zone: usize, size: usize, template: usize) -> V
             let limits = json!({"maxSurge": max_surge, "maxUnavailable": max_unavailable});
             json!({"strategy": {"type": "RollingUpdate", "rollingUpdate": limits}})
         }
+        Shape::Recreate => json!({"strategy": {"type": "Recreate"}}),
         Shape::Rollout(strategy) => json!({"strategy": rollout_strategy(strategy)}),
         Shape::DaemonSet => json!({}),
     };

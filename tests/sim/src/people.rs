@@ -27,6 +27,9 @@ enum Act {
     Abort,
     /// Evicts up to three pods at once.
     DrainNode,
+    /// `kubectl drainwell restart`, for one pod.
+    Restart,
+    Rehearse,
     DeletePod,
     /// And applies it again.
     DeleteWorkload,
@@ -53,7 +56,7 @@ impl World {
             Act::DeleteDrain,
         ]);
         if self.scenario.has_sidecar() {
-            acts.extend([Act::DeletePod, Act::DeleteWorkload]);
+            acts.extend([Act::DeletePod, Act::DeleteWorkload, Act::Restart, Act::Restart, Act::Rehearse]);
         }
         if self.scenario.is_about_evictions() {
             acts.extend([DrainNode; 6]);
@@ -68,7 +71,13 @@ impl World {
         let usual = if self.scenario.is_about_evictions() { DrainNode } else { Resize };
         let first = pick(&mut self.rng, &[usual, usual, usual, Update, Update, Act::UpdateToCrash, DrainNode]);
         let menu = [usual, pick(&mut self.rng, &acts), pick(&mut self.rng, &acts), pick(&mut self.rng, &acts)];
-        self.after(100, move |world| world.act(first));
+        // A rehearsal needs a workload at rest, so it mostly comes before everything else.
+        let rehearses = self.scenario.has_sidecar() && self.rng.u8(..8) == 0;
+        if rehearses {
+            self.after(100, |world| world.act(Act::Rehearse));
+        }
+        let first_at = if rehearses { self.rng.u64(100..4000) } else { 100 };
+        self.after(first_at, move |world| world.act(first));
         for _ in 0..self.rng.u8(1..6) {
             let act = pick(&mut self.rng, &menu);
             self.within(0..self.scenario.turmoil_ms, move |world| world.act(act));
@@ -127,7 +136,7 @@ impl World {
                 let delay = manifests::duration(self.scenario.policy.delay_ms);
                 self.within(5100..9000, move |world| world.set_delay(zone, &delay));
             }
-            Act::DeletePod | Act::CancelAtSidecar | Act::Force => {
+            Act::DeletePod | Act::Restart | Act::Rehearse | Act::CancelAtSidecar | Act::Force => {
                 if let Some(pod) = self.some_pod() {
                     self.act_on(act, &pod);
                 }
@@ -138,6 +147,13 @@ impl World {
     fn act_on(&mut self, act: Act, pod: &Object) {
         if act == Act::DeletePod {
             self.delete_pod(&pod.name, &Writer::Person);
+        } else if act == Act::Restart {
+            self.restart(pod);
+        } else if act == Act::Rehearse {
+            let limit = pick(&mut self.rng, &["2s", "10s"]);
+            self.edit(Kind::Pod, &pod.name, &Writer::Person, |json| {
+                json["metadata"]["annotations"][keys::REHEARSE] = json!(limit)
+            });
         } else if act == Act::CancelAtSidecar && self.scenario.has_sidecar() {
             trace!(self, "a person calls {}: Cancel", pod.name);
             self.tally.add(Count::ManualCancels);

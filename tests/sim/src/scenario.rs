@@ -38,6 +38,8 @@ pub enum Shape {
         max_surge: usize,
         max_unavailable: usize,
     },
+    /// A Deployment whose update removes every pod before it makes one.
+    Recreate,
     Rollout(Strategy),
     /// Any other owner: it deletes its pods as it likes, and they carry their own policy.
     DaemonSet,
@@ -224,7 +226,7 @@ impl Scenario {
     pub fn kind(&self) -> Kind {
         match self.shape {
             Shape::StatefulSet { .. } => Kind::StatefulSet,
-            Shape::Deployment { .. } => Kind::Deployment,
+            Shape::Deployment { .. } | Shape::Recreate => Kind::Deployment,
             Shape::Rollout(_) => Kind::Rollout,
             Shape::DaemonSet => Kind::DaemonSet,
         }
@@ -246,7 +248,7 @@ impl Scenario {
     pub fn volumes(&self) -> Volumes {
         match self.shape {
             Shape::StatefulSet { volumes, .. } => volumes,
-            Shape::Deployment { .. } | Shape::Rollout(_) | Shape::DaemonSet => Volumes::None,
+            Shape::Deployment { .. } | Shape::Recreate | Shape::Rollout(_) | Shape::DaemonSet => Volumes::None,
         }
     }
 
@@ -272,13 +274,14 @@ impl Shape {
         if keys != Keys::Drainwell {
             return Self::StatefulSet { ordered, volumes, on_delete: rng.u8(..5) > 0 };
         }
-        match rng.u8(..9) {
+        match rng.u8(..10) {
             0 | 1 => {
                 let (max_surge, max_unavailable) = pick(rng, &[(1, 0), (1, 0), (1, 1), (2, 0), (0, 1)]);
                 Self::Deployment { max_surge, max_unavailable }
             }
             2 => Self::DaemonSet,
             3 | 4 => Self::Rollout(pick(rng, &[Strategy::BasicCanary, Strategy::RoutedCanary, Strategy::BlueGreen])),
+            5 => Self::Recreate,
             _ => Self::StatefulSet { ordered, volumes, on_delete: false },
         }
     }

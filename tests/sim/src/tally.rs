@@ -8,6 +8,7 @@ use std::ops::AddAssign;
 pub enum Count {
     DrainedRemovals,
     DrainedEvictions,
+    DrainedRestarts,
     ForcedRemovals,
     ExemptRemovals,
     DrainedOnDeletion,
@@ -20,6 +21,7 @@ pub enum Count {
     EvictionsWithinZoneBudget,
     ReturningEvicters,
     DeletedWorkloads,
+    Rehearsals,
     Reopenings,
     ManualCancels,
     TrueBlocks,

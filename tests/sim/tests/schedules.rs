@@ -22,6 +22,8 @@ fn no_pod_goes_undrained_no_limit_is_broken_and_everything_settles() {
         Count::ReturningEvicters,
         Count::DeletedWorkloads,
         Count::EvictionsWithinZoneBudget,
+        Count::Rehearsals,
+        Count::DrainedRestarts,
         Count::Reopenings,
         Count::TrueBlocks,
         Count::LostMessages,

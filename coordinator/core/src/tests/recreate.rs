@@ -1,8 +1,10 @@
 //! `Recreate`: the old ReplicaSet is emptied before the new one is made.
 
-use super::world::{World, description};
+use std::time::Duration;
+
+use super::world::{START, World, description, object_version};
 use crate::config::{Description, Strategy};
-use crate::{Cause, Kind, Phase, Wait};
+use crate::{Cause, Kind, Phase, Wait, plan};
 
 /// A Deployment of three pods, whose controller has just begun an update.
 fn recreating(policy: &[(&str, &str)]) -> World {
@@ -46,4 +48,22 @@ fn a_min_open_of_0_accepts_a_long_outage() {
     world.pass(60);
     assert_eq!(world.workload.pods.len(), 0);
     assert_eq!(world.workload.config.lone_pod_warning(Kind::Deployment, 3), None);
+}
+
+#[test]
+fn two_zones_whose_last_pods_are_a_scale_downs_do_not_wait_for_each_other_to_be_whole() {
+    let policy = [("group", "app"), ("group-gap", "0s")];
+    let zones = ["a", "b"].map(|name| {
+        let mut world = World::deployment(3, &[]);
+        world.apply(&Description { strategy: Strategy::Recreate, ..description(Kind::Deployment, &policy) });
+        world.scale(2);
+        world.pass(59);
+        world.workload.pods.drain(..2);
+        (world.workload.object_version, world.sets()[0].replicas) = (object_version(name), 0);
+        world.pod(2).last_call.as_mut().unwrap().answer.as_mut().unwrap().elapsed_ms = 60_000;
+        world.workload
+    });
+    let waits =
+        plan(&zones, true, START + Duration::from_secs(60)).into_iter().map(|plan| plan.report.pods[0].wait.word());
+    assert_eq!(waits.collect::<Vec<_>>(), ["seal", "group-gap"]);
 }

@@ -45,6 +45,12 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
         Some(&pod.revision)
     }
 
+    /// Under `Recreate` the new ReplicaSet is made only once the old one's pods are gone.
+    fn is_recreating(&self) -> bool {
+        let is_emptied = self.workload.replicas > 0 && self.newest().is_some_and(|set| set.replicas == 0);
+        self.workload.config.policy.recreates && is_emptied
+    }
+
     fn uncreated(&self) -> Option<Uncreated> {
         replica_set::uncreated(self.workload, self.sets)
     }
@@ -65,12 +71,6 @@ impl<'a> DeploymentController<'a> {
         } else {
             replica_set::settled(self.sets, self.newest())
         }
-    }
-
-    /// Under `Recreate` the new ReplicaSet is made only once the old one's pods are gone.
-    fn is_recreating(&self) -> bool {
-        let is_emptied = self.workload.replicas > 0 && self.newest().is_some_and(|set| set.replicas == 0);
-        self.workload.config.policy.recreates && is_emptied
     }
 
     fn departure(&self, surplus: &Surplus<'a>) -> Departure<'a> {

@@ -207,6 +207,11 @@ pub(crate) trait Controller<'a> {
         None
     }
 
+    /// Whether it makes no new pod until all its present ones are gone.
+    fn is_recreating(&self) -> bool {
+        false
+    }
+
     /// Pods that the controller is due to create, and has not.
     fn uncreated(&self) -> Option<Uncreated> {
         None

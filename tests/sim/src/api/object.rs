@@ -162,6 +162,15 @@ impl Object {
         self.annotation(keys::LEAVING)
     }
 
+    /// Whether somebody asks for its restart or its rehearsal, and so could choose a better moment.
+    pub fn is_closed_by_choice(&self) -> bool {
+        self.is_to_restart() || self.annotation(keys::REHEARSE).is_some()
+    }
+
+    pub fn is_to_restart(&self) -> bool {
+        self.annotation(keys::EVICTION_DETAILS).is_some_and(|words| words.contains("restart"))
+    }
+
     /// It is marked only so that its eviction, which is not drained, counts against `max-unavailable`.
     pub fn has_only_zone_room(&self) -> bool {
         self.cause() == Some("eviction") && self.release() == Some("exempt")

@@ -1,4 +1,4 @@
-//! The Deployment controller: proportional scaling, and rolling updates.
+//! The Deployment controller: proportional scaling, rolling updates, and `Recreate`.
 
 use std::cmp::Reverse;
 
@@ -20,7 +20,32 @@ impl World {
                 self.shrink_old(deployment, &new, max_unavailable);
             }
         }
-        let status = json!({"observedGeneration": deployment.generation(), "replicas": self.counted_pods(zone)});
+        self.write_deployment_status(deployment);
+    }
+
+    /// The new ReplicaSet is made only once no old pod runs, terminating ones included.
+    pub(super) fn sync_recreate(&mut self, zone: usize, cache: &Objects) {
+        let Some(deployment) = cache.in_zone(Kind::Deployment, zone).next() else { return };
+        let (sets, is_old) = (self.replica_sets(zone), |object: &Object| object.template() != deployment.template());
+        if sets.iter().any(|set| !is_old(set)) {
+            self.ensure_replica_set(deployment);
+        }
+        let has_ended = |pod: &Object| pod.has_failed() || pod.status("phase") == "Succeeded";
+        if sets.iter().any(|set| is_sized_for_another(set, deployment)) {
+            self.scale_proportionally(deployment, 0);
+        } else if let Some(set) = sets.iter().find(|set| is_old(set) && set.replicas() > 0) {
+            self.resize_replica_set(deployment, &set.name, 0, Reason::Update);
+        } else if !cache.in_zone(Kind::Pod, zone).any(|pod| is_old(pod) && !has_ended(pod)) {
+            let new = self.ensure_replica_set(deployment);
+            self.copy_annotations(deployment, &new);
+            self.resize_replica_set(deployment, &new, deployment.replicas(), Reason::Scaling);
+        }
+        self.write_deployment_status(deployment);
+    }
+
+    fn write_deployment_status(&mut self, deployment: &Object) {
+        let status =
+            json!({"observedGeneration": deployment.generation(), "replicas": self.counted_pods(deployment.zone())});
         self.edit_status(Kind::Deployment, &deployment.name, &Writer::Controller, &status);
     }
 

@@ -103,6 +103,10 @@ impl Sim {
                     self.lock().sync_deployment(zone, &cache, max_surge, max_unavailable);
                     self.sync_replica_sets(zone, &cache, seen_pods).await
                 }
+                Shape::Recreate => {
+                    self.lock().sync_recreate(zone, &cache);
+                    self.sync_replica_sets(zone, &cache, seen_pods).await
+                }
                 Shape::Rollout(strategy) => {
                     self.lock().sync_rollout(zone, strategy);
                     self.sync_replica_sets(zone, &cache, seen_pods).await

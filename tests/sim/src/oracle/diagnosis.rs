@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use drainwell_protocol::status::State;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Violation;
 use crate::Count;
 use crate::api::{Kind, Object, number};
 use crate::node::Defect;
-use crate::scenario::PodSpec;
+use crate::scenario::{PodSpec, Shape};
 use crate::world::World;
 
 impl World {
@@ -73,7 +73,9 @@ impl World {
                 let others =
                     self.pods(zone).filter(|other| other.id != pod.id && other.is_serving() && stands_in(other));
                 let is_lone = self.workload(zone).replicas() <= 1 && self.pods(zone).count() == 1;
-                others.count() < self.scenario.min_open(is_lone)
+                let is_recreated =
+                    self.scenario.shape == Shape::Recreate && pod.template() != self.workload(zone).template();
+                others.count() < self.scenario.min_open(is_recreated || is_lone && !pod.is_to_restart())
             }
             "disruption-budget" => self.get(Kind::Budget, "budget").is_some_and(|budget| {
                 let closed = self.store.objects.all(Kind::Pod).iter().filter(|pod| pod.is_ready() && pod.is_closed());
@@ -135,13 +137,18 @@ impl World {
         })
     }
 
-    /// The reasons that belong to no pod.
+    /// The reasons that belong to no pod that is listed as leaving.
     fn is_blocked_as_a_whole(&self, drain: &Object) -> bool {
         let (reason, workload) = (drain.status("reason").as_str().unwrap_or_default(), self.workload(drain.zone()));
         if reason.contains("one settled ReplicaSet") {
             let mut sets = self.store.objects.in_zone(Kind::ReplicaSet, drain.zone());
             sets.any(|set| set.replicas() > 0 && set.template() != workload.template())
                 || workload.status("stableRS") != workload.status("currentPodHash")
+        } else if let Some((pod, why)) =
+            reason.strip_prefix("pod ").and_then(|it| it.split_once(" cannot be evicted yet"))
+        {
+            let word = if why.contains("PodDisruptionBudget") { "disruption-budget" } else { "max-unavailable" };
+            self.is_true_block(drain.zone(), &json!({"pod": pod, "waitingFor": word})) == Some(true)
         } else {
             reason.contains("to be whole") && self.is_another_zone_broken(drain.zone())
         }

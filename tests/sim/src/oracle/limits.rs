@@ -3,10 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use drainwell_protocol::keys;
+
 use super::Violation;
 use crate::api::{Kind, Object, number};
 use crate::coordinator::Sent;
-use crate::scenario::Mode;
+use crate::scenario::{Mode, Shape};
 use crate::world::World;
 
 /// A write that takes longer than this may miss its zone's turn.
@@ -79,18 +81,23 @@ impl World {
     }
 
     fn last_pod_closed(&self, pod: &Object, sent: &Sent) -> Option<(Violation, String)> {
-        let cause = pod.cause().filter(|cause| *cause != "scale-down")?;
+        let cause = closed_for(pod).filter(|cause| *cause != "scale-down")?;
         let others = self.versions_since(sent, Kind::Pod).filter(|other| other.zone == pod.zone && other.id != pod.id);
         let serving = others.filter(|other| other.is_serving() && !self.closed_earlier_by_sender(sent, other));
         let serving: BTreeSet<_> = serving.map(|other| other.id).collect();
         let is_lone =
             self.versions_since(sent, self.scenario.kind()).any(|it| it.zone == pod.zone && it.replicas() <= 1);
-        let is_last = self.was_closed_while_ready(pod, sent, cause) && serving.len() < self.scenario.min_open(is_lone);
-        is_last.then(|| (Violation::LastPodClosed, format!("{} was closed for an {cause}", pod.name)))
+        let is_recreated = self.scenario.shape == Shape::Recreate && cause == "update";
+        let has_no_stand_in = is_recreated || is_lone && !self.held_throughout(sent, pod, Object::is_closed_by_choice);
+        let is_last =
+            self.was_closed_while_ready(pod, sent, cause) && serving.len() < self.scenario.min_open(has_no_stand_in);
+        is_last.then(|| (Violation::LastPodClosed, format!("{} was closed for its {cause}", pod.name)))
     }
 
     fn budget_exceeded(&self, pod: &Object, sent: &Sent) -> Option<(Violation, String)> {
-        let budget = self.get(Kind::Budget, "budget").filter(|_| self.was_closed_while_ready(pod, sent, "eviction"))?;
+        let budget = self
+            .get(Kind::Budget, "budget")
+            .filter(|_| ["eviction", "rehearsal"].iter().any(|cause| self.was_closed_while_ready(pod, sent, cause)))?;
         let is_counted_as_healthy = |other: &&Arc<Object>| {
             other.id != pod.id
                 && self.is_knowably_closed(sent, other)
@@ -102,7 +109,7 @@ impl World {
     }
 
     fn was_closed_while_ready(&self, pod: &Object, sent: &Sent, cause: &str) -> bool {
-        pod.cause() == Some(cause)
+        closed_for(pod) == Some(cause)
             && self.held_throughout(sent, pod, |pod| pod.is_ready() && pod.cause().is_none_or(|other| other == cause))
     }
 
@@ -170,4 +177,8 @@ impl World {
             _ => pods.nth(size),
         }
     }
+}
+
+fn closed_for(pod: &Object) -> Option<&str> {
+    pod.cause().or(pod.annotation(keys::REHEARSE).map(|_| "rehearsal"))
 }

@@ -108,8 +108,8 @@ pub struct Truth {
     last_free_at: BTreeMap<usize, u64>,
     /// The zone and time of the last release for a scale-down.
     last_release: Option<(usize, u64)>,
-    /// By zone and pod name: since when it has been refused with its Drain Idle throughout.
-    unexplained_refusals: BTreeMap<(usize, String), u64>,
+    /// By zone and pod ID: since when it has been refused with its Drain Idle throughout.
+    unexplained_refusals: BTreeMap<(usize, usize), u64>,
     /// When a pod last came, went or was marked, or a spec changed.
     last_progress_at: u64,
 }

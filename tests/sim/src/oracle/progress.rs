@@ -187,7 +187,7 @@ impl World {
         } else if let Some(pod) = self.blocked_pod(&["last-open-pod"]) {
             // New replicas do not help if their controller gives them an old template that crashes.
             match self.wanted(pod.zone()) {
-                size @ ..MOST_REPLICAS => self.resize(pod.zone(), size + 1),
+                size @ ..MOST_REPLICAS if self.scenario.shape != Shape::Recreate => self.resize(pod.zone(), size + 1),
                 _ => self.lift_min_open(),
             }
         } else if self.blocked_pod(&["disruption-budget"]).is_some() || self.is_eviction_refused_by_budget() {
@@ -234,6 +234,8 @@ impl World {
                 "is not Ready"
             } else if !self.is_open(pod) {
                 "is not open"
+            } else if pod.annotation(keys::REHEARSE).is_some() {
+                "has not ended its rehearsal"
             } else if pod.cause().is_some() {
                 "still has a cause to leave"
             } else if workload.kind == Kind::StatefulSet && !workload.keeps(pod) {

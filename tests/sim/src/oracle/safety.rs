@@ -40,6 +40,7 @@ impl World {
         };
         match undrained {
             _ if is_outside_the_promise || !held_data => {}
+            None if pod.is_to_restart() && pod.cause() == Some("eviction") => self.tally.add(Count::DrainedRestarts),
             None if matches!(writer, Writer::Eviction { .. }) => self.tally.add(Count::DrainedEvictions),
             None => self.tally.add(Count::DrainedRemovals),
             Some(_) if is_forced => self.tally.add(Count::ForcedRemovals),
@@ -51,7 +52,9 @@ impl World {
     /// Called with each version of a pod as it is replaced, and before its application starts.
     pub fn note_if_free(&mut self, pod: &Object) {
         let is_drained = self.containers[&pod.id].application.undrained(&self.scenario, self.now()).is_none();
-        let is_exempt = pod.release() == Some("exempt") || !self.scenario.policy.drains_evictions && !pod.is_leaving();
+        // A pod that is closed with no cause only rehearses.
+        let is_staying = !pod.is_leaving() || pod.cause().is_none();
+        let is_exempt = pod.release() == Some("exempt") || !self.scenario.policy.drains_evictions && is_staying;
         if is_drained || is_exempt || !pod.is_scheduled() || self.is_forced(pod) {
             self.truth.last_free_at.insert(pod.id, self.now());
         }
@@ -122,6 +125,9 @@ impl World {
         self.check_pod(new.id);
         if self.is_forced(new) {
             self.truth.undrained_volumes.remove(&new.name);
+        }
+        if !old.is_closed() && new.is_closed() && new.cause().is_none() && new.annotation(keys::REHEARSE).is_some() {
+            self.tally.add(Count::Rehearsals);
         }
         if old.is_closed() && !new.is_closed() {
             self.tally.add(Count::Reopenings);

@@ -123,6 +123,12 @@ impl<'a> ZoneTurn<'a> {
             }
             let why = match removal {
                 Removal::Forced | Removal::Empty => compat::unreadable_last_downscale(other.workload),
+                // Neither is whole until its last pod has gone, so they would wait for each other.
+                Removal::Ordinary
+                    if workload.controller().is_recreating() && other.workload.controller().is_recreating() =>
+                {
+                    None
+                }
                 Removal::Ordinary => why_not_whole(other),
             };
             if let Some(why) = why {
