@@ -168,7 +168,13 @@ pub async fn is_gone(
     let is_controlled = controller.is_some_and(|it| it.uid == owner || it.class == Some(ObjectKind::ReplicaSet));
     let config = cache.lock().namespace(&key.namespace).config(key).cloned();
     let is_adopted = config.is_some_and(|it| it.policy.grafana.direct || facts.pod.annotations.ingest.is_some());
-    if facts.is_enabled || is_adopted && is_controlled { Err(Error::Behind(pod.name())) } else { Ok(false) }
+    // A held pod that is terminating will be gone soon, although no watch may tell of it.
+    let is_ending = facts.pod.is_terminating() && facts.pod.annotations.ingest.is_some();
+    if facts.is_enabled || is_ending || is_adopted && is_controlled {
+        Err(Error::Behind(pod.name()))
+    } else {
+        Ok(false)
+    }
 }
 
 /// Claims are not watched, since most of a cluster's are none of Drainwell's business.

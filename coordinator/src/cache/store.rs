@@ -106,6 +106,15 @@ impl Store {
         if known.is_some_and(|known| known.origin == origin && known.object == object) {
             return;
         }
+        // A pod and the next of its name may come through two watches, as at an opt-in, and either may lag.
+        let is_successor = |known: &Entry| {
+            let (next, this) = (&known.object.object_version, &object.object_version);
+            let is_later = (next.version.len(), &next.version) > (this.version.len(), &this.version);
+            known.origin.reflector != origin.reflector && next.uid != this.uid && is_later
+        };
+        if known.is_some_and(is_successor) {
+            return;
+        }
         let refreshed_during = known.map_or(0, |known| known.refreshed_during);
         let may_be_behind = !listed || refreshed_during >= origin.list;
         let newer =

@@ -61,6 +61,12 @@ impl WorkloadState {
         workload.is_deleted |= self.namespace_is_going;
     }
 
+    /// Takes over the watch of a deleted workload's pods, whose ends have yet to be reported.
+    pub fn after(mut self, deleted: Option<Self>) -> Self {
+        self.unlabelled = deleted.map(|state| state.unlabelled).unwrap_or_default();
+        self
+    }
+
     /// Asked before the snapshot is made, so that a yes covers all that the snapshot holds.
     pub fn has_all_pods(&self) -> bool {
         !self.unlabelled.is_empty() && self.unlabelled.iter().all(Reflector::is_synced)

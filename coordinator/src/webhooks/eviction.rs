@@ -147,8 +147,13 @@ async fn read_live(context: &Context, namespace: &str, name: &str) -> Result<Opt
     let Some(pod) = context.api.find(&ObjectKind::Pod.path(namespace, name)).await?.filter(is_ours) else {
         return Ok(None);
     };
+    let is_labelled = pod.labels().contains_key(keys::INGEST);
     let pod = read::object(ObjectKind::Pod, &pod)?;
     let owner = match cached_owner(context, namespace, &pod) {
+        // A pod is labelled just before its workload opts in, which the cache may not show yet.
+        Found::Workload(_, workload) if is_labelled && !workload.config.keeps_every_pod() => {
+            live_owner(context, namespace, &pod).await?
+        }
         Found::Absent => live_owner(context, namespace, &pod).await?,
         found => found,
     };

@@ -33,6 +33,11 @@ impl Description {
 }
 
 impl WorkloadConfig {
+    /// Whether pods without a sidecar are held too.
+    pub fn keeps_every_pod(&self) -> bool {
+        self.managed && self.opt_in == OptIn::Yes
+    }
+
     /// As [`WorkloadConfig::read`], for a workload whose Drain has `kept` these keys.
     pub fn read_with_kept(description: &Description, grafana: bool, kept: &[String]) -> Self {
         if description.is_enabled() || kept.is_empty() || description.kind == Kind::Other {

@@ -3,7 +3,7 @@
 use drainwell_protocol::hooks::{BUILT_IN_VARIABLES, Entry, Handler};
 
 use super::WorkloadConfig;
-use crate::{Endpoint, Pod, PodHooks};
+use crate::{Application, Endpoint, Pod, PodHooks};
 
 impl WorkloadConfig {
     /// Says what answers for a pod that has no sidecar, and gives it the hooks that are run for it.
@@ -20,6 +20,9 @@ impl WorkloadConfig {
             pod.seal_is_reversible = hooks.on_seal.is_empty();
             pod.is_stopped_by_hooks_alone = !hooks.on_prepare.is_empty();
             pod.deletion.delete_grace = self.deletion_spec(settings.delete_grace).grace;
+            if let Some(application) = Application::under(settings, &pod.containers) {
+                (pod.restarts, pod.application_down) = (application.restarts(), application.is_down());
+            }
         }
     }
 

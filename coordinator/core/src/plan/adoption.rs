@@ -18,6 +18,7 @@ pub(super) fn needs_all_pods(context: Context) -> bool {
         || !desired.missing.is_empty()
         || workload.config.policy.zone_budget.is_some() && count(&workload.pods) < workload.replicas
         || workload.pods.iter().any(|pod| pod.endpoint != Endpoint::Sidecar)
+        || workload.former_pods.iter().any(|pod| pod.endpoint != Endpoint::Sidecar && !pod.has_ended(now))
         || believed_at(context).is_some_and(|at| now >= at)
 }
 

@@ -40,7 +40,8 @@ pub(super) fn decide(context: Context) -> Ends {
             continue;
         }
         // Any other pod is watched only now and then, so a later leader could take it for gone.
-        if pod.endpoint != Endpoint::Missing || workload.config.managed && pod.annotations.ingest.is_some() {
+        let is_held = workload.config.managed && pod.annotations.ingest.is_some();
+        if pod.endpoint != Endpoint::Missing || is_held || was_listed && !is_controlled {
             listed.insert(id);
         }
         if pod.is_terminating() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use drainwell_protocol::hooks::HookSettings;
 use drainwell_protocol::keys;
-use drainwell_protocol::settings::ContainerPort;
+use drainwell_protocol::settings::{ContainerPort, Settings};
 
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 
@@ -14,9 +14,9 @@ const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 const SHARED_POD_OFFSET: u32 = 1_000_000;
 
 /// A container that stays running, native sidecars included, and is not one of Drainwell's.
-#[derive(Clone, Debug, Default)]
-pub struct ObservedContainer<'a> {
-    pub name: &'a str,
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ObservedContainer {
+    pub name: String,
     pub ports: Vec<ContainerPort>,
     pub restarts: u32,
     pub state: ContainerState,
@@ -33,21 +33,27 @@ pub enum ContainerState {
 
 /// The containers that take the pod's work. Nearly always there is one.
 pub struct Application<'a> {
-    containers: Vec<&'a ObservedContainer<'a>>,
+    containers: Vec<&'a ObservedContainer>,
     shares_its_pod: bool,
 }
 
 impl<'a> Application<'a> {
     /// `containers` has the ordinary ones first, and `gated` the ports that the pod's sidecar forwards to.
-    pub fn find(
-        containers: &'a [ObservedContainer<'a>],
-        gated: &[u16],
-        annotations: &BTreeMap<String, String>,
-    ) -> Self {
+    pub fn find(containers: &'a [ObservedContainer], gated: &[u16], annotations: &BTreeMap<String, String>) -> Self {
         let shares_its_pod = containers.len() > 1;
         let containers =
             if shares_its_pod { choose(containers, gated, annotations) } else { containers.iter().collect() };
         Self { containers, shares_its_pod }
+    }
+
+    /// The same for a pod that is older than its template's `settings`. `None` if they point to none of its containers.
+    pub(crate) fn under(settings: &Settings, containers: &'a [ObservedContainer]) -> Option<Self> {
+        let gated: Vec<_> = settings.ports.iter().map(|gated| gated.target).collect();
+        let chosen = match settings.container.as_deref().and_then(|name| named(containers, name)) {
+            Some(named) => vec![named],
+            None => settings.hooks.application_containers(&gated, containers, has_port),
+        };
+        (!chosen.is_empty()).then_some(Self { containers: chosen, shares_its_pod: containers.len() > 1 })
     }
 
     /// For [`Pod::restarts`](crate::Pod::restarts).
@@ -68,19 +74,16 @@ impl<'a> Application<'a> {
     }
 
     pub fn names(&self) -> impl Iterator<Item = &'a str> {
-        self.containers.iter().map(|container| container.name)
+        self.containers.iter().map(|container| container.name.as_str())
     }
 }
 
 fn choose<'a>(
-    containers: &'a [ObservedContainer<'a>],
+    containers: &'a [ObservedContainer],
     gated: &[u16],
     annotations: &BTreeMap<String, String>,
-) -> Vec<&'a ObservedContainer<'a>> {
-    let named_by = |key: &str| {
-        let name = annotations.get(key)?.trim();
-        containers.iter().find(|container| container.name.eq_ignore_ascii_case(name))
-    };
+) -> Vec<&'a ObservedContainer> {
+    let named_by = |key: &str| named(containers, annotations.get(key)?);
     if let Some(named) = named_by(keys::CONTAINER) {
         return vec![named];
     }
@@ -90,10 +93,17 @@ fn choose<'a>(
         // The injector has accepted each key. One fails here only if it names a gated port, which is counted anyway.
         let _ = annotations.get(key).map(|text| hooks.set(key, text, &declared));
     }
-    let has_port = |container: &ObservedContainer, port| container.ports.iter().any(|own| own.port == port);
     let owners = hooks.application_containers(gated, containers, has_port);
     if !owners.is_empty() {
         return owners;
     }
     named_by(DEFAULT_CONTAINER).or(containers.first()).into_iter().collect()
+}
+
+fn named<'a>(containers: &'a [ObservedContainer], name: &str) -> Option<&'a ObservedContainer> {
+    containers.iter().find(|container| container.name.eq_ignore_ascii_case(name.trim()))
+}
+
+fn has_port(container: &ObservedContainer, port: u16) -> bool {
+    container.ports.iter().any(|own| own.port == port)
 }

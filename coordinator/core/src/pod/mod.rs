@@ -49,6 +49,8 @@ pub struct Pod {
     pub no_writable_volume: bool,
     /// Rises with each restart of the application, and with no other container's.
     pub restarts: u32,
+    /// Empty unless it has no sidecar and several containers. Only its workload's keys then say which is the application.
+    pub containers: Vec<ObservedContainer>,
     /// How often its sidecar has restarted, if that keeps its state in memory. Any restart may have found the state gone.
     pub volatile_sidecar_restarts: u32,
     pub endpoint: Endpoint,

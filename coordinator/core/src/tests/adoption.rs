@@ -1,9 +1,12 @@
 //! Pods from before the opt-in: they are held, and drained from outside where that can be done.
 
 use drainwell_protocol::keys;
+use drainwell_protocol::settings::ContainerPort;
 
 use super::world::{World, description};
-use crate::{DrainAnnotations, Ending, Endpoint, Ingest, Kind, Outcome, Phase, Release, Wait, WorkloadConfig};
+use crate::{
+    DrainAnnotations, Ending, Endpoint, Ingest, Kind, ObservedContainer, Outcome, Phase, Release, Wait, WorkloadConfig,
+};
 
 const CHECK: (&str, &str) = (keys::DRAINED_WHEN, "GET :8080/drained");
 
@@ -97,4 +100,41 @@ fn keys_without_the_label_keep_no_pod_and_say_so() {
     let report = world.scale(1).report;
     assert!(report.phase == Phase::Invalid && report.reason.contains("no pod is drained or kept"), "{report:?}");
     assert!(world.gate_passes(2) && world.try_evict(1));
+}
+
+#[test]
+fn their_application_is_the_container_that_the_template_points_to_and_its_restart_begins_the_delay_again() {
+    let mut world = opted_in(&[]);
+    let container = |name: &str, port| ObservedContainer {
+        name: name.to_owned(),
+        ports: vec![ContainerPort { name: None, port }],
+        ..ObservedContainer::default()
+    };
+    world.pod(2).containers = vec![container("exporter", 9100), container("app", 8080)];
+    world.scale(2);
+    for restarted in [1, 0] {
+        world.pass(30);
+        world.pod(2).containers[restarted].restarts = 1;
+        world.apply(&description(Kind::StatefulSet, &[]));
+    }
+    world.pass(29);
+    assert_eq!(world.released(), [0; 0]);
+    world.pass(5);
+    assert_eq!(world.released(), [2]);
+}
+
+#[test]
+fn they_stay_listed_and_watched_when_their_workload_is_deleted_so_that_their_end_is_reported() {
+    let mut world = opted_in(&[]);
+    (world.workload.is_deleted, world.workload.config) = (true, WorkloadConfig::default().into());
+    world.workload.former_pods = std::mem::take(&mut world.workload.pods);
+    for pod in &mut world.workload.former_pods {
+        pod.endpoint = Endpoint::Missing;
+    }
+    let plan = world.settle();
+    assert_eq!((plan.roster.pods().count(), plan.needs_all_pods, world.ends()), (3, true, vec![]));
+
+    world.workload.former_pods.clear();
+    world.settle();
+    assert_eq!(world.ends().iter().filter(|end| end.outcome.may_be_a_loss()).count(), 3);
 }

@@ -7,10 +7,10 @@ use drainwell_protocol::settings::ContainerPort;
 
 use crate::{Application, ContainerState, ObservedContainer};
 
-fn containers(restarts: [u32; 3]) -> Vec<ObservedContainer<'static>> {
+fn containers(restarts: [u32; 3]) -> Vec<ObservedContainer> {
     let all = [("shipper", 7000), ("store", 8080), ("exporter", 9100)].into_iter().zip(restarts);
     let container = |((name, port), restarts): ((&'static str, u16), u32)| ObservedContainer {
-        name,
+        name: name.to_owned(),
         ports: vec![ContainerPort { name: Some(name.to_owned()), port }],
         restarts,
         ..ObservedContainer::default()

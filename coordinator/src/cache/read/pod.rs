@@ -102,6 +102,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         never_ready: pod_application::was_never_ready(object),
         no_writable_volume: !pod_application::has_writable_volume(object),
         restarts: application.restarts,
+        containers: application.candidates,
         volatile_sidecar_restarts: pod_deletion::volatile_sidecar_restarts(object),
         endpoint: if has_sidecar { Endpoint::Sidecar } else { Endpoint::Missing },
         seal_is_reversible: has_sidecar && sidecar.hooks.on_seal.is_empty(),

@@ -15,6 +15,8 @@ pub(super) struct ApplicationFacts {
     pub restarts: u32,
     /// The names of its containers.
     pub containers: Vec<String>,
+    /// For [`Pod::containers`](drainwell_core::Pod::containers).
+    pub candidates: Vec<ObservedContainer>,
 }
 
 pub(super) fn read(pod: &PodObject, sidecar: &SidecarSpec) -> ApplicationFacts {
@@ -32,6 +34,7 @@ pub(super) fn read(pod: &PodObject, sidecar: &SidecarSpec) -> ApplicationFacts {
         started: has_run || pod.status.phase == "Running",
         is_down: application.is_down(),
         restarts: application.restarts(),
+        candidates: if containers.len() > 1 && pod_sidecar::container(pod).is_none() { containers } else { Vec::new() },
     }
 }
 
@@ -64,7 +67,7 @@ pub(super) fn status_of<'a>(pod: &'a PodObject, name: &str) -> Option<&'a Contai
     pod.status.container_statuses.iter().chain(&pod.status.init_container_statuses).find(|status| status.name == name)
 }
 
-fn container<'a>(pod: &PodObject, container: &'a pod_object::Container) -> ObservedContainer<'a> {
+fn container(pod: &PodObject, container: &pod_object::Container) -> ObservedContainer {
     let ports = container.ports.iter().filter(|port| port.protocol.as_deref().is_none_or(|protocol| protocol == "TCP"));
     let ports = ports
         .filter_map(|port| Some(ContainerPort { name: port.name.clone(), port: port.container_port.try_into().ok()? }));
@@ -75,7 +78,7 @@ fn container<'a>(pod: &PodObject, container: &'a pod_object::Container) -> Obser
         Some(_) | None => ContainerState::Running,
     };
     let restarts = status.map_or(0, |status| status.restart_count);
-    ObservedContainer { name: &container.name, ports: ports.collect(), restarts, state }
+    ObservedContainer { name: container.name.clone(), ports: ports.collect(), restarts, state }
 }
 
 #[cfg(test)]

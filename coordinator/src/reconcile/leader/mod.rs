@@ -147,12 +147,13 @@ impl Leader {
     fn look_at(&mut self, key: &WorkloadKey) -> Option<(Zone, Workload)> {
         let all_pods = self.states.get(key).is_some_and(WorkloadState::has_all_pods);
         let found = self.executor.cache.lock().for_plan(key, &self.executor.pods.public_key());
+        let mut earlier = None;
         if self
             .states
             .get(key)
             .is_some_and(|state| found.as_ref().is_none_or(|it| it.0.workload.object_version.uid != state.uid))
         {
-            self.states.remove(key);
+            earlier = self.states.remove(key);
             self.reporter.metrics.forget(key);
         }
         if found.is_none() {
@@ -165,7 +166,9 @@ impl Leader {
         workload.all_pods = all_pods && !is_new;
         self.states
             .entry(key.clone())
-            .or_insert_with(|| WorkloadState::new(&workload, stored.as_ref()))
+            .or_insert_with(|| {
+                WorkloadState::new(&workload, stored.as_ref()).after(earlier.filter(|_| workload.is_deleted))
+            })
             .recall(&mut workload);
         Some((Zone { subject, warnings: snapshot.warnings, selector, stored }, workload))
     }
