@@ -93,7 +93,7 @@ impl World {
         match fault {
             Fault::CrashCoordinator => self.crash(process),
             // Without a sidecar, nothing is promised while two leaders act.
-            Fault::DeposeLeader if !self.scenario.has_sidecar() => self.depose_leader(0),
+            Fault::DeposeLeader if !self.scenario.has_only_sidecars() => self.depose_leader(0),
             Fault::DeposeLeader => self.depose_leader(lasts),
             Fault::CutOffCoordinator => {
                 let lags = self.stalled(self.coordinators.processes[process].lags, until, 100);

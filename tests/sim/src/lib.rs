@@ -46,6 +46,9 @@ pub fn run(seed: u64, trace: bool) -> Outcome {
         sim.lock().start_coordinators();
         sim.lock().install();
         sim.until_installed().await;
+        if sim.lock().scenario.adopts {
+            sim.opt_in().await;
+        }
         sim.lock().script_people();
         sim.lock().script_faults();
         sim.until_settled().await;

@@ -9,6 +9,8 @@ use crate::world::World;
 
 /// Pod templates are numbered. The application of this one crashes as it starts; those below it work.
 pub const CRASHING_TEMPLATE: usize = 3;
+/// The template from before the opt-in.
+pub const PLAIN_TEMPLATE: usize = 4;
 pub const APPLICATION_PORT: u16 = 8080;
 pub const DELAYED_PATH: &str = "/prepare-partition-downscale";
 pub const MARKER_PATH: &str = "/prepare-shutdown";
@@ -22,7 +24,11 @@ pub fn workload_name(zone: usize) -> &'static str {
 impl World {
     pub fn install(&mut self) {
         let scenario = self.scenario;
-        let template = if self.rng.u8(..25) == 0 { CRASHING_TEMPLATE } else { 0 };
+        let template = match self.rng.u8(..25) {
+            _ if scenario.adopts => PLAIN_TEMPLATE,
+            0 => CRASHING_TEMPLATE,
+            _ => 0,
+        };
         if scenario.kind() == Kind::Rollout {
             self.create(Kind::Definition, json!({"metadata": {"name": "rollouts.argoproj.io"}}), &Writer::Person);
         }
@@ -59,6 +65,7 @@ fn workload(scenario: &Scenario, zone: usize, size: usize, template: usize) -> V
     spec["template"] = pod_template(scenario, zone, template);
     let mut metadata = match scenario.shape {
         Shape::DaemonSet => json!({}),
+        _ if template == PLAIN_TEMPLATE => json!({}),
         _ if scenario.has_sidecar() => own_keys(scenario, zone, size),
         _ => operator_keys(scenario, zone),
     };
@@ -68,6 +75,11 @@ fn workload(scenario: &Scenario, zone: usize, size: usize, template: usize) -> V
         metadata["annotations"]["rollout-max-unavailable"] = json!((1 + zone % 2).to_string());
     }
     json!({"metadata": metadata, "spec": spec})
+}
+
+/// The merge patch with which a running workload opts in.
+pub fn opt_in(scenario: &Scenario, zone: usize, size: usize) -> Value {
+    json!({"metadata": own_keys(scenario, zone, size), "spec": {"template": pod_template(scenario, zone, 0)}})
 }
 
 fn stateful_set_spec(ordered: bool, volumes: Volumes, on_delete: bool) -> Value {
@@ -164,7 +176,7 @@ pub fn pod_template(scenario: &Scenario, zone: usize, template: usize) -> Value 
     if scenario.has_disk() && scenario.volumes() == Volumes::None {
         spec["volumes"] = json!([{"name": "data", "emptyDir": {}}]);
     }
-    if !scenario.has_sidecar() {
+    if !scenario.has_sidecar() || template == PLAIN_TEMPLATE {
         return json!({"metadata": {"labels": labels}, "spec": spec});
     }
     labels[keys::ENABLED] = json!("true");

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::Count;
 use crate::api::{Kind, Object, Writer, number};
-use crate::manifests::{self, CRASHING_TEMPLATE, OPERATOR_DELAY, pod_template, workload_name};
+use crate::manifests::{self, CRASHING_TEMPLATE, OPERATOR_DELAY, PLAIN_TEMPLATE, pod_template, workload_name};
 use crate::scenario::Mode;
 use crate::world::{World, pick};
 
@@ -115,7 +115,9 @@ impl World {
             }
             Act::Undo => {
                 let sets = self.store.objects.in_zone(Kind::ReplicaSet, zone);
-                if let Some(set) = sets.filter(|set| set.template() != workload.template()).last().cloned() {
+                if let Some(set) =
+                    sets.filter(|set| ![workload.template(), PLAIN_TEMPLATE].contains(&set.template())).last().cloned()
+                {
                     let sim = self.sim();
                     tokio::spawn(async move { sim.undo(&set).await });
                 }

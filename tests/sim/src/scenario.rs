@@ -14,6 +14,8 @@ pub const FLUSH_ON_SIGTERM_MS: u64 = 3000;
 pub struct Scenario {
     pub shape: Shape,
     pub keys: Keys,
+    /// The workloads run without Drainwell at first, and then opt in.
+    pub adopts: bool,
     pub mode: Mode,
     /// How many workloads there are. Several form a group.
     pub zones: usize,
@@ -173,6 +175,7 @@ impl Scenario {
         let mut scenario = Self {
             shape,
             keys,
+            adopts: false,
             mode: pick(rng, &[Mode::Hold, Mode::Hold, Mode::Hold, Mode::Annotation, Mode::OwnDrain, Mode::Mirror]),
             zones,
             policy: Policy::draw(rng),
@@ -190,7 +193,17 @@ impl Scenario {
         } else if keys == Keys::Drainwell && rng.u8(..6) == 0 {
             scenario.add_a_zone_budget(rng);
         }
+        if keys == Keys::Drainwell && shape != Shape::DaemonSet && rng.u8(..8) == 0 {
+            scenario.start_without_drainwell();
+        }
         scenario
+    }
+
+    /// A pod from before the opt-in has no gate, so only a hook stops its writes, and its delay is on the leader's clock.
+    fn start_without_drainwell(&mut self) {
+        self.adopts = true;
+        self.pod = PodSpec { gated: false, hooks: self.pod.hooks.max(1), ..self.pod };
+        self.odds.skew = 0;
     }
 
     /// Mostly with several zones, and two replicas that answer evictions at the same time.
@@ -221,6 +234,11 @@ impl Scenario {
 
     pub fn has_sidecar(&self) -> bool {
         self.keys != Keys::RolloutOperator
+    }
+
+    /// Whether every pod has a sidecar from its start, and so has epochs and is always watched.
+    pub fn has_only_sidecars(&self) -> bool {
+        self.has_sidecar() && !self.adopts
     }
 
     pub fn kind(&self) -> Kind {

@@ -9,6 +9,7 @@ pub enum Count {
     DrainedRemovals,
     DrainedEvictions,
     DrainedRestarts,
+    DrainedFromOutside,
     ForcedRemovals,
     ExemptRemovals,
     DrainedOnDeletion,

@@ -24,6 +24,7 @@ fn no_pod_goes_undrained_no_limit_is_broken_and_everything_settles() {
         Count::EvictionsWithinZoneBudget,
         Count::Rehearsals,
         Count::DrainedRestarts,
+        Count::DrainedFromOutside,
         Count::Reopenings,
         Count::TrueBlocks,
         Count::LostMessages,

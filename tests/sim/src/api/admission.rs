@@ -13,7 +13,7 @@ use tower::ServiceExt;
 use super::store::NAMESPACE;
 use super::{Kind, Object, Writer, number};
 use crate::world::Sim;
-use crate::{Count, Violation};
+use crate::{Count, Violation, manifests};
 
 /// The chart's webhooks, as it renders them.
 static WEBHOOKS: LazyLock<Vec<Value>> = LazyLock::new(|| {
@@ -112,6 +112,29 @@ impl Sim {
         let request = Request { operation: "UPDATE", kind, name, subresource: None, object, old };
         if kind == Kind::DaemonSet || !matches!(self.admit("/workload", &request).await, Admission::Denied) {
             self.lock().edit(kind, name, &Writer::Person, change);
+        }
+    }
+
+    /// Opts every workload in, as a GitOps tool would: it applies each until it is admitted.
+    pub async fn opt_in(&self) {
+        let scenario = self.lock().scenario;
+        for zone in 0..scenario.zones {
+            let old = self.lock().workload(zone);
+            let (patch, mut new) = (manifests::opt_in(&scenario, zone, old.replicas()), old.json.clone());
+            json_patch::merge(&mut new, &patch);
+            let (kind, name) = (old.kind, old.name.as_str());
+            let request = Request {
+                operation: "UPDATE",
+                kind,
+                name,
+                subresource: None,
+                object: Some(&new),
+                old: Some(old.text()),
+            };
+            while let Admission::Denied = self.admit("/adopt", &request).await {
+                self.pause(500..1000).await;
+            }
+            self.lock().edit(kind, name, &Writer::Person, |json| json_patch::merge(json, &patch));
         }
     }
 

@@ -112,6 +112,10 @@ impl Object {
         self.name.rsplit('-').next().and_then(|ordinal| ordinal.parse().ok()).expect("it is a StatefulSet's pod")
     }
 
+    pub fn has_sidecar(&self) -> bool {
+        self.label(keys::ENABLED).is_some()
+    }
+
     pub fn is_terminating(&self) -> bool {
         !self.json["metadata"]["deletionTimestamp"].is_null()
     }

@@ -196,7 +196,7 @@ impl World {
 
     pub fn note_delivered(&mut self, process: usize, kind: Kind, count: usize) {
         // Pods without the sidecar come through a watch of their own for each zone, so none speaks for them all.
-        if kind == Kind::Pod && !self.scenario.has_sidecar() {
+        if kind == Kind::Pod && !self.scenario.has_only_sidecars() {
             return;
         }
         let now = self.now();

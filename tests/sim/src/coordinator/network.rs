@@ -175,7 +175,7 @@ impl World {
             there += 6000;
         }
         // Without a sidecar there are no epochs, and nothing is promised if calls overtake each other.
-        let may_overtake = destination != Destination::Pod || self.scenario.has_sidecar();
+        let may_overtake = destination != Destination::Pod || self.scenario.has_only_sidecars();
         let mut is_lost = false;
         if self.strikes(self.scenario.odds.network) {
             let (count, slow, late) = (self.rng.u8(..8), self.rng.u64(100..2500), self.rng.u64(2500..15_000));

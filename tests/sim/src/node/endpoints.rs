@@ -1,4 +1,4 @@
-//! The HTTP that a pod speaks: the sidecar's API, or without one the endpoints that rollout-operator calls.
+//! The HTTP that a pod speaks: the sidecar's API, or without one the application's own endpoints.
 
 use std::net::Ipv4Addr;
 use std::sync::Arc;
@@ -31,7 +31,7 @@ impl Sim {
             if world.now() < world.containers[&id].cut_off_until {
                 return None;
             }
-            if !world.scenario.has_sidecar() {
+            if !world.pod(id)?.has_sidecar() {
                 return world.call_application(id, request.method(), request.uri().path());
             }
             let (claims, extra_claims) = message(&request);
@@ -60,9 +60,10 @@ impl World {
             return None;
         }
         let is_done = match (method.as_str(), path) {
-            ("POST", DELAYED_PATH) => application.run(Task::OnPrepare(0), &scenario, now),
-            ("DELETE", DELAYED_PATH) => application.run(Task::OnCancel(0), &scenario, now),
-            ("POST", MARKER_PATH) => application.run(Task::OnSeal(0), &scenario, now),
+            ("POST", DELAYED_PATH | "/prepare") => application.run(Task::OnPrepare(0), &scenario, now),
+            ("DELETE", DELAYED_PATH) | ("POST", "/cancel") => application.run(Task::OnCancel(0), &scenario, now),
+            ("POST", MARKER_PATH | "/seal") => application.run(Task::OnSeal(0), &scenario, now),
+            ("GET", "/drained") => application.run(Task::Check, &scenario, now),
             ("GET" | "DELETE", MARKER_PATH) => true,
             _ => return Some((StatusCode::NOT_FOUND, String::new())),
         };

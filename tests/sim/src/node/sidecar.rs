@@ -72,7 +72,7 @@ impl Sidecar {
 
 impl World {
     pub fn start_sidecar(&mut self, id: usize) {
-        let Some(pod) = self.pod(id).filter(|pod| pod.is_active() && self.scenario.has_sidecar()) else { return };
+        let Some(pod) = self.pod(id).filter(|pod| pod.is_active() && pod.has_sidecar()) else { return };
         let (now, spec) = (self.node_clocks(id), self.scenario.pod);
         let sidecar = &mut self.containers_of(id).sidecar;
         let config = machine::MachineConfig {

@@ -55,7 +55,7 @@ impl World {
             Layout::ApplicationIsNativeSidecar => (vec![application], vec![helper()]),
         };
         is_ready &= layout == Layout::ApplicationAlone || containers.helper_state.is_running;
-        if self.scenario.has_sidecar() {
+        if pod.has_sidecar() {
             let sidecar = &containers.sidecar;
             let state = ContainerState {
                 is_running: sidecar.state().is_some(),

@@ -94,7 +94,7 @@ impl World {
 
     pub fn note_event(&mut self, event: &Value) {
         let (reason, note) = (event["reason"].as_str().unwrap_or_default(), event["note"].as_str().unwrap_or_default());
-        let is_about_an_end = ["Forced", "Lossy", "OutOfTime", "Vanished", "Unknown"].contains(&reason);
+        let is_about_an_end = ["Ungated", "Forced", "Lossy", "OutOfTime", "Vanished", "Unknown"].contains(&reason);
         let pod = note.split(' ').next().filter(|word| word.starts_with("app-"));
         if let Some(pod) = pod.filter(|_| event["type"] == "Warning" && is_about_an_end) {
             let warning = (self.now(), pod.to_owned(), reason.to_owned());
@@ -137,7 +137,7 @@ impl World {
             {
                 Some((.., reason)) if reason == "Unknown" => self.tally.add(Count::LossesAnnouncedUnseen),
                 Some(_) => self.tally.add(Count::AnnouncedLosses),
-                None if has_no_trace && (self.truth.leader_missed_something || !self.scenario.has_sidecar()) => {
+                None if has_no_trace && (self.truth.leader_missed_something || !pod.has_sidecar()) => {
                     self.tally.add(Count::LossesBeforeListing);
                 }
                 None => {

@@ -31,7 +31,7 @@ impl World {
 
     /// A pod without the sidecar is watched only once its workload has been seen, so it may come and go unseen.
     pub(super) fn check_counts(&mut self) {
-        if self.truth.leader_missed_something || !self.scenario.has_sidecar() {
+        if self.truth.leader_missed_something || !self.scenario.has_only_sidecars() {
             return;
         }
         let families = self.coordinators.processes[0].metrics.gather();

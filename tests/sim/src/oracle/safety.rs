@@ -40,6 +40,7 @@ impl World {
         };
         match undrained {
             _ if is_outside_the_promise || !held_data => {}
+            None if self.scenario.adopts && !pod.has_sidecar() => self.tally.add(Count::DrainedFromOutside),
             None if pod.is_to_restart() && pod.cause() == Some("eviction") => self.tally.add(Count::DrainedRestarts),
             None if matches!(writer, Writer::Eviction { .. }) => self.tally.add(Count::DrainedEvictions),
             None => self.tally.add(Count::DrainedRemovals),
