@@ -42,7 +42,7 @@ fn every_seal_checks_afresh_even_when_sealed() {
         app.answer("GET /drained", 503, "7 left");
         let refused = sidecar.signed(Action::Seal, 1);
         assert_eq!((refused.code, refused.status().state), (409, state));
-        assert!(refused.body.contains("7 left"));
+        assert!(refused.body.contains("answered 503") && !refused.body.contains("7 left"));
         app.answer("GET /drained", 200, "");
         assert_eq!(sidecar.signed(Action::Seal, 1).code, 200);
     }

@@ -111,7 +111,7 @@ fn an_application_is_found_on_the_pod_ip_or_on_either_loopback() {
 #[test]
 fn a_port_with_no_address_serves_ipv4_and_ipv6() {
     let app = App::start_on("::1");
-    let sidecar = Sidecar::start(&[&format!("--proxy=:0=:{}", app.port), "--admin=:0", "--pod-ip=::1"]);
+    let sidecar = Sidecar::start(&[&format!("--proxy=:0=:{}", app.port), "--admin=:0", "--pod-ip=::1"]).guarded();
     for ip in ["::1", "127.0.0.1"] {
         assert_eq!(Client::between(ip, ip, sidecar.port).request("POST /push").code, 200);
         assert_eq!(Client::between(ip, ip, sidecar.admin).request("GET /prepare-downscale").code, 200);

@@ -84,7 +84,8 @@ fn a_worker_that_answers_200_in_every_state_is_held_until_it_says_drained() {
     prepare(&sidecar);
     let [sent] = &app.requests("PUT")[..] else { panic!("the hook did not run exactly once") };
     assert!(sent.contains("\r\nx-user: admin\r\n") && sent.ends_with("\r\n\r\n\"DRAINING\""), "{sent}");
-    assert_held(&sidecar, "json is \"DRAINING\"");
+    assert_held(&sidecar, "json is a text of length 8");
+    sidecar.logged("the answer began: \"DRAINING\"");
     app.answer("GET /v1/info/state", 200, "\"DRAINED\"");
     assert_seals(&sidecar);
 }
@@ -114,7 +115,7 @@ fn a_node_behind_tls_and_a_password_is_held_until_complete_and_its_password_is_n
     assert!(app.requests("PUT")[0].contains("authorization: Basic ZWxhc3RpYzpodW50ZXIyLTlm\r\n"));
     assert_held(&sidecar, "is unknown: the list has no item 0");
     app.answer(get, 200, r#"{"nodes": [{"status": "IN_PROGRESS"}]}"#);
-    assert_held(&sidecar, "json.nodes[0].status is \"IN_PROGRESS\"");
+    assert_held(&sidecar, "json.nodes[0].status is a text of length 11");
     app.answer(get, 200, r#"{"nodes": [{"status": "COMPLETE"}]}"#);
     assert_seals(&sidecar);
     let everything = [told, sidecar.log(), std::fs::read_to_string(sidecar.path("state/state.json")).unwrap()].concat();
