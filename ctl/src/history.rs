@@ -32,10 +32,10 @@ pub async fn run(cluster: &Cluster, flags: &Flags, output: Output) -> anyhow::Re
     match (output, flags.since) {
         (Output::Json, _) => terminal::print_json(&json!({"items": ends.iter().map(item).collect::<Vec<_>>()}))?,
         (Output::Text, _) if !ends.is_empty() => {
-            terminal::print(&text(&ends, all_namespaces, Look::of(&Term::stdout())))?
+            terminal::print(&text(&ends, all_namespaces, Look::of(&Term::stdout())))?;
         }
         (Output::Text, Some(since)) => {
-            terminal::note(&format!("No pod has ended in the last {}.", duration::format(since)))
+            terminal::note(&format!("No pod has ended in the last {}.", duration::format(since)));
         }
         (Output::Text, None) => terminal::note("No pod's end is on record."),
     }

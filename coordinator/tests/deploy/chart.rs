@@ -159,7 +159,7 @@ fn the_policy_on_groups_knows_each_preset_that_joins_one() {
     let policies = read("deploy/chart/templates/admission-policies.yaml");
     let joining: Vec<_> = drainwell_protocol::presets::Preset::all()
         .iter()
-        .filter(|preset| read(&format!("presets/{}.yaml", preset.name)).contains("\n  group:"))
+        .filter(|preset| read(format!("presets/{}.yaml", preset.name)).contains("\n  group:"))
         .collect();
     assert!(!joining.is_empty() && policies.contains(".find('tempo')"));
     assert!(joining.iter().all(|preset| preset.name.contains("tempo")), "add the new one to the policy");

@@ -143,12 +143,9 @@ fn new_problems(pod: Value, intercept: Intercept, namespace_labels: &BTreeMap<St
     }
     match inject_in(pod.clone(), intercept, namespace_labels.clone()) {
         Err(problems) if inject_in(pod, Intercept::Port, BTreeMap::new()).is_ok() => problems,
-        Err(_) | Ok(_) => Vec::new(),
+        Err(_) | Ok(()) => Vec::new(),
     }
 }
-
-#[cfg(test)]
-mod tests;
 
 /// The reasons for a denial, if a pod made from this template would get one.
 fn inject_in(
@@ -160,3 +157,6 @@ fn inject_in(
     let context = inject::PodContext { default_intercept, namespace, ..inject::PodContext::default() };
     inject::inject(template, &inject::SidecarTemplate::default(), "", &context).map(drop)
 }
+
+#[cfg(test)]
+mod tests;

@@ -274,7 +274,7 @@ impl Leader {
                 }
                 (Some(Step::Scale { replicas, .. }), Ok(_)) => state.history = state.history.scaled(replicas),
                 (Some(Step::NudgeStatefulSet { .. } | Step::NudgeReplicaSet { .. }), Ok(_)) => {
-                    state.history = state.history.nudged()
+                    state.history = state.history.nudged();
                 }
                 _ => {}
             }

@@ -40,7 +40,7 @@ pub struct Survey<'a> {
 
 impl Survey<'_> {
     /// Completes what the workload's policy has decided.
-    pub fn complete(&self, from_policy: DeletionSpec) -> DeletionSpec {
+    pub fn complete(&self, from_policy: &DeletionSpec) -> DeletionSpec {
         if !from_policy.is_on() {
             return DeletionSpec::default();
         }

@@ -40,7 +40,7 @@ pub fn inject(
     }
     write_out_preset(&mut pod["metadata"]);
     let earlier = Earlier::take(&mut pod["spec"]);
-    let mut annotations = strings(&pod["metadata"]["annotations"]);
+    let annotations = strings(&pod["metadata"]["annotations"]);
     let declared = ports::declared(&mut pod["spec"]);
     if let Some(problem) = gated_udp_port(&annotations, &declared, &crate::cache::read::containers::running(&pod)) {
         return Err(vec![problem]);
@@ -63,16 +63,7 @@ pub fn inject(
         RedirectSpec { bypass, mesh_user: mesh::user(&pod), ..settings.redirect_spec() }
     });
 
-    // Only a copy of a leaving pod has these, and the new pod must not inherit that drain.
-    if annotations.get(DELETION_COST).is_some_and(|cost| is_leaving_cost(cost)) {
-        annotations.remove(DELETION_COST);
-        let own = annotations.remove(keys::SAVED_DELETION_COST);
-        annotations.extend(own.map(|cost| (DELETION_COST.to_owned(), cost)));
-    }
-    annotations.retain(|key, _| !keys::WRITTEN.contains(&key.as_str()) && !keys::REQUESTS.contains(&key.as_str()));
-    annotations.insert(keys::PUBLIC_KEY.to_owned(), public_key.to_owned());
-    json_patch::merge(&mut pod["metadata"], &json!({"labels": {keys::INGEST: "open"}}));
-    pod["metadata"]["annotations"] = json!(annotations);
+    mark_open(&mut pod, annotations, public_key);
 
     let survey = deletion::Survey {
         spec: &pod["spec"],
@@ -81,7 +72,7 @@ pub fn inject(
         earlier: earlier.as_ref().map_or(&[], |earlier| &earlier.spec.deletion.containers),
     };
     let mut sidecar_spec = settings.spec();
-    sidecar_spec.deletion = survey.complete(pod_context.workload.deletion_spec(settings.delete_grace));
+    sidecar_spec.deletion = survey.complete(&pod_context.workload.deletion_spec(settings.delete_grace));
     sidecar_spec.termination_log = sidecar_spec.deletion.is_on().then(|| deletion::TERMINATION_LOG.into());
     requirements.wraps_a_command = deletion::wraps_a_command(&sidecar_spec.deletion);
     let sizing = Sizing {
@@ -143,6 +134,19 @@ pub fn inject(
         warnings.push(problem(keys::SIDECAR_RESOURCES, &message));
     }
     Ok(Injected { pod, warnings })
+}
+
+fn mark_open(pod: &mut Value, mut annotations: BTreeMap<String, String>, public_key: &str) {
+    // Only a copy of a leaving pod has these, and the new pod must not inherit that drain.
+    if annotations.get(DELETION_COST).is_some_and(|cost| is_leaving_cost(cost)) {
+        annotations.remove(DELETION_COST);
+        let own = annotations.remove(keys::SAVED_DELETION_COST);
+        annotations.extend(own.map(|cost| (DELETION_COST.to_owned(), cost)));
+    }
+    annotations.retain(|key, _| !keys::WRITTEN.contains(&key.as_str()) && !keys::REQUESTS.contains(&key.as_str()));
+    annotations.insert(keys::PUBLIC_KEY.to_owned(), public_key.to_owned());
+    json_patch::merge(&mut pod["metadata"], &json!({"labels": {keys::INGEST: "open"}}));
+    pod["metadata"]["annotations"] = json!(annotations);
 }
 
 /// Gives the pod the sidecar keys of its preset, so that it keeps them whatever a later release makes of that name.

@@ -17,12 +17,16 @@ fn wait_replaced(app: &App, old: &[Pod]) -> Vec<Pod> {
 }
 
 fn hold_writes(pods: &[Pod], writes: &Writes) {
-    pods.iter().for_each(|pod| pod.control(&json!({"sinkDown": true})));
+    for pod in pods {
+        pod.control(&json!({"sinkDown": true}));
+    }
     writes.wait_for_writes_to(pods);
 }
 
 fn flush(pods: &[Pod]) {
-    pods.iter().for_each(|pod| pod.control(&json!({"sinkDown": false})));
+    for pod in pods {
+        pod.control(&json!({"sinkDown": false}));
+    }
 }
 
 #[test]

@@ -61,7 +61,9 @@ fn with_no_check_a_delay_that_does_not_fit_is_waited_for_as_long_as_it_can_be() 
         .map(|(name, delay)| unchecked(name).policy("delay", delay));
     let (apps, pods, writes) = start_under_writes(&t, [fits, equal, long, unchecked("plain").unmanaged()]);
 
-    pods.iter().for_each(|pod| t.delete("Pod", pod.name()));
+    for pod in &pods {
+        t.delete("Pod", pod.name());
+    }
 
     assert_eq!(pods.each_ref().map(|pod| writes.lost_with(pod) > 0), [false, false, false, true]);
     assert_eq!(apps[2].wait_removed(&pods[2])["outcome"], "out-of-time");

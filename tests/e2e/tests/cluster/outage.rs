@@ -67,7 +67,9 @@ fn status_says_that_nobody_leads_and_a_coordinator_that_returns_ends_the_control
         app.wait_phase("Idle");
     }
     t.install().stop();
-    apps.iter().for_each(|app| app.scale(2));
+    for app in &apps {
+        app.scale(2);
+    }
 
     wait("the Lease to lapse", || plugin(&t, "status").stdout.contains("no coordinator leads"));
     assert!(!plugin(&t, "status").says("Unknown").stdout.contains("Idle  "));

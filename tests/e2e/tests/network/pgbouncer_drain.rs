@@ -78,7 +78,7 @@ fn local_on_close_lets_pgbouncer_send_its_clients_away_between_transactions() {
         database.local_addr().unwrap().port()
     );
     thread::spawn(move || {
-        database.incoming().flatten().for_each(|stream| drop(thread::spawn(|| serve_as_database(stream))))
+        database.incoming().flatten().for_each(|stream| drop(thread::spawn(|| serve_as_database(stream))));
     });
     let mut pgbouncer = container("pgbouncer", "localhost/pgbouncer:debian", &["/config/pgbouncer.ini"]);
     pgbouncer["ports"] = json!([{"name": "postgres", "containerPort": 6432}]);
@@ -98,7 +98,9 @@ fn local_on_close_lets_pgbouncer_send_its_clients_away_between_transactions() {
         })
     });
 
-    apps.iter().for_each(|app| app.scale(0));
+    for app in &apps {
+        app.scale(0);
+    }
 
     let [asked, moved] = [0, 1].map(|index| apps[index].wait_removed(&pods[index]));
     let broken = clients.map(|clients| clients.map(|client| usize::from(client.join().unwrap())).iter().sum::<usize>());

@@ -62,7 +62,9 @@ fn off_frees_a_cluster_whose_coordinator_died_in_mid_drain_and_on_takes_the_drai
         app.wait_draining(count);
     }
     assert!(pods.iter().all(|pod| pod.reread() == *pod && !pod.reread().is_terminating()));
-    apps.iter().for_each(|app| app.policy("delay", "1s"));
+    for app in &apps {
+        app.policy("delay", "1s");
+    }
     for (app, count) in apps.iter().zip([0, 1, 1, 2]) {
         wait("the drains to end", || app.status()["phase"] == "Idle" && app.closed().is_empty());
         app.wait_open(count);
