@@ -39,13 +39,14 @@ fn probes_and_hooks_reach_the_application(intercept: &str, gated: u16) {
         .template("ingest-routes", "GET /*")
         .set(&at("livenessProbe"), json!({"tcpSocket": {"port": "http"}}))
         .set(&at("lifecycle"), json!({"preStop": {"httpGet": {"path": "/hooks/stop", "port": "http"}}}));
-    let pod = t.start(&workload).pod(0);
+    let app = t.start(&workload.policy("delay", "1h"));
+    let pod = app.pod(0);
     let slice =
         wait("an endpoint", || t.list("EndpointSlice", "").into_iter().find(|s| s["ports"][0]["port"] == gated));
     assert_eq!(slice["metadata"]["labels"]["kubernetes.io/service-name"], "a-write");
 
-    let sidecar = t.forward("pod/a-0", 9820);
-    wait("the sidecar to close", || sidecar.http("POST", "/prepare-downscale").is_ok());
+    app.scale(0);
+    app.wait_draining(1);
     assert_eq!(pod.http("GET", gated, "/ready", "").status, 503);
     stays(secs(4), "the pod is Ready", || pod.reread().is_ready());
     pod.set_ready(false);
