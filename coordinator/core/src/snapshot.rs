@@ -78,14 +78,13 @@ impl Workload {
     /// Its Drain was left by an earlier workload of the same name. If that only let its pods go, as with
     /// `--cascade=orphan`, this one carries on with them and with their Drain.
     pub(crate) fn has_inherited_drain(&self) -> bool {
-        self.drain.as_ref().is_some_and(|drain| match &drain.owner {
-            Some(owner) => owner != self.uid(),
-            None => {
-                let active = self.pods.iter().chain(&self.former_pods).filter(|pod| pod.is_active());
-                let active: BTreeSet<_> = active.map(PodRef::of).collect();
-                drain.outlives_workload && !drain.roster.pods().any(|listed| active.contains(&listed))
-            }
-        })
+        let Some(drain) = &self.drain else { return false };
+        if let Some(owner) = &drain.owner {
+            return owner != self.uid();
+        }
+        let active = self.pods.iter().chain(&self.former_pods).filter(|pod| pod.is_active());
+        let active: BTreeSet<_> = active.map(PodRef::of).collect();
+        drain.outlives_workload && !drain.roster.pods().any(|listed| active.contains(&listed))
     }
 
     /// The pod's delay, if it can be evicted although the workload is Invalid. Otherwise whoever can break a workload's

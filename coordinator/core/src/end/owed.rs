@@ -3,7 +3,7 @@
 //! The same rule gives a terminating pod its notice and judges its end. The notice must foresee that the pod will come
 //! back to its claims, while the judgement waits until it has.
 
-use drainwell_protocol::deletion::{OnDeletion, Terminating};
+use drainwell_protocol::deletion::{DeletionSpec, OnDeletion, Terminating};
 
 use super::{EndCause, Ended};
 use crate::config::Claims;
@@ -88,12 +88,10 @@ pub(super) fn owed(ended: Ended, workload: &Workload, size: u32) -> (Owed, EndCa
 }
 
 fn is_drained_for(cause: EndCause, pod: Option<&Pod>, workload: &Workload) -> bool {
+    let next_spec = || workload.config.next_deletion_spec().filter(DeletionSpec::is_on);
     let (policy, when) = match pod {
         Some(pod) => (workload.policy_of(pod), pod.deletion.when),
-        None => {
-            let spec = workload.config.next_deletion_spec().filter(drainwell_protocol::deletion::DeletionSpec::is_on);
-            (&workload.config.policy, spec.map(|spec| spec.when))
-        }
+        None => (&workload.config.policy, next_spec().map(|spec| spec.when)),
     };
     let is_exempt = pod.is_some_and(|pod| pod.release() == Some(Release::Exempt));
     match cause {

@@ -68,7 +68,8 @@ impl World {
 
     /// An application has lost what it held in memory. Outside a drain, as in a rehearsal, that is no removal's doing.
     pub fn note_crash(&mut self, id: usize) {
-        let is_draining = |pod: Arc<Object>| pod.is_active() && pod.is_leaving() && pod.cause().is_some() && pod.release().is_none();
+        let is_draining =
+            |pod: Arc<Object>| pod.is_active() && pod.is_leaving() && pod.cause().is_some() && pod.release().is_none();
         if self.pod(id).is_some_and(is_draining) && self.scenario.has_sidecar() {
             self.truth.ends.crashed_in_drain.insert(id);
         }

@@ -73,12 +73,10 @@ fn permitted_limit(context: Context, pod: &Pod) -> Result<Duration, String> {
     }
     check_reversible(pod)?;
     check_at_rest(context, pod)?;
+    let least = context.workload.policy_of(pod).min_open();
     limits::check_rehearsal(context, pod).map_err(|wait| match wait {
         Wait::Budget { name } => format!("PodDisruptionBudget {name} has no room"),
-        _ => {
-            let least = context.workload.policy_of(pod).min_open();
-            format!("too few open Ready pods could take its writes, and {} is {least}", keys::MIN_OPEN)
-        }
+        _ => format!("too few open Ready pods could take its writes, and {} is {least}", keys::MIN_OPEN),
     })?;
     Ok(limit)
 }

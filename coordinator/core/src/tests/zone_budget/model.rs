@@ -197,7 +197,7 @@ impl Zones {
                     DrainEdit::TurnUntil(until) => drain.turn_until = Some(until),
                     DrainEdit::Cancelled(cancelled) => drain.cancelled = cancelled,
                     DrainEdit::Replicas(size) | DrainEdit::ForgetEarlierSize { replicas: size, .. } => {
-                        drain.replicas = size
+                        drain.replicas = size;
                     }
                     DrainEdit::Adopt | DrainEdit::Renew(_) | DrainEdit::Delete => panic!("the Drain is in order"),
                 }
