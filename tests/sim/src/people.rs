@@ -154,7 +154,7 @@ impl World {
         } else if act == Act::Rehearse {
             let limit = pick(&mut self.rng, &["2s", "10s"]);
             self.edit(Kind::Pod, &pod.name, &Writer::Person, |json| {
-                json["metadata"]["annotations"][keys::REHEARSE] = json!(limit)
+                json["metadata"]["annotations"][keys::REHEARSE] = json!(limit);
             });
         } else if act == Act::CancelAtSidecar && self.scenario.has_sidecar() {
             trace!(self, "a person calls {}: Cancel", pod.name);

@@ -51,7 +51,7 @@ impl Survey<'_> {
             items(&self.spec["containers"]).chain(native).filter_map(|it| self.hold(it)).collect();
         containers.sort_by_key(|held| held.name != *self.application);
         let own_grace = Duration::from_secs(self.spec[GRACE_PERIOD].as_u64().unwrap_or(DEFAULT_GRACE_PERIOD));
-        DeletionSpec { own_grace, containers, ..from_policy }
+        DeletionSpec { own_grace, containers, ..from_policy.clone() }
     }
 
     fn hold(&self, container: &Value) -> Option<HeldContainer> {

@@ -146,7 +146,7 @@ impl World {
         if self.scenario.kind() != Kind::StatefulSet {
             let id = pod.id;
             self.within(1000..8000, move |world| {
-                _ = world.pod(id).map(|pod| world.delete_pod(&pod.name, &Writer::Controller))
+                _ = world.pod(id).map(|pod| world.delete_pod(&pod.name, &Writer::Controller));
             });
         }
     }

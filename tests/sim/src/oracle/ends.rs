@@ -142,11 +142,16 @@ impl World {
                     self.tally.add(Count::LossesBeforeListing);
                 }
                 None => {
-                    self.fail(Violation::SilentLoss, format!("{} ({}) lost data, with no Warning", pod.name, pod.uid()))
+                    self.fail(
+                        Violation::SilentLoss,
+                        format!("{} ({}) lost data, with no Warning", pod.name, pod.uid()),
+                    );
                 }
             }
         }
-        warnings.iter().for_each(|_| self.tally.add(Count::NeedlessWarnings));
+        for _ in warnings {
+            self.tally.add(Count::NeedlessWarnings);
+        }
     }
 }
 
