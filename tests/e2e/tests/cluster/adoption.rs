@@ -95,7 +95,7 @@ fn old_pods_that_cannot_be_drained_from_outside_are_kept_until_one_command_frees
     let status = expect::waiting(&app, &old[1], "no-sidecar");
     assert!(status["phase"] == "Blocked" && text(&status["reason"]).contains("the variable TOKEN"), "{status}");
     expect::kept(&app, &old);
-    plugin(&t, "status").says("drainwell force sts/ingester --without-sidecar");
+    plugin(&t, "status").says("drainwell force statefulset/ingester --without-sidecar");
     plugin(&t, "force sts/ingester --without-sidecar --reason empty").says("ingester-0").says("ingester-1");
     wait_replaced(&app, &old);
     assert_eq!(app.wait_removed(&old[0])["outcome"], "forced");
