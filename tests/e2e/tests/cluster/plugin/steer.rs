@@ -72,7 +72,8 @@ fn the_command_that_status_gives_for_a_blocked_pod_frees_it() {
     app.scale(0);
     expect::waiting(&app, &pod, "hook");
     let status = plugin(&t, "status");
-    let advice = status.says("answered 500").stdout.lines().find_map(|line| line.strip_prefix("  To give up its data: "));
+    let advice =
+        status.says("answered 500").stdout.lines().find_map(|line| line.strip_prefix("  To give up its data: "));
     let command = advice.unwrap().replace("TEXT", "'its disk is full'");
     Run::start(Command::new("sh").args(["-c", &command])).end().says("released without finishing its drain");
     assert_eq!(t.wait_deleted(pod.uid()).pod.annotation("released"), Some("forced"));
