@@ -10,12 +10,16 @@ fn kubectl_apply_warns_of_each_mistake_and_still_succeeds() {
     let good = || Workload::deployment("ingester", 0);
     assert_eq!(t.try_apply(&good().manifest).warnings, [""; 0]);
 
+    // On a workload that has opted in, taking the label off is an opt-out and no mistake.
+    let unlabelled =
+        Workload::deployment("new", 0).set("/spec/template/metadata/labels/drainwell.dev~1enabled", Value::Null);
+
     for (workload, named) in [
         (good().policy("dealy", "5m"), "drainwell.dev/dealy"),
         (good().policy("delay", "soon"), "drainwell.dev/delay"),
         (good().without("delay"), "drainwell.dev/delay"),
         (good().template("ingest-ports", "grpc"), "drainwell.dev/ingest-ports"),
-        (good().set("/spec/template/metadata/labels/drainwell.dev~1enabled", Value::Null), "drainwell.dev/enabled"),
+        (unlabelled, "drainwell.dev/enabled"),
         (good().policy("delay", "1h"), "progressDeadlineSeconds"),
         (good().unmanaged(), "no longer manages"),
     ] {
