@@ -87,7 +87,8 @@ fn no_echo_of_a_secret_is_quoted_wherever_it_falls() {
 fn what_others_may_read_has_nothing_of_the_answer_however_it_spells_a_secret() {
     let variables: Variables = [("PIN".into(), "48151623".into()), ("TOKEN".into(), "a<b>c&tok".into())].into();
     let checks = ["", "expect: json.a == 'b'", "expect: json.a < 1", "expect: int(body) == 1", "expect: body == ''"];
-    let others = ["expect: json[json.a] == 1", "expect: json.a + 1.0 == 0", "unchanged: json.a", "expect: json.a"];
+    let others =
+        ["expect: json[json.a] == 1", "expect: json.a + 1.0 == 0", "unchanged: json.a\n  for: 60s", "expect: json.a"];
     for check in checks.into_iter().chain(others).map(condition) {
         for echo in ["48151623", "\"A<B>C&TOK\"", "\"a&lt;b&gt;c&amp;tok\"", "\"mail to ann@example.com\""] {
             for (status, body) in [(200, echo.to_owned()), (200, format!("{{\"a\": {echo}}}")), (500, echo.to_owned())]

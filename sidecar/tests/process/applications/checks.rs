@@ -85,7 +85,7 @@ fn a_worker_that_answers_200_in_every_state_is_held_until_it_says_drained() {
     let [sent] = &app.requests("PUT")[..] else { panic!("the hook did not run exactly once") };
     assert!(sent.contains("\r\nx-user: admin\r\n") && sent.ends_with("\r\n\r\n\"DRAINING\""), "{sent}");
     assert_held(&sidecar, "json is a text of length 8");
-    sidecar.logged("the answer began: \"DRAINING\"");
+    assert!(sidecar.logged("the answer began").contains("DRAINING"));
     app.answer("GET /v1/info/state", 200, "\"DRAINED\"");
     assert_seals(&sidecar);
 }

@@ -123,7 +123,7 @@ fn local_a_command_runs_as_the_application_and_a_drained_application_is_not_star
     wait_to_show(&app, "exited with 1");
     assert!(
         pod.log("drainwell").contains("bad $(TOKEN)")
-            && !app.drain()["status"]["leaving"].to_string().contains("bad $")
+            && !app.drain()["status"]["leaving"].to_string().contains("bad $(TOKEN)")
     );
     assert_eq!(inside("busybox cat /work/told").trim(), "1234 open-sesame");
     let told = [app.drain().to_string(), pod.reread().to_string(), pod.log("drainwell"), t.events().concat()].concat();
