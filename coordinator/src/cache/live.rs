@@ -1,8 +1,7 @@
 //! Requests that go past the cache: reads of what must not be stale, and writes whose answer updates it.
 
-use drainwell_core::config::ENABLED;
+use drainwell_core::config::opts_in;
 use drainwell_core::{Kind, ObjectVersion, Pod, PodRef, Time, VolumeClaims, Workload};
-use drainwell_protocol::keys;
 use futures::future::try_join_all;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -105,10 +104,7 @@ async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<
         let is_cached =
             cache.lock().refresh(&key.namespace, ObjectKind::ReplicaSet, read::object(ObjectKind::ReplicaSet, &set)?);
         // One without the label is watched only while it has pods.
-        if !is_cached
-            && (set.labels().get(keys::ENABLED).is_some_and(|it| ENABLED.contains(&it.as_str()))
-                || read::number(&set.status["replicas"]) > 0)
-        {
+        if !is_cached && (opts_in(set.labels()) || read::number(&set.status["replicas"]) > 0) {
             return Err(Error::Behind(set.name_any()));
         }
     }

@@ -64,8 +64,7 @@ impl Store {
         let is_managed = active > 0 || drain.is_some() && !pods.is_empty();
         let config =
             if is_managed { owner.config(pods.iter().map(|facts| &facts.pod)) } else { WorkloadConfig::default() };
-        let needs_budgets =
-            pods.iter().any(|facts| facts.pod.eviction_until(now).is_some() || facts.pod.rehearsal.request.is_some());
+        let needs_budgets = pods.iter().any(|facts| facts.needs_budgets(now));
         let warnings = config.warnings.clone();
         let workload = Workload {
             // An owner that is made again under its name keeps its Drain, so the name serves as the UID.

@@ -132,8 +132,7 @@ impl Store {
         let now = self.clock.now();
         // A pod that this zone closes also counts against a budget that it shares with another zone's evicted pod.
         let neighbours = objects.pods_of_other_zones(&(key.name.clone(), key.kind));
-        let asks = |facts: &PodFacts| facts.pod.eviction_until(now).is_some() || facts.pod.rehearsal.request.is_some();
-        let needs_budgets = pods.iter().copied().chain(neighbours).any(asks);
+        let needs_budgets = pods.iter().copied().chain(neighbours).any(|facts| facts.needs_budgets(now));
         let description = &template.unwrap_or(facts).description;
         let (problems, mut warnings) =
             services::review(description, &config, objects.services_for(&description.template.labels));

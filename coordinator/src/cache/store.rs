@@ -109,8 +109,7 @@ impl Store {
         // A pod and the next of its name may come through two watches, as at an opt-in, and either may lag.
         let is_successor = |known: &Entry| {
             let (next, this) = (&known.object.object_version, &object.object_version);
-            let is_later = (next.version.len(), &next.version) > (this.version.len(), &this.version);
-            known.origin.reflector != origin.reflector && next.uid != this.uid && is_later
+            known.origin.reflector != origin.reflector && next.uid != this.uid && is_later(next, this)
         };
         if known.is_some_and(is_successor) {
             return;
@@ -263,9 +262,14 @@ fn kept_keys(object: &Object) -> Option<(&[String], Option<&str>)> {
     if let Facts::Drain(facts) = &object.facts { Some((&facts.drain.keys, facts.drain.owner.as_deref())) } else { None }
 }
 
-/// Resource versions of one kind of object are numbers that only rise.
+/// Whether it is a later version of the same object.
 pub(super) fn is_newer(this: &ObjectVersion, than: &ObjectVersion) -> bool {
-    this.uid == than.uid && (this.version.len(), &this.version) > (than.version.len(), &than.version)
+    this.uid == than.uid && is_later(this, than)
+}
+
+/// Resource versions of one kind of object are numbers that only rise.
+fn is_later(this: &ObjectVersion, than: &ObjectVersion) -> bool {
+    (this.version.len(), &this.version) > (than.version.len(), &than.version)
 }
 
 /// An eviction note is timed by when this process saw it change, so that no two replicas' clocks are compared.

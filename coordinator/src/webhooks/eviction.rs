@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use drainwell_core::config::ENABLED;
+use drainwell_core::config::opts_in;
 use drainwell_core::verdict::{self, Eviction, Zones};
 use drainwell_core::{Kind, Time, Workload};
 use drainwell_protocol::keys;
@@ -141,7 +141,7 @@ fn is_named_after_ours(context: &Context, namespace: &str, pod: &str) -> bool {
 async fn read_live(context: &Context, namespace: &str, name: &str) -> Result<Option<(Object, Found)>, Error> {
     let is_ours = |pod: &ApiObject| {
         pod.labels().contains_key(keys::INGEST)
-            || pod.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str()))
+            || opts_in(pod.labels())
             || zone_budget::covers_unlabelled(context, namespace, pod)
     };
     let Some(pod) = context.api.find(&ObjectKind::Pod.path(namespace, name)).await?.filter(is_ours) else {

@@ -12,6 +12,7 @@ pub mod services;
 pub(crate) mod value;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use drainwell_protocol::keys;
@@ -27,6 +28,11 @@ use crate::{Kind, Problem, compat};
 
 /// The spellings of `true` that the webhooks' label selector lists.
 pub const ENABLED: [&str; 3] = ["true", "True", "TRUE"];
+
+/// Whether these labels, of a pod or its template, have the one that opts in.
+pub fn opts_in(labels: &BTreeMap<String, String>) -> bool {
+    labels.get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str()))
+}
 
 /// The parts of a workload's manifest that its configuration is read from.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,7 +63,7 @@ impl Description {
 
     /// Whether its pods will get a sidecar.
     pub fn is_enabled(&self) -> bool {
-        self.template.labels.get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str()))
+        opts_in(&self.template.labels)
     }
 
     fn read_settings(&self) -> Result<Settings, Vec<Problem>> {

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use drainwell_core::config::ENABLED;
+use drainwell_core::config::opts_in;
 use drainwell_core::keys::is_ours;
 use drainwell_core::{
     Cause, DrainAnnotations, Endpoint, EvictionDetails, Ingest, Lifecycle, Placement, Pod, PodRehearsal, Release, Time,
@@ -58,6 +58,11 @@ pub struct PodFacts {
 }
 
 impl PodFacts {
+    /// Whether someone asks for it to be closed in a way that disruption budgets limit.
+    pub fn needs_budgets(&self, now: Time) -> bool {
+        self.pod.eviction_until(now).is_some() || self.pod.rehearsal.request.is_some()
+    }
+
     pub fn is_news(&self, now: Time) -> bool {
         self.news_until.is_some_and(|until| now < until)
     }
@@ -129,7 +134,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         keeps_client_address: sidecar.intercept == Intercept::Redirect,
         admin_port: sidecar.admin.port,
         labels: Labels::new(object.labels()),
-        is_enabled: object.labels().get(keys::ENABLED).is_some_and(|value| ENABLED.contains(&value.as_str())),
+        is_enabled: opts_in(object.labels()),
         has_workload_label: WORKLOAD_LABELS.iter().any(|key| object.labels().contains_key(*key)),
         policy_keys: policy_keys(object),
         public_key: annotation(keys::PUBLIC_KEY).cloned(),
