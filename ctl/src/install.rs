@@ -8,6 +8,7 @@ use crate::cluster::{Cluster, Error, Resource};
 pub const LABEL: &str = "app.kubernetes.io/name=drainwell";
 pub const VALIDATING: Resource = Resource::new("admissionregistration.k8s.io", "v1", "validatingwebhookconfigurations");
 pub const MUTATING: Resource = Resource::new("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations");
+pub const POLICIES: Resource = Resource::new("admissionregistration.k8s.io", "v1", "validatingadmissionpolicies");
 /// Of the coordinator's Deployment and its Lease.
 pub const NAME: &str = "drainwell";
 const LEASES: Resource = Resource::new("coordination.k8s.io", "v1", "leases");

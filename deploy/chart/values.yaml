@@ -77,7 +77,7 @@ webhooks:
     - system:serviceaccount:kube-system:statefulset-controller
     - system:serviceaccount:kube-system:replicaset-controller
     - system:kube-controller-manager
-  # Fail refuses every eviction in the watched namespaces while no coordinator answers.
+  # While no coordinator answers, the evictions of managed pods are refused. Fail refuses those of all other pods too.
   evictionFailurePolicy: Ignore
   # On both webhook configurations, for example cert-manager.io/inject-ca-from. cert-manager has not been tested.
   annotations: {}

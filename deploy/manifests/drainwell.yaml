@@ -663,6 +663,21 @@ webhooks:
         expression: >-
           [object, oldObject].exists(o, o.metadata.?annotations.orValue({}).exists(key, key.startsWith('drainwell.dev/')
           && object.metadata.?annotations[?key].orValue('') != oldObject.metadata.?annotations[?key].orValue('')))
+  # An Eviction carries no labels, so this sees every pod's. It labels those that it passes, for the policy `evictions`.
+  - name: eviction.drainwell.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: drainwell, namespace: "drainwell", path: /eviction, port: 443}
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
+    matchConditions:
+      - name: not-the-coordinator
+        expression: >-
+          !(request.?namespace.orValue('') == 'drainwell'
+          && request.?name.orValue('').matches('^drainwell-[bcdf24-9]{5,10}-[b-df-hj-np-tv-xz24-9]{5}$'))
 ---
 # Source: drainwell/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -718,6 +733,31 @@ webhooks:
       matchExpressions:
         - {key: drainwell.dev/ingest, operator: Exists}
         - {key: drainwell.dev/enabled, operator: NotIn, values: ["true", "True", "TRUE"]}
+  # A DaemonSet's other pods have the drain on deletion.
+  - name: daemon-set.gate.drainwell.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: drainwell, namespace: "drainwell", path: /daemon-set, port: 443}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE], scope: Namespaced}
+    objectSelector:
+      matchExpressions:
+        - {key: drainwell.dev/ingest, operator: Exists}
+        - {key: drainwell.dev/enabled, operator: In, values: ["true", "True", "TRUE"]}
+    matchConditions:
+      - name: by-the-daemon-set-controller
+        expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:kube-system:daemon-set-controller'
+      - name: pod-has-no-sidecar
+        expression: >-
+          oldObject != null && !oldObject.?spec.?initContainers.orValue([]).exists(container, container.name == 'drainwell')
+      - name: pod-may-hold-data
+        expression: >-
+          oldObject != null && !has(oldObject.metadata.deletionTimestamp)
+          && oldObject.?spec.?nodeName.orValue('') != ''
+          && !(oldObject.?status.?phase.orValue('') in ['Failed', 'Succeeded'])
   # With no coordinator, an opt-in would delete running pods undrained, and could not replace them.
   - name: adopt.drainwell.dev
     admissionReviewVersions: [v1]
@@ -734,6 +774,21 @@ webhooks:
         expression: >-
           [oldObject, object].map(o, o.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('')
           in ["true", "True", "TRUE"]) == [false, true]
+  - name: daemon-set.adopt.drainwell.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: drainwell, namespace: "drainwell", path: /adopt, port: 443}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: opts-in-or-changes-its-keys
+        expression: >-
+          object.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('') in ["true", "True", "TRUE"]
+          && [[oldObject, object].map(o, [o.?spec.?template.?metadata.?labels, o.?spec.?template.?metadata.?annotations].map(keys,
+          keys.orValue({}).transformMap(key, value, key.lowerAscii().contains('drainwell'), value)))].exists(both, both[0] != both[1])
   - name: service.adopt.drainwell.dev
     admissionReviewVersions: [v1]
     clientConfig:
@@ -749,7 +804,7 @@ webhooks:
           object.?spec.?selector[?'drainwell.dev/ingest'].orValue('') == 'open'
           && (oldObject == null || !oldObject.?spec.?selector[?'drainwell.dev/ingest'].hasValue())
           && authorizer.group('').resource('pods').namespace(request.namespace).check('patch').allowed()
-  # A Scale and an Eviction carry no labels, so the next two have no objectSelector, and fail open.
+  # A Scale carries no labels, so this has no objectSelector, and fails open.
   - name: workload.drainwell.dev
     admissionReviewVersions: [v1]
     clientConfig:
@@ -800,20 +855,6 @@ webhooks:
           o.?spec.?jobTemplate.?spec.?template.?metadata].exists(m,
           [m.?labels, m.?annotations].exists(keys, keys.orValue({}).exists(key,
           key.contains('drainwell')))))
-  - name: eviction.drainwell.dev
-    admissionReviewVersions: [v1]
-    clientConfig:
-      service: {name: drainwell, namespace: "drainwell", path: /eviction, port: 443}
-    failurePolicy: Ignore
-    sideEffects: NoneOnDryRun
-    timeoutSeconds: 5
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
-    matchConditions:
-      - name: not-the-coordinator
-        expression: >-
-          !(request.?namespace.orValue('') == 'drainwell'
-          && request.?name.orValue('').matches('^drainwell-[bcdf24-9]{5,10}-[b-df-hj-np-tv-xz24-9]{5}$'))
   # Only the install check's dry run has this label.
   - name: install-check.drainwell.dev
     admissionReviewVersions: [v1]
@@ -902,6 +943,59 @@ spec:
         || variables.kind.check('patch').allowed() || variables.kind.check('update').allowed()
       reason: Forbidden
       message: joining a Drainwell group needs the right to change every workload of this kind in the namespace
+---
+# Source: drainwell/templates/admission-policies.yaml
+# The eviction webhook fails open, since it sees every pod's. This keeps the managed ones when it has not answered.
+# It is evaluated once for each managed pod of the namespace, and not at all for an Eviction that the webhook has passed.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: drainwell-evictions
+  labels:
+    app.kubernetes.io/name: drainwell
+    app.kubernetes.io/part-of: drainwell
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+        - {key: drainwell.dev/reviewed, operator: DoesNotExist}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
+  matchConditions:
+    - name: the-evicted-pod
+      expression: params.metadata.name == request.name
+    - name: pod-may-hold-data
+      expression: >-
+        params != null && !has(params.metadata.deletionTimestamp)
+        && params.?spec.?nodeName.orValue('') != ''
+        && !(params.?status.?phase.orValue('') in ['Failed', 'Succeeded'])
+  validations:
+    - expression: params.metadata.?annotations[?'drainwell.dev/force-remove'].hasValue()
+      reason: Forbidden
+      message: >-
+        no Drainwell coordinator has answered, so this pod can be neither drained nor replaced; try again,
+        or see kubectl drainwell status
+---
+# Source: drainwell/templates/admission-policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: drainwell-evictions
+  labels:
+    app.kubernetes.io/name: drainwell
+    app.kubernetes.io/part-of: drainwell
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: drainwell-evictions
+  validationActions: [Deny]
+  paramRef:
+    parameterNotFoundAction: Allow
+    selector:
+      matchExpressions:
+        - {key: drainwell.dev/ingest, operator: Exists}
 ---
 # Source: drainwell/templates/admission-policies.yaml
 apiVersion: admissionregistration.k8s.io/v1

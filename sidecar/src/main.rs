@@ -48,8 +48,7 @@ fn run(command: Command) -> Result<(), Box<dyn Error>> {
             .map_err(|error| format!("no sidecar with a --delete-grace uses {}: {error}", state_dir.display()).into()),
         Command::Other(Other::Watchdog) => Ok(pre_stop::watch()?),
         Command::Other(Other::AfterDrain { port, container, command }) => {
-            let error = pre_stop::wait_then_run(port, &container, &command[0], &command[1..]);
-            Err(format!("cannot run {}: {error}", command[0]).into())
+            Err(pre_stop::wait_then_run(port, &container, &command[0], &command[1..]).into())
         }
         Command::Other(Other::Install { path }) => {
             commands::install(&path).map_err(|error| format!("cannot install as {}: {error}", path.display()).into())

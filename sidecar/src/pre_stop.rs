@@ -62,14 +62,21 @@ pub async fn show_life(mut watchdog: tokio::net::UnixStream) {
     }
 }
 
-/// Waits for the drain, and then becomes the container's own hook. That runs even if no sidecar answers.
+/// Waits for the drain, and then becomes the container's own hook. That runs even if no sidecar answers, but the hook
+/// then fails, so that the kubelet raises a Warning.
 pub fn wait_then_run(port: u16, container: &str, program: &str, arguments: &[String]) -> io::Error {
-    let waited = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).and_then(|mut sidecar| {
+    let answer_length = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).and_then(|mut sidecar| {
         write!(sidecar, "GET {WAIT_PATH}/{container} HTTP/1.0\r\n\r\n")?;
         io::copy(&mut sidecar, &mut io::sink())
     });
-    if let Err(error) = waited {
-        tracing::warn!("cannot wait for the drain: {error}");
-    }
-    Command::new(program).args(arguments).exec()
+    let mut own_hook = Command::new(program);
+    own_hook.args(arguments);
+    let error = match answer_length {
+        Ok(1..) => own_hook.exec(),
+        Ok(0) | Err(_) => match own_hook.status() {
+            Ok(_) => return io::Error::other("the sidecar did not say that the pod is drained"),
+            Err(error) => error,
+        },
+    };
+    io::Error::other(format!("cannot run {program}: {error}"))
 }

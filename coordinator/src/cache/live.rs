@@ -131,6 +131,7 @@ pub async fn read_zones(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -
         let own =
             pods.iter().filter(|pod| objects.owner_of(pod).is_some_and(|owner| owner.object_version.uid == zone.uid()));
         zone.pods = own.filter_map(|pod| Some(pod.pod()?.pod.clone())).collect();
+        zone.pods.iter_mut().for_each(|pod| zone.config.adopt(pod));
         Ok(zone)
     }))
     .await
@@ -164,12 +165,12 @@ pub async fn is_gone(
     let is_controlled = controller.is_some_and(|it| it.uid == owner || it.class == Some(ObjectKind::ReplicaSet));
     let config = cache.lock().namespace(&key.namespace).config(key).cloned();
     let is_adopted = config.is_some_and(|it| it.policy.grafana.direct || facts.pod.annotations.ingest.is_some());
-    // A held pod that is terminating will be gone soon, although no watch may tell of it.
-    let is_ending = facts.pod.is_terminating() && facts.pod.annotations.ingest.is_some();
-    if facts.is_enabled || is_ending || is_adopted && is_controlled {
+    // No watch may tell of a held pod's end, so it is reported from here as soon as it has stopped.
+    let is_held = facts.pod.annotations.ingest.is_some();
+    if facts.is_enabled || is_held && facts.pod.is_terminating() || is_adopted && is_controlled {
         Err(Error::Behind(pod.name()))
     } else {
-        Ok(false)
+        Ok(is_held && !facts.pod.is_active())
     }
 }
 

@@ -247,10 +247,25 @@ impl NamespaceCache {
         description.network.default_intercept = options.intercept;
         let drain = self.drain(&drain::name(description.kind, &object.object_version.name)).map(|facts| &facts.drain);
         let its_own = drain.filter(|drain| drain.owner.as_ref() == Some(&object.object_version.uid));
-        let mut config =
-            WorkloadConfig::read_with_kept(&description, options.grafana, its_own.map_or(&[], |it| &it.keys));
+        let of_a_pod = || {
+            let pods = self.pods_under(object).into_iter().filter_map(Object::pod).filter(|facts| facts.is_enabled);
+            pods.into_iter().find_map(|facts| facts.pod.keys_to_keep(&facts.policy_keys))
+        };
+        let kept = match its_own.filter(|drain| !drain.keys.is_empty()) {
+            _ if description.is_enabled() => None,
+            Some(drain) => Some(drain.keys.clone()),
+            None => of_a_pod(),
+        };
+        let mut config = WorkloadConfig::read_with_kept(&description, options.grafana, &kept.unwrap_or_default());
         config.add_zone_aware_budgets(&description, self.zone_aware_budgets());
         config
+    }
+
+    /// The workload above a pod or a ReplicaSet, if it has not opted in. Its configuration depends on its pods.
+    pub(super) fn owner_without_label(&self, object: &Object) -> Option<Id> {
+        let owner = self.owner_of(object)?;
+        let facts = owner.workload()?;
+        id(owner).filter(|_| !self.template_of(facts).unwrap_or(facts).description.is_enabled())
     }
 
     /// Reads a workload's configuration again, after it, its partner or the keys that its Drain keeps changed.

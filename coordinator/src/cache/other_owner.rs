@@ -7,7 +7,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drainwell_core::{History, Kind, Lifecycle, ObjectVersion, OtherOwner, PodLayout, Workload, WorkloadConfig};
+use drainwell_core::{
+    Endpoint, History, Kind, Lifecycle, ObjectVersion, OtherOwner, PodLayout, Workload, WorkloadConfig,
+};
 
 use super::namespace::Id;
 use super::read::pod::PodFacts;
@@ -66,6 +68,7 @@ impl Store {
             if is_managed { owner.config(pods.iter().map(|facts| &facts.pod)) } else { WorkloadConfig::default() };
         let needs_budgets = pods.iter().any(|facts| facts.needs_budgets(now));
         let warnings = config.warnings.clone();
+        let owned = pods.iter().map(|facts| self.pod(facts, &owner.configs[facts.pod.uid()], now)).collect();
         let workload = Workload {
             // An owner that is made again under its name keeps its Drain, so the name serves as the UID.
             object_version: ObjectVersion { name: key.name.clone(), uid: key.name.clone(), version: String::new() },
@@ -75,7 +78,7 @@ impl Store {
             problems: Vec::new(),
             layout: PodLayout::Other(owner),
             budgets: if needs_budgets { budgets(objects, &pods, now) } else { Vec::new() },
-            pods: pods.iter().map(|facts| self.pod(facts, &config, now)).collect(),
+            pods: owned,
             former_pods: Vec::new(),
             reported: Arc::default(),
             is_deleted: false,
@@ -96,8 +99,23 @@ pub(super) fn configs(pods: &[&PodFacts]) -> BTreeMap<String, Arc<WorkloadConfig
     let mut known = BTreeMap::new();
     let mut configs = BTreeMap::new();
     for facts in pods {
-        let read = || Arc::new(WorkloadConfig::of_pod(facts.policy_keys.iter().cloned().collect()));
-        configs.insert(facts.pod.uid().to_owned(), known.entry(&facts.policy_keys).or_insert_with(read).clone());
+        let config = known.entry((&facts.policy_keys, is_adopted(facts))).or_insert_with(|| Arc::new(config(facts)));
+        configs.insert(facts.pod.uid().to_owned(), Arc::clone(config));
     }
     configs
+}
+
+/// What the pod's own annotations say.
+pub fn config(facts: &PodFacts) -> WorkloadConfig {
+    let keys = facts.policy_keys.iter().cloned().collect();
+    if is_adopted(facts) {
+        WorkloadConfig::of_adopted_pod(keys, &facts.pod.containers)
+    } else {
+        WorkloadConfig::of_pod(keys)
+    }
+}
+
+/// Only the `ingest` label puts a pod's keys under the chart's admission policy, so no hook is run without it.
+fn is_adopted(facts: &PodFacts) -> bool {
+    facts.pod.endpoint != Endpoint::Sidecar && facts.pod.annotations.ingest.is_some()
 }

@@ -46,10 +46,12 @@ impl Store {
         let stored =
             objects.drain(&key.drain_name()).filter(|_| workload.drain.is_some()).map(|facts| facts.status.clone());
         let former = objects.former_pods(&(key.name.clone(), key.kind), workload, now);
-        workload.former_pods = former.iter().map(|facts| self.pod(facts, &workload.config, now)).collect();
         if let PodLayout::Other(owner) = &mut workload.layout {
             owner.configs.extend(other_owner::configs(&former));
         }
+        let config_of =
+            |facts: &PodFacts| if key.kind == Kind::Other { workload.config_of(&facts.pod) } else { &workload.config };
+        workload.former_pods = former.iter().map(|facts| self.pod(facts, config_of(facts), now)).collect();
         let is_ending = |pod: &Pod| pod.is_terminating() || pod.deletion.is_news;
         if stored.is_none()
             && !workload.config.managed

@@ -233,6 +233,7 @@ impl Store {
         let old = objects.get(class, name);
         let new = entry.as_ref().map(|entry| &entry.object);
         let is_configuration = matches!(class, ObjectKind::Workload(_) | ObjectKind::ZoneBudget)
+            || old.into_iter().chain(new).any(|it| may_hold_keys(it) && objects.owner_without_label(it).is_some())
             || old.and_then(kept_keys) != new.and_then(kept_keys);
         let mut touched: BTreeSet<Id> = BTreeSet::new();
         if self.tracks_changes || is_configuration {
@@ -255,6 +256,11 @@ impl Store {
             self.namespaces.remove(namespace);
         }
     }
+}
+
+/// Whether it is a pod with a sidecar, or may stand between such a pod and its workload.
+fn may_hold_keys(object: &Object) -> bool {
+    matches!(object.facts, Facts::ReplicaSet(_)) || object.pod().is_some_and(|facts| facts.is_enabled)
 }
 
 /// Of a Drain, with the workload that they are for.

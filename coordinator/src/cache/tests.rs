@@ -324,3 +324,26 @@ fn a_zone_knows_its_disruption_budget_while_a_pod_of_another_zone_is_being_evict
     put(&mut store, ObjectKind::Pod, "b-0", 2, &evicted);
     assert_eq!(budgets(&store).len(), 1);
 }
+
+#[test]
+fn a_workload_that_opts_out_with_no_drain_is_held_under_its_pods_keys_whatever_is_listed_first() {
+    let mut pod = owned_by("ReplicaSet", "set");
+    pod["metadata"]["labels"] = json!({keys::ENABLED: "true", "pod-template-hash": "a"});
+    pod["spec"] = json!({"initContainers": [{"name": "drainwell", "args": ["--delete-grace=30s", "--delay=90s"]}]});
+    let mut objects = [
+        (ObjectKind::Pod, "pod", pod),
+        (ObjectKind::ReplicaSet, "set", owned_by("Deployment", "app")),
+        (DEPLOYMENT, "app", json!({})),
+    ];
+    for _ in 0..objects.len() {
+        objects.rotate_left(1);
+        let mut store = Store::new(ReadOptions::default(), Clock::starting_at(Time(0)));
+        for (class, name, more) in &objects {
+            put(&mut store, *class, name, 1, more);
+        }
+        let config = store.namespace("n").config(&key()).expect("it is managed");
+        assert_eq!((config.opt_in, config.policy.delay.as_secs()), (drainwell_core::OptIn::Withdrawn, 90));
+        store.remove("n", ObjectKind::Pod, "pod", 1);
+        assert_eq!(store.namespace("n").config(&key()), None);
+    }
+}

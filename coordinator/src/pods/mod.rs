@@ -9,7 +9,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use drainwell_core::{Endpoint, ObjectVersion};
+use drainwell_core::{Endpoint, Kind, ObjectVersion};
 use drainwell_protocol::status::Status;
 use drainwell_protocol::token::{Action, Claims, ExtraClaims, Signer};
 use drainwell_protocol::{PREPARE_PATH, SEAL_PATH};
@@ -21,7 +21,7 @@ use self::application::Application;
 pub use self::outside::Outside;
 pub use self::transport::{Body, Network, PodTransport};
 use self::transport::{TIME_LIMIT, excerpt, one_line, request, send_within};
-use crate::cache::{Cache, WorkloadKey};
+use crate::cache::{Cache, WorkloadKey, other_owner};
 use crate::clock::Clock;
 
 /// The most calls at once.
@@ -67,7 +67,11 @@ impl PodClient {
             let store = cache.lock();
             let objects = store.namespace(&key.namespace);
             let facts = objects.pod(&pod.name).filter(|facts| facts.pod.uid() == pod.uid).ok_or("it is gone")?;
-            (facts.clone(), objects.config(key).cloned().unwrap_or_default())
+            let config = match key.kind {
+                Kind::Other if facts.pod.endpoint != Endpoint::Sidecar => Arc::new(other_owner::config(facts)),
+                _ => objects.config(key).cloned().unwrap_or_default(),
+            };
+            (facts.clone(), config)
         };
         let (ip, namespace, clock) = (facts.ip.ok_or("it has no IP address yet")?, &key.namespace, self.clock);
         match &config.settings {

@@ -30,12 +30,15 @@ pub(super) struct WorkloadState {
     pub wake: Option<Time>,
     source_watch: Option<SourceWatch>,
     unlabelled: Vec<Reflector>,
+    /// The first plan waits for the pods without Drainwell's label.
+    awaits_all_pods: bool,
 }
 
 impl WorkloadState {
     pub fn new(workload: &Workload, status: Option<&DrainStatus>) -> Self {
         let history = History { is_unreached: true, ..status.map(read::related::history).unwrap_or_default() };
-        Self { uid: workload.object_version.uid.clone(), history, ..Self::default() }
+        let awaits_all_pods = workload.may_have_unlabelled_pods();
+        Self { uid: workload.object_version.uid.clone(), history, awaits_all_pods, ..Self::default() }
     }
 
     /// Adds what is remembered to a snapshot.
@@ -87,8 +90,10 @@ impl WorkloadState {
             self.source_watch =
                 source.map(|source| SourceWatch::start(&executor.api, &executor.cache, discovery, key, source));
         }
+        self.awaits_all_pods &= !workload.all_pods;
         // Without them, such a workload would seem to have no pods, or no update under way.
-        let needs_all_pods = policy.grafana.direct || workload.config.opt_in == OptIn::Withdrawn;
+        let needs_all_pods =
+            self.awaits_all_pods || policy.grafana.direct || workload.config.opt_in == OptIn::Withdrawn;
         if needs_all_pods {
             self.watch_unlabelled(executor, key, true);
         }

@@ -13,6 +13,8 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
 /// Time for a watch to report a write whose outcome is not in the cache.
 const CATCH_UP: Duration = Duration::from_millis(500);
+/// The same for a new Drain. Somebody may have changed and deleted it since, and only the watch will tell how it was.
+const NEW_DRAIN_CATCH_UP: Duration = Duration::from_secs(15);
 /// From this many failures in a row, the Drain's status shows the error.
 const PERSISTENT: u32 = 4;
 
@@ -109,7 +111,10 @@ impl StepTracker {
         let Some(last) = self.0.remove(&target) else { return };
         let state = match result {
             Ok(true) => return,
-            Ok(false) => State { retry_at: now + CATCH_UP, assumed: last.assumed, ..State::default() },
+            Ok(false) => {
+                let wait = if matches!(target, StepTarget::NewDrain(_)) { NEW_DRAIN_CATCH_UP } else { CATCH_UP };
+                State { retry_at: now + wait, assumed: last.assumed, ..State::default() }
+            }
             Err(error) => {
                 let failures = last.failures.saturating_add(1);
                 let retry_at = now + backoff(FIRST_RETRY, failures, LONGEST_RETRY);
@@ -118,6 +123,13 @@ impl StepTracker {
             }
         };
         self.0.insert(target, state);
+    }
+
+    /// The cache now shows what the last step on this target did.
+    pub fn caught_up(&mut self, target: &StepTarget) {
+        if self.0.get(target).is_some_and(|state| !state.busy) {
+            self.0.remove(target);
+        }
     }
 
     /// The first of a workload's steps that keeps failing, or whose live read does, with the error.
@@ -154,6 +166,17 @@ mod tests {
         let entered =
             ["a", "a", "b"].map(|pod| tracker.try_enter(&StepTarget::Pod(pod.into()), None, Time(0), &mut wakes));
         assert_eq!((entered, wakes), ([true, false, true], vec![]));
+    }
+
+    #[test]
+    fn a_drain_is_not_made_again_before_the_watch_has_shown_the_last_one() {
+        let (mut tracker, mut wakes) = (StepTracker::default(), Vec::new());
+        let target = StepTarget::NewDrain(WorkloadKey::of_drain("n", "deployment-a"));
+        tracker.try_enter(&target, None, Time(0), &mut wakes);
+        tracker.leave(target.clone(), Ok(false), Time(0));
+        assert!(!tracker.is_free(&target, None, Time::from_secs(5), &mut wakes));
+        tracker.caught_up(&target);
+        assert!(tracker.is_free(&target, None, Time::from_secs(5), &mut wakes));
     }
 
     #[test]

@@ -2,18 +2,23 @@
 //!
 //! Its controller starts to delete them within milliseconds, and only the label puts them behind the pod gate. A Service
 //! that comes to select on the label gets the same, or it would have no endpoint until the workload is applied.
+//!
+//! No DaemonSet is watched, so its pods also get the template's keys, and get them again whenever those change.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use drainwell_core::Ingest;
-use drainwell_protocol::keys;
+use drainwell_core::keys::is_ours;
+use drainwell_protocol::{CONTAINER, keys};
 use futures::{StreamExt, TryStreamExt};
 use kube::ResourceExt;
 use kube::core::{Expression, Selector};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::inject::strings;
 use super::review::{Request, slim};
 use super::{Context, Verdict, until};
 use crate::cache::read::{self, Controller, selector};
@@ -66,17 +71,63 @@ async fn label_pods(context: &Context, request: &Request, is_service: bool) -> R
         }
         _ => Some(owner.uid) == object.uid(),
     };
-    let labels = selector::and(&chosen, Expression::DoesNotExist(keys::INGEST.to_owned()));
+    let template = (request.resource.resource == "daemonsets")
+        .then(|| strings(&object.spec["template"]["metadata"]["annotations"]));
+    let labels = match template {
+        Some(_) => chosen.to_string(),
+        None => selector::and(&chosen, Expression::DoesNotExist(keys::INGEST.to_owned())),
+    };
     let wanted = |pod: ApiObject| {
-        read::controller(&pod.metadata).is_some_and(is_its_own).then(|| read::object_version(&pod.metadata))
+        let patch =
+            adoption(&pod, template.as_ref()).filter(|_| read::controller(&pod.metadata).is_some_and(is_its_own));
+        Some((pod.name_any(), patch?))
     };
     let pods = context.api.list(ObjectKind::Pod, namespace, &labels, wanted).await?;
-    let labelling = futures::stream::iter(pods).map(Ok).try_for_each_concurrent(WRITERS, async |pod| {
-        let patch = json!({"metadata": {"uid": pod.uid, "labels": {keys::INGEST: Ingest::Open.as_str()}}});
-        match context.api.patch(&ObjectKind::Pod.path(namespace.unwrap_or_default(), &pod.name), patch).await {
+    let labelling = futures::stream::iter(pods).map(Ok).try_for_each_concurrent(WRITERS, async |(name, patch)| {
+        match context.api.patch(&ObjectKind::Pod.path(namespace.unwrap_or_default(), &name), patch).await {
             Err(error) if !error.is_stale() => Err(error),
             Ok(_) | Err(_) => Ok(()),
         }
     });
     labelling.await
+}
+
+/// The merge patch that adopts the pod, unless it has a sidecar. `template` are a DaemonSet's pod annotations.
+fn adoption(pod: &ApiObject, template: Option<&BTreeMap<String, String>>) -> Option<Value> {
+    if read::items(&pod.spec["initContainers"]).any(|container| container["name"] == CONTAINER) {
+        return None;
+    }
+    let mut metadata = json!({"uid": pod.uid()});
+    if !pod.labels().contains_key(keys::INGEST) {
+        metadata["labels"][keys::INGEST] = Ingest::Open.as_str().into();
+    }
+    if let Some(template) = template {
+        metadata["labels"][keys::ENABLED] = "true".into();
+        let is_a_key =
+            |key: &&String| is_ours(key) && ![keys::WRITTEN, keys::REQUESTS].concat().contains(&key.as_str());
+        for key in pod.annotations().keys().chain(template.keys()).filter(is_a_key) {
+            metadata["annotations"][key] = json!(template.get(key));
+        }
+    }
+    Some(json!({"metadata": metadata}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_daemon_sets_old_pod_takes_the_templates_keys_and_keeps_the_state_of_its_drain() {
+        let annotations = json!({keys::EPOCH: "1", "drainwell.dev/dealy": "1s", "team": "a"});
+        let mut pod = json!({"metadata": {"labels": {keys::INGEST: "closed"}, "annotations": annotations}});
+        let template = strings(&json!({keys::DELAY: "1s", "team": "b"}));
+        let patch = |pod: &Value| adoption(&serde_json::from_value(pod.clone()).unwrap(), Some(&template));
+
+        let adopted = patch(&pod).unwrap();
+        json_patch::merge(&mut pod, &adopted);
+
+        assert_eq!(pod["metadata"]["labels"], json!({keys::INGEST: "closed", keys::ENABLED: "true"}));
+        assert_eq!(pod["metadata"]["annotations"], json!({keys::EPOCH: "1", keys::DELAY: "1s", "team": "a"}));
+        assert_eq!(patch(&json!({"metadata": {}, "spec": {"initContainers": [{"name": CONTAINER}]}})), None);
+    }
 }

@@ -1,4 +1,7 @@
 //! Evictions: refused with 429, which every drainer retries, until the pod is released.
+//!
+//! An Eviction has no labels, so this webhook sees every pod's, and must fail open. It therefore labels each Eviction
+//! that it lets through. The chart's admission policy refuses one without that label if its pod is managed.
 
 use std::time::Duration;
 
@@ -10,6 +13,7 @@ use drainwell_protocol::keys;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use kube::core::admission::AdmissionRequest;
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::eviction_note::{Note, details_to_note, note_refusal};
@@ -22,54 +26,99 @@ use crate::k8s::{ApiObject, Error, ObjectKind};
 
 type Request = AdmissionRequest<DynamicObject>;
 
-/// For all that is asked of the API server. It lets the eviction through after 5 s.
+const REVIEWED: &str = "drainwell.dev/reviewed";
+/// For all that is asked of the API server, which waits 5 s for the answer.
 const TIME_LIMIT: Duration = Duration::from_millis(2500);
 /// The VictoriaMetrics operator retries an eviction only if the error holds the API server's own sentence.
 const BUDGET_WORDS: &str = "Cannot evict pod as it would violate the pod's disruption budget.";
+
+enum Answer {
+    Pass,
+    Refuse(String),
+    /// The pod could not be read, and nothing in the cache says that it is managed. The admission policy decides.
+    Unknown,
+}
+
+impl From<Option<String>> for Answer {
+    fn from(refusal: Option<String>) -> Self {
+        refusal.map_or(Self::Pass, Self::Refuse)
+    }
+}
 
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
     let recent = || context.recent_evictions.lock().expect("a panic ends the process");
     // The chart sends a coordinator's own eviction here only when it runs a single replica.
     let is_own =
         request.name == context.identity && request.namespace.as_deref() == Some(context.api.0.default_namespace());
-    let refusal = if is_own {
+    let answer = if is_own {
         let guards_pods = context.cache.lock().has_managed_workloads();
-        recent().refuse_own(&request.name, guards_pods, context.clock.now())
+        recent().refuse_own(&request.name, guards_pods, context.clock.now()).into()
     } else {
-        refusal(context, request).await.inspect(|_| recent().refused(context.clock.now()))
+        answer(context, request).await
     };
-    match refusal {
-        Some(why) => Verdict::refuse(
-            StatusCode::TOO_MANY_REQUESTS,
-            format!("{why} (for evicters that retry only on these words: {BUDGET_WORDS})"),
-        ),
-        None => Verdict::default(),
+    match answer {
+        Answer::Pass => Verdict { patch: Some(mark_as_reviewed(request)), ..Verdict::default() },
+        Answer::Unknown => Verdict::default(),
+        Answer::Refuse(why) => {
+            if !is_own {
+                recent().refused(context.clock.now());
+            }
+            let why = format!("{why} (for evicters that retry only on these words: {BUDGET_WORDS})");
+            Verdict::refuse(StatusCode::TOO_MANY_REQUESTS, why)
+        }
     }
 }
 
-async fn refusal(context: &Context, request: &Request) -> Option<String> {
+fn mark_as_reviewed(request: &Request) -> json_patch::Patch {
+    let labels = request.object.as_ref().and_then(|eviction| eviction.metadata.labels.as_ref());
+    let admitted = labels.map_or(json!({"metadata": {}}), |labels| json!({"metadata": {"labels": labels}}));
+    let mut reviewed = admitted.clone();
+    reviewed["metadata"]["labels"][REVIEWED] = "true".into();
+    json_patch::diff(&admitted, &reviewed)
+}
+
+async fn answer(context: &Context, request: &Request) -> Answer {
     let deadline = Instant::now() + TIME_LIMIT;
     let (namespace, name) = (request.namespace.as_deref().unwrap_or_default(), &request.name);
-    let not_yet = |error: Error| format!("pod {name} cannot be evicted yet: {error}");
+    let error = match until(deadline, read_live(context, namespace, name)).await {
+        Ok(Some((pod, owner))) => return refusal(context, request, &pod, owner, None, deadline).await.into(),
+        Ok(None) => return Answer::Pass,
+        Err(error) => error,
+    };
     // The cache may be behind, so it is enough to refuse a managed pod, but not to let one go.
-    let (pod, owner, doubt) = match until(deadline, read_live(context, namespace, name)).await {
-        Ok(found) => found.map(|(pod, owner)| (pod, owner, None))?,
-        Err(error) => {
-            let cached = context.cache.lock().namespace(namespace).get(ObjectKind::Pod, name).cloned();
-            let Some(pod) = cached else {
-                return is_named_after_ours(context, namespace, name).then(|| not_yet(error));
-            };
+    let (doubt, cached) =
+        (not_yet(request, &error), context.cache.lock().namespace(namespace).get(ObjectKind::Pod, name).cloned());
+    let refusal = match cached {
+        Some(pod) => {
             let owner = match cached_owner(context, namespace, &pod) {
                 Found::Absent if other_owner::id(&pod).is_some() => Found::Other,
                 found => found,
             };
-            (pod, owner, Some(not_yet(error)))
+            refusal(context, request, &pod, owner, Some(doubt), deadline).await
         }
+        None => is_named_after_ours(context, namespace, name).then_some(doubt),
     };
+    refusal.map_or(Answer::Unknown, Answer::Refuse)
+}
+
+fn not_yet(request: &Request, error: &Error) -> String {
+    format!("pod {} cannot be evicted yet: {error}", request.name)
+}
+
+/// With `doubt`, the pod is from the cache, and that is the reason to give if nothing else keeps it.
+async fn refusal(
+    context: &Context,
+    request: &Request,
+    pod: &Object,
+    owner: Found,
+    doubt: Option<String>,
+    deadline: Instant,
+) -> Option<String> {
+    let namespace = request.namespace.as_deref().unwrap_or_default();
     let (key, workload) = match owner {
         Found::Workload(key, workload) if workload.config.managed => (key, *workload),
         Found::Workload(..) | Found::Unsupported => return None,
-        Found::Other | Found::Orphaned => own_workload(context, namespace, &pod)?,
+        Found::Other | Found::Orphaned => own_workload(context, namespace, pod)?,
         Found::Absent => return doubt,
     };
     let (facts, now) = (pod.pod()?, context.clock.now());
@@ -82,7 +131,7 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
             let refusal = zone_budget::refusal(context, &key, &facts.pod, is_dry_run(request));
             return match until(deadline, refusal).await {
                 Ok(refusal) => refusal.map(|why| show(context, request, facts, why)),
-                Err(error) => Some(not_yet(error)),
+                Err(error) => Some(not_yet(request, &error)),
             };
         }
     };
@@ -101,7 +150,7 @@ async fn refusal(context: &Context, request: &Request) -> Option<String> {
     let noted = until(deadline, context.eviction_notes.write(&context.api, note)).await;
     match (refusal, noted) {
         (Some(why), _) => Some(why),
-        (None, Err(error)) => Some(not_yet(error)),
+        (None, Err(error)) => Some(not_yet(request, &error)),
         (None, Ok(())) => None,
     }
 }
@@ -165,7 +214,7 @@ fn judge(context: &Context, key: &WorkloadKey, mut workload: Workload, pod: &Pod
     workload.budgets = snapshot::budgets(store.namespace(&key.namespace), &[pod], now);
     let group: Vec<_> = store.group(key).iter().filter_map(|zone| Some(store.snapshot(zone)?.workload)).collect();
     let mut judged = pod.pod.clone();
-    workload.config.adopt(&mut judged);
+    workload.config_of(&pod.pod).adopt(&mut judged);
     judged.deletion.node_ends = store.node_ends(pod, now);
     drop(store);
     verdict::eviction(&judged, &workload, &group, Zones::Cached, now)

@@ -15,7 +15,7 @@ use crate::clock;
 use crate::k8s::{ApiServer, Error, ObjectKind};
 
 /// A request is noted again once the last note is this old.
-const RENEW: Duration = Duration::from_secs(10);
+pub(super) const RENEW: Duration = Duration::from_secs(10);
 
 /// The UIDs of the pods whose note is being written. Drainers retry, and one write for each pod is enough.
 #[derive(Clone, Default)]

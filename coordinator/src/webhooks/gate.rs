@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use drainwell_core::Endpoint;
 use drainwell_core::verdict::{self, Deletion, Owner};
 use kube::core::admission::AdmissionRequest;
 use tokio::time::Instant;
@@ -36,13 +37,17 @@ async fn decide(context: &Context, request: &Request) -> Result<Deletion, Error>
         return Ok(Deletion::ReadLive);
     };
     let ask = |found: Found, live| match found {
-        Found::Workload(_, workload) => verdict::gate(&facts.pod, Owner::Workload(&workload), live),
+        Found::Workload(_, workload) => {
+            let mut pod = facts.pod.clone();
+            workload.config.adopt(&mut pod);
+            verdict::gate(&pod, Owner::Workload(&workload), live)
+        }
         Found::Other => verdict::gate(&facts.pod, Owner::Other, live),
         Found::Orphaned | Found::Unsupported => verdict::gate(&facts.pod, Owner::Unsupported, live),
         Found::Absent => verdict::gate(&facts.pod, Owner::Absent, live),
     };
-    // A released pod passes whoever owns it, so a wave of deletions needs no snapshots.
-    if ask(Found::Absent, false) == Deletion::Pass {
+    // A pod with a sidecar shows by itself whether its release stands, so a wave of deletions needs no snapshots.
+    if facts.pod.endpoint == Endpoint::Sidecar && ask(Found::Absent, false) == Deletion::Pass {
         return Ok(Deletion::Pass);
     }
     match ask(cached_owner(context, namespace, object), false) {

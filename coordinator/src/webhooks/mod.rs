@@ -1,9 +1,10 @@
 //! The admission webhooks. They fetch what the core's verdicts need, and only answer.
 //!
-//! The API server lets an eviction or a scale through when a webhook is late, so each has a deadline well inside the
-//! chart's `timeoutSeconds`, and answers from the cache once that has passed.
+//! When a webhook is late, the API server lets a scale through and fails an eviction. So each has a deadline well inside
+//! the chart's `timeoutSeconds`, and answers from the cache once that has passed.
 
 mod adopt;
+mod daemon_set;
 mod eviction;
 mod eviction_note;
 pub mod findings;
@@ -56,6 +57,7 @@ pub struct Context {
 pub fn router(context: Context) -> Router {
     Router::new()
         .route("/gate", answer("gate", |context, request| Box::pin(gate::review(context, request))))
+        .route("/daemon-set", answer("gate", |context, request| Box::pin(daemon_set::review(context, request))))
         .route("/workload", answer("workload", |context, request| Box::pin(workload::review(context, request))))
         .route("/eviction", answer("eviction", |context, request| Box::pin(eviction::review(context, request))))
         .route("/adopt", answer("adopt", |context, request| Box::pin(adopt::review(context, request))))

@@ -94,5 +94,6 @@ async fn a_pod_that_is_neither_cached_nor_readable_is_kept_if_it_is_named_after_
     assert_eq!((&ours["allowed"], &ours["status"]["code"]), (&json!(false), &json!(429)), "{ours}");
     assert!(ours["status"]["message"].as_str().unwrap().contains("etcd is down"), "{ours}");
     assert_eq!(evict(&replica, "agent-new").await["allowed"], false);
-    assert_eq!(evict(&replica, "database-1").await["allowed"], true);
+    let unknown = evict(&replica, "database-1").await;
+    assert_eq!((&unknown["allowed"], &unknown["patch"]), (&json!(true), &Value::Null), "the policy must decide");
 }

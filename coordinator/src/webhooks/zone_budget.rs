@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use drainwell_core::verdict::{self, Eviction, Zones};
-use drainwell_core::{EvictionDetails, Pod};
+use drainwell_core::{EvictionDetails, Pod, Workload};
 use tokio::time::{Instant, sleep};
 
 use super::Context;
@@ -58,8 +58,13 @@ pub(super) fn covers_unlabelled(context: &Context, namespace: &str, pod: &ApiObj
 async fn judge(context: &Context, key: &WorkloadKey, pod: &Pod) -> Result<Eviction, Error> {
     let keys = context.cache.lock().group(key);
     let group = live::read_zones(&context.api, &context.cache, &keys).await?;
-    let own = keys.iter().position(|zone| zone == key).ok_or_else(|| Error::Behind(key.name.clone()))?;
-    Ok(verdict::eviction(pod, &group[own], &group, Zones::Listed, context.clock.now()))
+    // The budget may be from a live read of a workload whose opt-in the cache does not show yet.
+    let is_own =
+        |(zone, workload): &(&WorkloadKey, &Workload)| *zone == key && workload.config.policy.zone_budget.is_some();
+    let (_, own) = keys.iter().zip(&group).find(is_own).ok_or_else(|| Error::Behind(key.name.clone()))?;
+    let mut pod = pod.clone();
+    own.config.adopt(&mut pod);
+    Ok(verdict::eviction(&pod, own, &group, Zones::Listed, context.clock.now()))
 }
 
 /// The pod once it is released, or as it is when the wait ends. A follower's cache lacks pods without the sidecar.

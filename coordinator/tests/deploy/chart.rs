@@ -67,11 +67,13 @@ fn a_wrong_value_is_refused_by_name() {
 #[test]
 fn only_webhooks_that_a_pod_opts_in_to_fail_closed_and_none_carries_a_bundle() {
     let objects = render("grafanaAnnotations=true");
-    assert_eq!(webhooks(&objects).len(), 9);
+    assert_eq!(webhooks(&objects).len(), 11);
     for webhook in webhooks(&objects) {
         let first = &webhook["objectSelector"]["matchExpressions"][0];
         let opted_in = first["key"].as_str().is_some_and(|key| key.starts_with("drainwell.dev/"))
-            || ["opted-in", "opts-in"].iter().any(|name| webhook["matchConditions"][0]["name"] == *name);
+            || ["opted-in", "opts-in", "opts-in-or-changes-its-keys"]
+                .iter()
+                .any(|name| webhook["matchConditions"][0]["name"] == *name);
         assert_eq!(webhook["failurePolicy"] == "Fail", opted_in, "{webhook}");
         assert!(first["operator"] != "In" || first["values"] == json!(drainwell_core::config::ENABLED));
         assert!(webhook["clientConfig"].get("caBundle").is_none());

@@ -65,8 +65,7 @@ pub(super) async fn run(cluster: &Cluster, flags: &Flags) -> anyhow::Result<Repo
     if let Some(source) = running["spec"]["workloadRef"]["name"].as_str() {
         bail!("{kind}/{name} takes its pod template from deployment/{source}; look at that");
     }
-    let is_held = kind != "daemonset";
-    let (patch, mut opted_in) = (flags.keys.patch(is_held), running.clone());
+    let (patch, mut opted_in) = (flags.keys.patch(kind != "daemonset"), running.clone());
     json_patch::merge(&mut opted_in, &patch);
     let (objects, coordinator) = (neighbours(cluster, false).await?, coordinator_namespace(cluster).await);
     let mut report = Report::of_objects(objects, Some(opted_in), coordinator.as_deref(), flags.options);
@@ -74,9 +73,6 @@ pub(super) async fn run(cluster: &Cluster, flags: &Flags) -> anyhow::Result<Repo
         skip_without_right(try_pod(cluster, &running, finding).await, "no new pod was tried", finding)?;
         skip_without_right(read_pods(cluster, &running, finding).await, "no pod was read", finding)?;
         finding.warnings.extend(match &finding.keeps_old_pods {
-            _ if !is_held => {
-                Some("the update that opts a DaemonSet in cannot be held, so its running pods go undrained".to_owned())
-            }
             Some(why) if finding.errors.is_empty() => Some(format!(
                 "its running pods cannot be drained from outside, since its {why}; they are kept until you run kubectl \
                  drainwell force {kind}/{name} --without-sidecar --reason TEXT"

@@ -109,6 +109,12 @@ fn confirm() -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Takes [`NEVER`] off a webhook or a policy, or puts it on.
+fn switch(holder: &mut Value, is_on: bool) {
+    let others = holder["matchConditions"].as_array().into_iter().flatten().filter(|it| it["name"] != NEVER).cloned();
+    holder["matchConditions"] = others.chain((!is_on).then(|| json!({"name": NEVER, "expression": "false"}))).collect();
+}
+
 impl Run<'_> {
     /// Returns a line for each pod that could not be reopened.
     async fn off(&mut self) -> anyhow::Result<Vec<String>> {
@@ -222,20 +228,23 @@ impl Run<'_> {
                 continue;
             };
             for webhook in configuration["webhooks"].as_array_mut().into_iter().flatten() {
-                let others = webhook["matchConditions"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter(|it| it["name"] != NEVER)
-                    .cloned();
-                webhook["matchConditions"] =
-                    others.chain((!is_on).then(|| json!({"name": NEVER, "expression": "false"}))).collect();
+                switch(webhook, is_on);
             }
-            let metadata = json!({"resourceVersion": configuration["metadata"]["resourceVersion"]});
-            let patch = json!({"metadata": metadata, "webhooks": configuration["webhooks"]});
-            self.cluster.patch_object(resource, &configuration, &patch).await?;
+            self.write_field(resource, &configuration, "webhooks").await?;
+        }
+        // This policy refuses the evictions that the webhook has not passed.
+        let name = format!("{}-evictions", self.install.webhooks);
+        if let Some(mut policy) = self.cluster.find_in(None, install::POLICIES, &name).await? {
+            switch(&mut policy["spec"], is_on);
+            self.write_field(install::POLICIES, &policy, "spec").await?;
         }
         tokio::time::sleep(SETTLE).await;
+        Ok(())
+    }
+
+    async fn write_field(&self, resource: Resource, object: &Value, field: &str) -> anyhow::Result<()> {
+        let metadata = json!({"resourceVersion": object["metadata"]["resourceVersion"]});
+        self.cluster.patch_object(resource, object, &json!({"metadata": metadata, field: object[field]})).await?;
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! How a restart asks for a pod's drain: with the note that the eviction webhook would write, and the word `restart`.
 //!
-//! Asking with an eviction would not do. That webhook fails open, and passes what the workload does not drain.
+//! Asking with an eviction would not do. That webhook passes what the workload does not drain.
 //! The note lapses unless it is renewed, so the pod reopens by itself if this program is killed.
 
 use drainwell_core::{EVICTION_LAPSE, EvictionDetails, Requester};

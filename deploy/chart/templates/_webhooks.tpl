@@ -50,9 +50,14 @@ matchConditions:
       request.userInfo.?username.orValue('') in {{ toJson .Values.webhooks.controllers }}
   - name: pod-may-hold-data
     expression: >-
-      oldObject != null && !has(oldObject.metadata.deletionTimestamp)
-      && oldObject.?spec.?nodeName.orValue('') != ''
-      && !(oldObject.?status.?phase.orValue('') in ['Failed', 'Succeeded'])
+      {{- include "drainwell.mayHoldData" "oldObject" | nindent 6 }}
+{{- end }}
+
+{{/* Takes the name of a CEL variable that is a pod. */}}
+{{- define "drainwell.mayHoldData" -}}
+{{ . }} != null && !has({{ . }}.metadata.deletionTimestamp)
+&& {{ . }}.?spec.?nodeName.orValue('') != ''
+&& !({{ . }}.?status.?phase.orValue('') in ['Failed', 'Succeeded'])
 {{- end }}
 
 {{/* Matches the name of a coordinator's pod. The letters are those that Kubernetes uses in generated names. */}}

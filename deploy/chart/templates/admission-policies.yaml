@@ -65,6 +65,52 @@ spec:
         || variables.kind.check('patch').allowed() || variables.kind.check('update').allowed()
       reason: Forbidden
       message: joining a Drainwell group needs the right to change every workload of this kind in the namespace
+---
+# The eviction webhook fails open, since it sees every pod's. This keeps the managed ones when it has not answered.
+# It is evaluated once for each managed pod of the namespace, and not at all for an Eviction that the webhook has passed.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}-evictions
+  labels:
+    {{- include "drainwell.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  paramKind: {apiVersion: v1, kind: Pod}
+  matchConstraints:
+    {{- with include "drainwell.namespaceSelector" . }}{{ indent 4 . }}{{ end }}
+    objectSelector:
+      matchExpressions:
+        - {key: drainwell.dev/reviewed, operator: DoesNotExist}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE]}
+  matchConditions:
+    - name: the-evicted-pod
+      expression: params.metadata.name == request.name
+    - name: pod-may-hold-data
+      expression: >-
+        {{- include "drainwell.mayHoldData" "params" | nindent 8 }}
+  validations:
+    - expression: params.metadata.?annotations[?'drainwell.dev/force-remove'].hasValue()
+      reason: Forbidden
+      message: >-
+        no Drainwell coordinator has answered, so this pod can be neither drained nor replaced; try again,
+        or see kubectl drainwell status
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}-evictions
+  labels:
+    {{- include "drainwell.labels" . | nindent 4 }}
+spec:
+  policyName: {{ $name }}-evictions
+  validationActions: [Deny]
+  paramRef:
+    parameterNotFoundAction: Allow
+    selector:
+      matchExpressions:
+        - {key: drainwell.dev/ingest, operator: Exists}
 {{- range list "pod-keys" "groups" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

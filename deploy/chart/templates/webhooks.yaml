@@ -42,6 +42,36 @@ webhooks:
         expression: >-
           [object, oldObject].exists(o, o.metadata.?annotations.orValue({}).exists(key, key.startsWith('drainwell.dev/')
           && object.metadata.?annotations[?key].orValue('') != oldObject.metadata.?annotations[?key].orValue('')))
+  # An Eviction carries no labels, so this sees every pod's. It labels those that it passes, for the policy `evictions`.
+  - name: eviction.drainwell.dev
+    {{- include "drainwell.webhook" (list . "/eviction") | nindent 4 }}
+    failurePolicy: {{ .Values.webhooks.evictionFailurePolicy }}
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
+    matchConditions:
+      - name: not-the-coordinator
+        expression: >-
+          !(request.?namespace.orValue('') == '{{ .Release.Namespace }}'
+          && {{ include "drainwell.isCoordinatorPod" . }})
+  {{- if eq (int .Values.coordinator.replicas) 1 }}
+  # Of several replicas the disruption budget keeps one. A single one holds its own eviction back until it is the last.
+  - name: own.eviction.drainwell.dev
+    {{- include "drainwell.webhookClient" (list . "/eviction") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 5
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
+    matchConditions:
+      - name: the-coordinator
+        expression: >-
+          {{ include "drainwell.isCoordinatorPod" . }}
+  {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -60,6 +90,27 @@ webhooks:
       matchExpressions:
         - {key: drainwell.dev/ingest, operator: Exists}
         - {key: drainwell.dev/enabled, operator: NotIn, values: {{ include "drainwell.enabled" . }}}
+  # A DaemonSet's other pods have the drain on deletion.
+  - name: daemon-set.gate.drainwell.dev
+    {{- include "drainwell.webhook" (list . "/daemon-set") | nindent 4 }}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE], scope: Namespaced}
+    objectSelector:
+      matchExpressions:
+        - {key: drainwell.dev/ingest, operator: Exists}
+        - {key: drainwell.dev/enabled, operator: In, values: {{ include "drainwell.enabled" . }}}
+    matchConditions:
+      - name: by-the-daemon-set-controller
+        expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:kube-system:daemon-set-controller'
+      - name: pod-has-no-sidecar
+        expression: >-
+          oldObject != null && !oldObject.?spec.?initContainers.orValue([]).exists(container, container.name == 'drainwell')
+      - name: pod-may-hold-data
+        expression: >-
+          {{- include "drainwell.mayHoldData" "oldObject" | nindent 10 }}
   # With no coordinator, an opt-in would delete running pods undrained, and could not replace them.
   - name: adopt.drainwell.dev
     {{- include "drainwell.webhook" (list . "/adopt") | nindent 4 }}
@@ -74,6 +125,19 @@ webhooks:
         expression: >-
           [oldObject, object].map(o, o.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('')
           in {{ include "drainwell.enabled" . }}) == [false, true]
+  - name: daemon-set.adopt.drainwell.dev
+    {{- include "drainwell.webhook" (list . "/adopt") | nindent 4 }}
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: opts-in-or-changes-its-keys
+        expression: >-
+          object.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('') in {{ include "drainwell.enabled" . }}
+          && [[oldObject, object].map(o, [o.?spec.?template.?metadata.?labels, o.?spec.?template.?metadata.?annotations].map(keys,
+          keys.orValue({}).transformMap(key, value, key.lowerAscii().contains('drainwell'), value)))].exists(both, both[0] != both[1])
   - name: service.adopt.drainwell.dev
     {{- include "drainwell.webhook" (list . "/adopt") | nindent 4 }}
     failurePolicy: Ignore
@@ -87,7 +151,7 @@ webhooks:
           object.?spec.?selector[?'drainwell.dev/ingest'].orValue('') == 'open'
           && (oldObject == null || !oldObject.?spec.?selector[?'drainwell.dev/ingest'].hasValue())
           && authorizer.group('').resource('pods').namespace(request.namespace).check('patch').allowed()
-  # A Scale and an Eviction carry no labels, so the next two have no objectSelector, and fail open.
+  # A Scale carries no labels, so this has no objectSelector, and fails open.
   - name: workload.drainwell.dev
     {{- include "drainwell.webhook" (list . "/workload") | nindent 4 }}
     failurePolicy: Ignore
@@ -139,18 +203,6 @@ webhooks:
           o.?spec.?jobTemplate.?spec.?template.?metadata].exists(m,
           [m.?labels, m.?annotations].exists(keys, keys.orValue({}).exists(key,
           key.contains('drainwell'){{ if .Values.grafanaAnnotations }} || key.startsWith('grafana.com/') || key == 'rollout-group'{{ end }}))))
-  - name: eviction.drainwell.dev
-    {{- include "drainwell.webhook" (list . "/eviction") | nindent 4 }}
-    failurePolicy: {{ .Values.webhooks.evictionFailurePolicy }}
-    sideEffects: NoneOnDryRun
-    timeoutSeconds: 5
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
-    matchConditions:
-      - name: not-the-coordinator
-        expression: >-
-          !(request.?namespace.orValue('') == '{{ .Release.Namespace }}'
-          && {{ include "drainwell.isCoordinatorPod" . }})
   # Only the install check's dry run has this label.
   - name: install-check.drainwell.dev
     {{- include "drainwell.webhookClient" (list . "/install-check") | nindent 4 }}
@@ -165,20 +217,3 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: drainwell.dev/install-check, operator: Exists}
-  {{- if eq (int .Values.coordinator.replicas) 1 }}
-  # Of several replicas the disruption budget keeps one. A single one holds its own eviction back until it is the last.
-  - name: own.eviction.drainwell.dev
-    {{- include "drainwell.webhookClient" (list . "/eviction") | nindent 4 }}
-    failurePolicy: Ignore
-    sideEffects: None
-    timeoutSeconds: 5
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods/eviction], operations: [CREATE], scope: Namespaced}
-    namespaceSelector:
-      matchLabels:
-        kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
-    matchConditions:
-      - name: the-coordinator
-        expression: >-
-          {{ include "drainwell.isCoordinatorPod" . }}
-  {{- end }}

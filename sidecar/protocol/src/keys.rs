@@ -179,7 +179,7 @@ pub const LEAVING: &str = "drainwell.dev/leaving";
 pub const LEAVING_SINCE: &str = "drainwell.dev/leaving-since";
 /// When its eviction was last asked for.
 pub const EVICTION_REQUESTED: &str = "drainwell.dev/eviction-requested";
-/// Which of `repeated`, `retrying`, `cordoned`, `no-workload`, `restart` and `downtime` was true of that request.
+/// Which of `repeated`, `retrying`, `cordoned`, `no-workload`, `restart`, `downtime` and `daemonset` was true of that request.
 pub const EVICTION_DETAILS: &str = "drainwell.dev/eviction-details";
 /// When an eviction was last refused without starting a drain, and why.
 pub const EVICTION_REFUSED: &str = "drainwell.dev/eviction-refused";

@@ -3,7 +3,6 @@
 mod connections;
 
 use std::cell::Cell;
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::Duration;
@@ -39,6 +38,10 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
 type Reply = Response<Full<Bytes>>;
 
+/// Marks a reply that is not to be sent. The kubelet takes any status for a success, and only a hang-up for a failure.
+#[derive(Clone)]
+struct FailHook;
+
 pub struct Admin {
     pub control: Rc<Control>,
     pub auth: Rc<Auth>,
@@ -66,7 +69,10 @@ impl Admin {
 
     async fn connection(self: Rc<Self>, stream: TcpStream, caller: Rc<Caller>) {
         let _counted = self.budget.count_socket();
-        let service = service_fn(|request| async { Ok::<_, Infallible>(self.route(request, &caller).await) });
+        let service = service_fn(|request| async {
+            let reply = self.route(request, &caller).await;
+            if reply.extensions().get::<FailHook>().is_some() { Err("the pod is not drained") } else { Ok(reply) }
+        });
         let mut http = hyper::server::conn::http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MAX_HEAD).half_close(true);
         // hyper has already answered a malformed request.
@@ -125,6 +131,8 @@ impl Admin {
     }
 
     /// A container's own `httpGet` hook is left to the kubelet, which follows a redirect within the pod.
+    ///
+    /// Any other hook fails if the pod goes undrained with no coordinator watching, so that the kubelet raises a Warning.
     async fn wait_for_drain(&self, container: &str, caller: &Caller) -> Reply {
         caller.is_waiting.set(true);
         let own_hook = self.control.wait_for_drain(container).await;
@@ -136,6 +144,8 @@ impl Admin {
             let location = format!("{scheme}//{}{}", SocketAddr::new(caller.local, port), get.target());
             *reply.status_mut() = StatusCode::FOUND;
             reply.headers_mut().insert(header::LOCATION, location.try_into().expect("the target is percent-encoded"));
+        } else if self.control.ended_undrained_unwatched() {
+            reply.extensions_mut().insert(FailHook);
         }
         reply
     }

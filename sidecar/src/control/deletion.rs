@@ -60,6 +60,10 @@ impl Control {
         OwnHook::of(&pre_stop)
     }
 
+    pub fn ended_undrained_unwatched(&self) -> bool {
+        self.machine.borrow().ended_undrained_unwatched()
+    }
+
     async fn wait_out(&self, waiter: Waiter) {
         loop {
             // Whatever is due by now comes first, so that the report is never younger than the container's SIGTERM.

@@ -113,8 +113,8 @@ fn the_containers_own_command_runs_after_the_drain_or_as_soon_as_the_sidecar_is_
         app.answer("GET /drained", 503, "");
         pre_stop(&sidecar);
         let port = format!("--port={}", sidecar.admin);
-        let mut hook =
-            command().args(["after-drain", &port, "--container=app", "--", "sh", "-c", "exit 7"]).spawn().unwrap();
+        let arguments = ["after-drain", &port, "--container=app", "--", "echo", "it ran"];
+        let mut hook = command().args(arguments).stdout(std::process::Stdio::piped()).spawn().unwrap();
         sidecar.wait_for(State::Draining);
         stays("the command waits", || hook.try_wait().unwrap().is_none());
         if is_killed {
@@ -122,8 +122,18 @@ fn the_containers_own_command_runs_after_the_drain_or_as_soon_as_the_sidecar_is_
         } else {
             app.answer("GET /drained", 200, "");
         }
-        assert_eq!(hook.wait().unwrap().code(), Some(7));
+        let ended = hook.wait_with_output().unwrap();
+        assert_eq!((ended.stdout.as_slice(), ended.status.success()), (&b"it ran\n"[..], !is_killed));
     }
+}
+
+#[test]
+fn the_hook_fails_if_the_pod_goes_undrained_and_no_coordinator_knows_of_its_deletion() {
+    let (app, log) = (App::start(), NamedTempFile::new().unwrap());
+    let sidecar = holding(&app, &log, "1s", &json!({"name": "app"}));
+    app.answer("GET /drained", 503, "");
+    assert_eq!(delete(&sidecar).rest(), "");
+    assert_eq!(report(&log).unfinished, Some(Unfinished::Check));
 }
 
 #[test]

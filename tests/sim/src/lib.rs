@@ -38,6 +38,11 @@ pub struct Outcome {
     pub trace: Vec<String>,
 }
 
+/// What the seed fixes, as the first line of its trace gives it.
+pub fn scenario_of(seed: u64) -> String {
+    format!("{:?}", scenario::Scenario::draw(&mut fastrand::Rng::with_seed(seed)))
+}
+
 /// Runs the schedule of this seed.
 pub fn run(seed: u64, trace: bool) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use clap::Parser;
-use drainwell_simulation::{Tally, run};
+use drainwell_simulation::{Tally, run, scenario_of};
 
 const PROGRESS_EVERY: u64 = 1000;
 
@@ -15,7 +15,7 @@ static SEED: AtomicU64 = AtomicU64::new(0);
 /// Runs Drainwell's coordinator in a model of a faulty cluster.
 #[derive(Parser)]
 struct Flags {
-    /// How many schedules to run, one for each seed.
+    /// How many seeds to go through. Each is one schedule.
     #[arg(long, default_value_t = 100_000)]
     schedules: u64,
     /// The first seed.
@@ -24,8 +24,11 @@ struct Flags {
     /// Stop after this many failures.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     failures: u64,
+    /// Skip the seeds whose scenario, the first line of a replay, lacks this text, such as "adopts: true".
+    #[arg(long, value_name = "TEXT", default_value = "")]
+    matching: String,
     /// Run only this seed, and print each step.
-    #[arg(long, value_name = "SEED", conflicts_with_all = ["schedules", "from", "failures"])]
+    #[arg(long, value_name = "SEED", conflicts_with_all = ["schedules", "from", "failures", "matching"])]
     replay: Option<u64>,
 }
 
@@ -34,8 +37,8 @@ fn main() -> ExitCode {
     exit_on_panic();
     let (from, schedules) = flags.replay.map_or((flags.from, flags.schedules), |seed| (seed, 1));
     let (started, mut tally, mut ran, mut failures) = (Instant::now(), Tally::default(), 0, 0);
-    while ran < schedules && failures < flags.failures {
-        let seed = from.wrapping_add(ran);
+    let seeds = (0..schedules).map(|offset| from.wrapping_add(offset));
+    for seed in seeds.filter(|seed| scenario_of(*seed).contains(&flags.matching)) {
         SEED.store(seed, Ordering::Relaxed);
         let outcome = run(seed, flags.replay.is_some());
         for line in &outcome.trace {
@@ -47,6 +50,9 @@ fn main() -> ExitCode {
         }
         tally += &outcome.tally;
         ran += 1;
+        if failures == flags.failures {
+            break;
+        }
         if ran % PROGRESS_EVERY == 0 && ran < schedules {
             eprintln!("up to seed {seed}, {failures} failed");
         }

@@ -19,6 +19,7 @@ fn no_pod_goes_undrained_no_limit_is_broken_and_everything_settles() {
         Count::OutOfTime,
         Count::FlushedOnSigterm,
         Count::AnnouncedLosses,
+        Count::EvictionsRefusedByPolicy,
         Count::ReturningEvicters,
         Count::DeletedWorkloads,
         Count::EvictionsWithinZoneBudget,

@@ -1,7 +1,7 @@
 //! Opting out is an update like any other. The Drain keeps the workload's last valid keys, and the pods that have a
-//! sidecar are drained under those.
+//! sidecar are drained under those. If the Drain has lost them, the pods' own keys stand in.
 
-use drainwell_protocol::keys;
+use drainwell_protocol::{duration, keys};
 
 use super::{Description, WorkloadConfig};
 use crate::keys::is_ours;
@@ -29,6 +29,17 @@ impl Description {
             Some(format!("{key}={value}"))
         });
         written.collect()
+    }
+}
+
+impl Pod {
+    /// What stands in for a Drain's kept keys. `own` are the policy keys among the pod's annotations. `None` unless it
+    /// has a sidecar that knows its delay, and has yet to end.
+    pub fn keys_to_keep(&self, own: &[(String, String)]) -> Option<Vec<String>> {
+        let delay = self.deletion.delay.filter(|_| self.is_active() || self.is_terminating())?;
+        let others = own.iter().filter(|(key, _)| key != keys::DELAY && !ABOUT_THE_SIZE.contains(&key.as_str()));
+        let others = others.map(|(key, value)| format!("{key}={value}"));
+        Some(others.chain([format!("{}={}", keys::DELAY, duration::format(delay))]).collect())
     }
 }
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use drainwell_protocol::keys;
-use drainwell_protocol::settings::PodNetwork;
+use drainwell_protocol::settings::{ContainerPort, PodNetwork};
 
 use super::{Claims, Description, Policy, Strategy, WorkloadConfig, advice};
 use crate::keys::{Meta, check_pod};
-use crate::{Cause, Kind, Problem};
+use crate::{Cause, Kind, ObservedContainer, Problem};
 
 /// The policy keys that are about a size, a zone or a canary.
 const NEED_A_WORKLOAD: &[&str] = &[
@@ -24,12 +24,23 @@ const NEED_A_WORKLOAD: &[&str] = &[
 impl WorkloadConfig {
     /// The policy of a running pod. The injector has accepted its sidecar keys, so of those only `preset` is needed.
     pub fn of_pod(annotations: BTreeMap<String, String>) -> Self {
+        Self::of_own_keys(annotations, None)
+    }
+
+    /// The same for a pod that was given its keys while it ran. Its hooks and its check are then run from outside.
+    pub fn of_adopted_pod(annotations: BTreeMap<String, String>, containers: &[ObservedContainer]) -> Self {
+        let ports = containers.iter().flat_map(|container| container.ports.iter().cloned());
+        Self::of_own_keys(annotations, Some(ports.collect()))
+    }
+
+    fn of_own_keys(annotations: BTreeMap<String, String>, ports: Option<Vec<ContainerPort>>) -> Self {
+        let is_adopted = ports.is_some();
         let description = Description {
             kind: Kind::Other,
             workload: Meta::default(),
             template: Meta { annotations, ..Meta::default() },
             selector_keys: Vec::new(),
-            ports: Vec::new(),
+            ports: ports.unwrap_or_default(),
             containers: Vec::new(),
             network: PodNetwork::default(),
             claims: Claims::None,
@@ -40,7 +51,8 @@ impl WorkloadConfig {
         read(&description.with_preset(), |description| {
             let mut problems = check_pod(&description.template);
             let policy = Policy::read(description, &mut problems);
-            Self { managed: true, policy, problems, ..Self::default() }
+            let settings = is_adopted.then(|| description.read_settings().ok()).flatten();
+            Self { managed: true, policy, settings, problems, ..Self::default() }
         })
     }
 }

@@ -121,8 +121,12 @@ fn evidence(pod: &Pod, workload: &Workload) -> Evidence {
             _ => Evidence::Missed,
         };
     }
+    let held_for_ms = pod.last_status().and_then(|status| status.report.as_ref()).map_or(0, |report| report.took_ms);
+    let others_were_hurried =
+        pod.has_only_other_containers_to_drain() && held_for_ms < millis(workload.policy_of(pod).delay);
     match pod.release() {
         Some(Release::Drained) => Evidence::Drained(drained),
+        Some(Release::Empty) | None if others_were_hurried && !pod.completed => Evidence::Unfinished(Unfinished::Delay),
         Some(Release::Forced) => Evidence::Forced,
         Some(Release::NeverStarted) => Evidence::HeldNothing(Outcome::NeverStarted),
         Some(Release::Empty) => Evidence::HeldNothing(Outcome::Empty),
@@ -167,7 +171,7 @@ fn losses(pod: &Pod, good: Outcome) -> Option<String> {
     let cut = annotations.writes_cut.max(report.map_or(0, |report| report.writes_cut));
     let crashed = match (good, pod.release()) {
         // The kubelet may tell of a crash only after the release. An exit without an error may be `on-seal`'s doing.
-        (Outcome::Drained, _) if status.is_some_and(|it| it.restarted_after_error) => {
+        (Outcome::Drained | Outcome::Ungated, _) if status.is_some_and(|it| it.restarted_after_error) => {
             pod.has_crashed_in_its_drain(false)
         }
         (_, Some(_)) => annotations.crashed,

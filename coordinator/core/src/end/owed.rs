@@ -25,6 +25,9 @@ pub(crate) fn notice(pod: &Pod, is_controlled: bool, workload: &Workload, size: 
     let was_told_to_drain =
         pod.last_call.as_ref().is_some_and(|call| call.hook_request.terminating == Some(Terminating::NeedsDrain));
     let needs_drain = match pod.release() {
+        Some(Release::Empty) | None if pod.has_only_other_containers_to_drain() => {
+            was_told_to_drain || is_drained_for(cause, Some(pod), workload)
+        }
         Some(Release::Drained | Release::Forced | Release::NeverStarted | Release::Empty | Release::NoWrites) => false,
         _ if pod.deletion.was_down && pod.no_writable_volume => false,
         Some(Release::Exempt | Release::ZoneRoom) | None => {

@@ -96,5 +96,6 @@ impl Pod {
         let was_down = if before.is_active() { before.application_down } else { before.deletion.was_down };
         self.deletion.was_down = was_down && (self.started, self.restarts) == (before.started, before.restarts);
         self.completed |= before.completed;
+        self.never_ready |= before.never_ready && self.deletion.was_down;
     }
 }

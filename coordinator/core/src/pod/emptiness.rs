@@ -38,6 +38,14 @@ impl Emptiness {
     }
 }
 
+impl Pod {
+    /// Its application is gone with all that it held, but may have handed some of its work to another container.
+    pub(crate) fn has_only_other_containers_to_drain(&self) -> bool {
+        let had_work = self.started && !self.never_ready;
+        self.deletion.was_down && self.no_writable_volume && self.has_other_containers && had_work
+    }
+}
+
 /// An application may fetch work without being Ready. One that has never answered its check either cannot have, nor one
 /// that gets its work through a gate.
 fn has_never_been_up(pod: &Pod) -> bool {

@@ -4,7 +4,8 @@
 //! before any drain could end, and come back minutes later. The second time, the request stands long enough for them.
 //!
 //! A restart is such a request too. `kubectl drainwell restart` writes the note itself, and evicts the pod only once it
-//! is released, so no pod goes undrained while the webhook is away.
+//! is released, since the webhook would pass what the workload does not drain. So is a DaemonSet's attempt to delete a
+//! pod that has no sidecar.
 
 use std::fmt;
 use std::time::Duration;
@@ -40,6 +41,8 @@ pub enum Requester {
     Restart,
     /// That person has also accepted that too few pods stay open meanwhile.
     RestartWithDowntime,
+    /// Its DaemonSet wants to replace it. That controller pauses for up to 17 minutes between two tries.
+    DaemonSet,
 }
 
 impl Requester {
@@ -53,6 +56,7 @@ impl EvictionDetails {
     pub fn parse(text: &str) -> Self {
         let has = |word| text.split(',').any(|written| written.trim() == word);
         let requester = match (has("restart"), has("downtime"), has("repeated")) {
+            _ if has("daemonset") => Requester::DaemonSet,
             (true, true, _) => Requester::RestartWithDowntime,
             (true, false, _) => Requester::Restart,
             (false, _, true) => Requester::ReturningEvicter,
@@ -72,6 +76,7 @@ impl fmt::Display for EvictionDetails {
             (no_workload, "no-workload"),
             (requester.is_restart(), "restart"),
             (requester == Requester::RestartWithDowntime, "downtime"),
+            (requester == Requester::DaemonSet, "daemonset"),
         ];
         let words: Vec<_> = words.into_iter().filter_map(|(holds, word)| holds.then_some(word)).collect();
         f.write_str(&words.join(","))
@@ -81,9 +86,16 @@ impl fmt::Display for EvictionDetails {
 impl Pod {
     /// When the request to evict it lapses, if one stands.
     pub fn eviction_until(&self, now: Time) -> Option<Time> {
-        let lapse =
-            if self.eviction.requester == Requester::ReturningEvicter { REPEATED_LAPSE } else { EVICTION_LAPSE };
+        let lapse = match self.eviction.requester {
+            Requester::ReturningEvicter | Requester::DaemonSet => REPEATED_LAPSE,
+            Requester::Evicter | Requester::Restart | Requester::RestartWithDowntime => EVICTION_LAPSE,
+        };
         self.last_eviction().map(|seen| seen + lapse).filter(|until| now < *until)
+    }
+
+    /// Whether a request of its DaemonSet's stands.
+    pub fn is_wanted_by_daemon_set(&self, now: Time) -> bool {
+        self.eviction.requester == Requester::DaemonSet && self.eviction_until(now).is_some()
     }
 
     /// Whether the last request stands, or would make the next one a repeated one.

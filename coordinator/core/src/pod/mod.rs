@@ -47,9 +47,11 @@ pub struct Pod {
     pub never_ready: bool,
     /// Nothing in it can write to a volume, so its application's data ends with the process.
     pub no_writable_volume: bool,
+    /// It has containers beside its application and its sidecar.
+    pub has_other_containers: bool,
     /// Rises with each restart of the application, and with no other container's.
     pub restarts: u32,
-    /// Empty unless it has no sidecar and several containers. Only its workload's keys then say which is the application.
+    /// Empty unless it has no sidecar, and has several containers or keys of its own. The keys say which is the application.
     pub containers: Vec<ObservedContainer>,
     /// How often its sidecar has restarted, if that keeps its state in memory. Any restart may have found the state gone.
     pub volatile_sidecar_restarts: u32,

@@ -138,3 +138,15 @@ fn they_stay_listed_and_watched_when_their_workload_is_deleted_so_that_their_end
     world.settle();
     assert_eq!(world.ends().iter().filter(|end| end.outcome.may_be_a_loss()).count(), 3);
 }
+
+#[test]
+fn a_new_leader_knows_from_the_roster_or_the_controllers_count_that_it_has_yet_to_see_them() {
+    let mut world = opted_in(&[CHECK]);
+    assert!(!world.workload.may_have_unlabelled_pods());
+    world.remove(2);
+    assert!(world.workload.may_have_unlabelled_pods());
+    world.workload.drain = None;
+    assert!(!world.workload.may_have_unlabelled_pods());
+    world.workload.counted = 3;
+    assert!(world.workload.may_have_unlabelled_pods());
+}

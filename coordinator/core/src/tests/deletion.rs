@@ -121,3 +121,13 @@ fn a_written_delete_grace_neither_drains_nor_alarms_on_an_update_that_drain_on_l
     let ends: Vec<_> = world.ends().into_iter().map(|end| (end.cause, end.outcome)).collect();
     assert_eq!(ends, [(crate::EndCause::Update, crate::Outcome::Other)]);
 }
+
+#[test]
+fn a_crashed_pod_with_no_volume_still_drains_if_another_container_may_hold_its_work() {
+    for (has_other_containers, expected) in [(false, Terminating::NeedsNoDrain), (true, Terminating::NeedsDrain)] {
+        let mut world = injected(Claims::None, &[], None);
+        let pod = world.pod(0);
+        (pod.deletion.was_down, pod.no_writable_volume, pod.has_other_containers) = (true, true, has_other_containers);
+        assert_eq!(told(&mut world, 0), Some(expected));
+    }
+}

@@ -239,3 +239,23 @@ fn an_end_is_reported_although_the_next_pod_of_that_name_has_ended_too() {
     assert_eq!(world.ends().iter().map(|end| end.tag.as_str()).collect::<Vec<_>>(), ["id-w-1"]);
     assert_eq!(world.drain().roster.pods().count(), 1);
 }
+
+#[test]
+fn the_other_containers_of_a_crashed_pod_that_had_work_get_the_delay_or_there_is_a_warning() {
+    let hurried = DeletionReport { took_ms: 59_000, ..unfinished(Unfinished::Check) };
+    for (never_ready, report, expected) in [
+        (false, Some(unfinished(Unfinished::Check)), Outcome::Empty),
+        (false, Some(hurried), Outcome::OutOfTime),
+        (false, None, Outcome::OutOfTime),
+        (true, None, Outcome::Empty),
+    ] {
+        let mut world = world();
+        let pod = world.pod(2);
+        (pod.application_down, pod.no_writable_volume) = (true, true);
+        (pod.has_other_containers, pod.never_ready) = (true, never_ready);
+        world.scale(2);
+        assert_eq!(world.released(), [2], "its fix must not wait");
+        // It crashed before it was closed, so that is no loss of the drain's.
+        assert_eq!(outcome(&mut world, 2, stopped(report, 10)), expected);
+    }
+}

@@ -10,6 +10,7 @@ mod causes;
 mod clocks;
 mod configuration;
 mod crashing;
+mod daemon_sets;
 mod deadlocks;
 mod declared;
 mod deletion;

@@ -67,3 +67,14 @@ fn two_zones_whose_last_pods_are_a_scale_downs_do_not_wait_for_each_other_to_be_
         plan(&zones, true, START + Duration::from_secs(60)).into_iter().map(|plan| plan.report.pods[0].wait.word());
     assert_eq!(waits.collect::<Vec<_>>(), ["seal", "group-gap"]);
 }
+
+#[test]
+fn a_request_to_restart_the_last_pod_does_not_hold_the_update_up() {
+    let mut world = World::deployment(1, &[]);
+    world.apply(&Description { strategy: Strategy::Recreate, ..description(Kind::Deployment, &[("delay", "5s")]) });
+    (world.pod(0).eviction_seen, world.pod(0).eviction) = (Some(START), crate::EvictionDetails::parse("restart"));
+    assert_eq!(world.wait_of(0), Wait::LastOpen);
+    world.sets()[0].replicas = 0;
+    world.pass(5);
+    assert!(world.workload.pods.is_empty());
+}

@@ -148,3 +148,15 @@ fn it_is_refused_under_a_disruption_budget_that_has_no_room() {
     world.workload.budgets.push(budget);
     assert_ended(&mut world, Outcome::Refused, "PodDisruptionBudget spent");
 }
+
+#[test]
+fn a_pod_that_has_yet_to_reopen_after_its_rehearsal_takes_room_in_the_zone_budget() {
+    let mut world = World::stateful_set(3, &[("max-unavailable", "1")]);
+    let now = world.now;
+    (world.pod(0).annotations.epoch, world.pod(0).annotations.ingest) = (1, Some(crate::Ingest::Closed));
+    world.pod(1).eviction_seen = Some(now);
+    let steps = crate::plan(std::slice::from_ref(&world.workload), true, now).remove(0).steps;
+    assert_eq!(steps.iter().filter_map(Step::pod).map(|pod| &pod.name).collect::<Vec<_>>(), ["w-0"]);
+    world.settle();
+    assert_eq!(world.closed(), [1]);
+}

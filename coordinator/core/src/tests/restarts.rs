@@ -1,7 +1,7 @@
 //! Evictions that `kubectl drainwell restart` asks for.
 
 use super::world::World;
-use crate::{EvictionDetails, Release, Wait};
+use crate::{Cause, EvictionDetails, Release, Wait};
 
 const ONLY_SCALE_DOWNS: &[(&str, &str)] = &[("drain-on", "scale-down")];
 
@@ -52,4 +52,16 @@ fn a_cancel_stops_a_restart() {
     world.drain().cancelled = true;
     let plan = world.settle();
     assert_eq!((world.closed(), plan.report.cancelled_by.as_deref()), (vec![], Some("statefulset-w")));
+}
+
+#[test]
+fn a_pod_that_was_released_for_an_update_which_is_then_undone_says_that_it_leaves_for_its_restart() {
+    let mut world = World::stateful_set(3, &[]);
+    world.ordinals().update_revision = "b".to_owned();
+    world.pass(60);
+    ask(&mut world, 2, "restart");
+    assert_eq!((world.released(), world.pod(2).annotations.cause), (vec![2], Some(Cause::Update)));
+    world.ordinals().update_revision = "a".to_owned();
+    world.settle();
+    assert_eq!((world.released(), world.pod(2).annotations.cause), (vec![2], Some(Cause::Eviction)));
 }

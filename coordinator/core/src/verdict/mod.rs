@@ -1,11 +1,13 @@
 //! The webhooks' answers. Each refusal names the object, the cause and what to do.
 
+mod daemon_set;
 mod eviction;
 mod gate;
 mod lowering;
 mod only_coordinator;
 mod undo;
 
+pub use daemon_set::{Replacement, replacement};
 pub use eviction::{Eviction, Zones, eviction};
 pub use gate::{Deletion, Owner, gate};
 pub use lowering::{Lowering, lowering, raising};

@@ -1,7 +1,7 @@
 //! May the only coordinator be evicted?
 //!
-//! With no coordinator to answer, every eviction passes. A node drain asks for all of a node's pods at once, so the
-//! coordinator lets its own eviction through only once nobody is asking for a pod that it guards.
+//! With no coordinator to answer, a managed pod's eviction fails, and `kubectl drain` with it. A node drain asks for all
+//! of a node's pods at once, so the coordinator lets its own eviction through only once nobody is asking for one of those.
 
 use std::time::Duration;
 

@@ -93,7 +93,7 @@ impl Workload {
         &self.config_of(pod).policy
     }
 
-    pub(crate) fn config_of(&self, pod: &Pod) -> &WorkloadConfig {
+    pub fn config_of(&self, pod: &Pod) -> &WorkloadConfig {
         match &self.layout {
             PodLayout::Other(owner) => owner.configs.get(pod.uid()).unwrap_or(&self.config),
             PodLayout::Ordinals(_) | PodLayout::Sets { .. } => &self.config,

@@ -1,7 +1,7 @@
 //! The pods of any other owner: a DaemonSet, a Job, a custom resource, or none at all.
 //!
-//! The owner is never read, so nothing is known of its size or its updates. Only an eviction makes a pod leave, and
-//! each pod has a policy of its own. The pods of one owner share a Drain, and count against each other's limits.
+//! The owner is never read, so nothing is known of its size or its updates. A pod leaves only when it is asked for,
+//! and has a policy of its own. The pods of one owner share a Drain, and count against each other's limits.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use crate::{Cause, Pod, Policy, Problem, Time, Workload, WorkloadConfig};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OtherOwner {
-    /// What each pod's annotations say, by its UID. See [`Config::of_pod`].
+    /// What each pod's annotations say, by its UID. See [`WorkloadConfig::of_pod`].
     pub configs: BTreeMap<String, Arc<WorkloadConfig>>,
 }
 
@@ -45,8 +45,9 @@ pub(super) struct OtherController<'a> {
 }
 
 impl<'a> Controller<'a> for OtherController<'a> {
-    fn departures(&self, _size: DesiredSize, _group: &[Workload], _now: Time) -> Vec<Departure<'a>> {
-        Vec::new()
+    fn departures(&self, _size: DesiredSize, _group: &[Workload], now: Time) -> Vec<Departure<'a>> {
+        let asked_for = self.workload.active().filter(|pod| pod.is_wanted_by_daemon_set(now));
+        asked_for.map(|pod| Departure::new(pod, Cause::Update, self.workload.policy_of(pod))).collect()
     }
 
     fn lowest_safe_size(&self, _is_released: &dyn Fn(&Pod) -> bool) -> u32 {

@@ -44,7 +44,8 @@ pub struct PodFacts {
     pub is_enabled: bool,
     /// Its labels say that a StatefulSet, a Deployment or a Rollout made it.
     pub has_workload_label: bool,
-    /// The annotations that are its policy if it has no such workload, misspelt ones included.
+    /// The annotations that are its policy if it has no such workload, misspelt ones included. Without a sidecar, its
+    /// hooks and its check are among them.
     pub policy_keys: Box<[(String, String)]>,
     pub public_key: Option<String>,
     /// The text of the eviction note, whose every change is a renewal.
@@ -106,6 +107,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         application_down: application.is_down,
         never_ready: pod_application::was_never_ready(object),
         no_writable_volume: !pod_application::has_writable_volume(object),
+        has_other_containers: application.has_other_containers,
         restarts: application.restarts,
         containers: application.candidates,
         volatile_sidecar_restarts: pod_deletion::volatile_sidecar_restarts(object),
@@ -136,7 +138,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         labels: Labels::new(object.labels()),
         is_enabled: opts_in(object.labels()),
         has_workload_label: WORKLOAD_LABELS.iter().any(|key| object.labels().contains_key(*key)),
-        policy_keys: policy_keys(object),
+        policy_keys: policy_keys(object, has_sidecar),
         public_key: annotation(keys::PUBLIC_KEY).cloned(),
         eviction_note: eviction_note.cloned(),
         own_cost: own_cost.cloned(),
@@ -156,9 +158,10 @@ fn refusal(note: &str) -> Option<(Time, Box<str>)> {
     Some((clock::parse(time)?, why.into()))
 }
 
-fn policy_keys(object: &PodObject) -> Box<[(String, String)]> {
+fn policy_keys(object: &PodObject, has_sidecar: bool) -> Box<[(String, String)]> {
     let is_policy = |key: &str| {
-        let is_other = [keys::WRITTEN, keys::SIDECAR, keys::REQUESTS].iter().any(|list| list.contains(&key));
+        let is_in_flags = has_sidecar && keys::SIDECAR.contains(&key);
+        let is_other = is_in_flags || keys::WRITTEN.contains(&key) || keys::REQUESTS.contains(&key);
         key == keys::PRESET || !is_other && is_ours(key)
     };
     let annotations = object.annotations().iter().filter(|(key, _)| is_policy(key));

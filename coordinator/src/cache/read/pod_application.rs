@@ -1,5 +1,6 @@
 //! Reads what a pod shows of its application, as opposed to its other containers.
 
+use drainwell_core::config::opts_in;
 use drainwell_core::{Application, ContainerState, ObservedContainer};
 use drainwell_protocol::CONTAINER;
 use drainwell_protocol::settings::ContainerPort;
@@ -13,6 +14,7 @@ pub(super) struct ApplicationFacts {
     pub started: bool,
     pub is_down: bool,
     pub restarts: u32,
+    pub has_other_containers: bool,
     /// The names of its containers.
     pub containers: Vec<String>,
     /// For [`Pod::containers`](drainwell_core::Pod::containers).
@@ -29,12 +31,14 @@ pub(super) fn read(pod: &PodObject, sidecar: &SidecarSpec) -> ApplicationFacts {
 
     let own_statuses = application.names().filter_map(|name| status_of(pod, name));
     let has_run = own_statuses.chain(&pod.status.container_statuses).any(ContainerStatus::has_run);
+    let needs_candidates = pod_sidecar::container(pod).is_none() && (containers.len() > 1 || opts_in(pod.labels()));
     ApplicationFacts {
+        has_other_containers: containers.len() > application.names().count(),
         containers: application.names().map(str::to_owned).collect(),
         started: has_run || pod.status.phase == "Running",
         is_down: application.is_down(),
         restarts: application.restarts(),
-        candidates: if containers.len() > 1 && pod_sidecar::container(pod).is_none() { containers } else { Vec::new() },
+        candidates: if needs_candidates { containers } else { Vec::new() },
     }
 }
 

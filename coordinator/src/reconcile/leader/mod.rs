@@ -161,6 +161,9 @@ impl Leader {
         }
         let (snapshot, selector, stored) = found?;
         let mut workload = snapshot.workload;
+        if workload.drain.is_some() {
+            self.tracker.caught_up(&StepTarget::NewDrain(key.clone()));
+        }
         let subject = Subject::new(key, &workload);
         let is_new = !self.states.contains_key(key);
         workload.all_pods = all_pods && !is_new;

@@ -169,6 +169,11 @@ impl Machine {
         if let Stage::Ended { report, .. } = &self.deletion.stage { report.as_ref() } else { None }
     }
 
+    /// The drain on deletion ended unfinished, and no coordinator has shown that it knows of the deletion.
+    pub fn ended_undrained_unwatched(&self) -> bool {
+        self.deletion.told.is_none() && self.deletion_report().is_some_and(|report| report.unfinished.is_some())
+    }
+
     /// When the writes in flight must be cut, so that the rest of the drain on deletion still has its time.
     pub fn cut_writes_at_ms(&self) -> Option<u64> {
         let Stage::Draining { since_ms } = self.deletion.stage else { return None };

@@ -64,6 +64,31 @@ fn opting_in_loses_nothing(workload: &Workload) {
 }
 
 #[test]
+fn a_daemon_set_that_opts_in_keeps_its_pods_until_their_check_passes() {
+    let t = Test::new();
+    let workload = Workload::daemon_set("agent");
+    t.apply(&workload.clone().unmanaged().service());
+    let app = t.create(&workload.clone().unmanaged());
+    let nodes = wait("its size", || app.get()["status"]["desiredNumberScheduled"].as_u64().filter(|nodes| *nodes > 0));
+    let (old, writes) = (app.wait_open(nodes.try_into().unwrap()), t.write_to(&[&app]));
+    hold_writes(&old, &writes);
+
+    t.apply(&workload.service());
+    t.apply(&workload.clone().template("delay", "soon").manifest);
+    app.wait_phase("Invalid");
+    t.apply(&workload.manifest);
+
+    app.wait_status("a failing check", &|status| status["leaving"].to_string().contains("drained-when"));
+    stays(expect::A_WHILE, "one old pod is closed, and all are kept", || app.pods() == old && app.closed().len() == 1);
+    flush(&old);
+    assert!(wait_replaced(&app, &old).iter().all(has_sidecar));
+    for pod in &old {
+        t.wait_event(&["Ungated", pod.name()]);
+    }
+    writes.assert_none_lost();
+}
+
+#[test]
 fn an_old_pod_gets_its_hooks_from_outside_and_a_cancel_brings_it_back() {
     let t = Test::new();
     let workload = Workload::stateful_set("ingester", 2).set("/spec/updateStrategy/type", json!("OnDelete"));
@@ -127,7 +152,7 @@ fn opting_out_drains_the_pods_and_waits_for_a_selector_that_would_empty_the_serv
 #[test]
 fn undoing_a_deployment_s_opt_in_drains_the_pods_that_have_a_sidecar() {
     let t = Test::new();
-    let workload = Workload::deployment("ingester", 1);
+    let workload = Workload::deployment("ingester", 1).without("delete-grace");
     let app = t.start(&workload.clone().unmanaged());
     let (first, writes) = (app.pods(), t.write_to(&[&app]));
     // The Service selects every pod, so the first would get writes for ever.
@@ -139,6 +164,9 @@ fn undoing_a_deployment_s_opt_in_drains_the_pods_that_have_a_sidecar() {
     t.kubectl("rollout undo deployment/ingester");
 
     expect::waiting(&app, &injected[0], "drained-when");
+    // The keys that it kept go with it, and the pod's own stand in.
+    t.delete("Drain", &app.drain_name);
+    stays(expect::A_WHILE, "the pod stays closed", || app.closed() == injected);
     flush(&injected);
     expect::all_drained(&t, &injected, DELAY);
     assert!(!has_sidecar(&wait_replaced(&app, &injected)[0]));

@@ -1,12 +1,15 @@
-//! Pods that end while no coordinator runs.
+//! Pods that are asked to go while no coordinator runs.
 
 use drainwell_tests::harness::*;
 
 #[test]
-fn the_next_leader_reports_the_pods_that_went_while_nobody_led() {
+fn with_no_coordinator_an_eviction_is_refused_and_the_next_leader_reports_the_pods_that_were_deleted() {
     let t = Test::exclusive();
-    let workloads =
-        [Workload::deployment("evicted", 1), Workload::stateful_set("deleted", 1), Workload::stateful_set("gone", 1)];
+    let workloads = [
+        Workload::deployment("evicted", 1),
+        Workload::stateful_set("deleted", 1).template("delete-grace", "1s"),
+        Workload::stateful_set("gone", 1),
+    ];
     let apps = workloads.map(|workload| t.create(&workload));
     let pods = apps.each_ref().map(|app| {
         let pod = app.wait_open(1).remove(0);
@@ -15,10 +18,14 @@ fn the_next_leader_reports_the_pods_that_went_while_nobody_led() {
     });
 
     t.install().stop();
-    assert!(pods[0].evict().is_ok());
+    let answer = pods[0].evict();
+    assert!(answer.status == 403 && answer.body.contains("no Drainwell coordinator has answered"), "{answer:?}");
+    t.patch("Pod", pods[0].name(), &json!({"metadata": {"annotations": {key("force-remove"): "it must go"}}}));
+    wait("the forced pod's eviction", || pods[0].evict().is_ok());
     t.delete("Pod", pods[1].name());
     t.delete("StatefulSet", "gone");
     wait("the pods to go", || t.pods("app").is_empty());
+    t.wait_event(&["Warning", "FailedPreStopHook", pods[1].name()]);
     t.install().start();
 
     for pod in &pods {

@@ -88,15 +88,21 @@ impl Sim {
     /// One try to evict the pod. The budget comes after admission, and the deletion skips the pod gate.
     pub async fn evict(&self, pod: &Object) {
         let (name, asked_at) = (pod.name.as_str(), self.lock().now());
-        let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+        let mut eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
         let (subresource, object) = (Some("eviction"), Some(&eviction));
         let request = Request { operation: "CREATE", kind: Kind::Pod, name, subresource, object, old: None };
-        let is_reviewed = match self.admit("/eviction", &request).await {
-            Admission::Allowed(_) => true,
-            Admission::Unreviewed => false,
+        match self.admit("/eviction", &request).await {
+            Admission::Allowed(response) => apply_patch(&mut eviction, &response),
+            Admission::Unreviewed => {}
             Admission::Denied => return,
-        };
+        }
+        let is_reviewed = eviction["metadata"]["labels"]["drainwell.dev/reviewed"].is_string();
         let mut world = self.lock();
+        if !is_reviewed && world.pod(pod.id).is_some_and(|pod| is_kept_by_policy(&pod)) {
+            world.tally.add(Count::EvictionsRefusedByPolicy);
+            trace!(world, "the admission policy refuses to evict {name}");
+            return;
+        }
         if world.pod(pod.id).is_some_and(|pod| world.spend_budget(&pod)) {
             world.delete_pod(name, &Writer::Eviction { asked_at, is_reviewed });
         }
@@ -228,6 +234,12 @@ impl Request<'_> {
             old.unwrap_or("null")
         )
     }
+}
+
+/// The chart's policy on evictions that no coordinator has passed.
+fn is_kept_by_policy(pod: &Object) -> bool {
+    let is_forced = pod.annotation(keys::FORCE_REMOVE).is_some();
+    pod.label(keys::INGEST).is_some() && pod.is_active() && pod.is_scheduled() && !is_forced
 }
 
 fn apply_patch(object: &mut Value, response: &Value) {

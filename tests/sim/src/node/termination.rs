@@ -205,6 +205,11 @@ impl World {
     fn run_own_hook(&mut self, id: usize, container: Container) {
         let own_hook = self.scenario.pod.own_hook;
         let has_one = container == Container::Application && matches!(own_hook, OwnHook::Http | OwnHook::Exec);
+        let is_redirected = has_one && own_hook == OwnHook::Http;
+        let machine = self.containers[&id].sidecar.machine.as_ref();
+        if machine.is_none_or(|machine| machine.ended_undrained_unwatched() && !is_redirected) {
+            self.note_failed_hook(id);
+        }
         self.after(if has_one { own_hook.takes_ms() } else { 0 }, move |world| world.signal(id, container));
     }
 

@@ -28,6 +28,8 @@ pub struct Ends {
     records: BTreeSet<(String, String)>,
     /// The tags of the pods that a Drain has ever listed.
     listed: BTreeSet<String>,
+    /// The IDs of the pods for which the kubelet has raised `FailedPreStopHook`.
+    failed_hooks: BTreeSet<usize>,
 }
 
 struct End {
@@ -89,6 +91,10 @@ impl World {
             .is_some()
     }
 
+    pub fn note_failed_hook(&mut self, id: usize) {
+        self.truth.ends.failed_hooks.insert(id);
+    }
+
     pub fn note_claim_deleted(&mut self, pod: &Object) {
         self.truth.ends.on_claims.remove(&pod.name);
     }
@@ -118,7 +124,7 @@ impl World {
 
     /// Called once everything has settled.
     pub(super) fn check_ends(&mut self) {
-        let Ends { ended, mut warnings, records, listed, .. } = std::mem::take(&mut self.truth.ends);
+        let Ends { ended, mut warnings, records, listed, failed_hooks, .. } = std::mem::take(&mut self.truth.ends);
         // The latest first, so that no pod takes the Warning of a later one with its name.
         for End { pod, at, .. } in ended.values().rev().filter(|end| end.is_lossy && !end.is_waived) {
             let mut outcomes =
@@ -138,6 +144,9 @@ impl World {
             {
                 Some((.., reason)) if reason == "Unknown" => self.tally.add(Count::LossesAnnouncedUnseen),
                 Some(_) => self.tally.add(Count::AnnouncedLosses),
+                None if has_no_trace && self.truth.leader_missed_something && failed_hooks.contains(&pod.id) => {
+                    self.tally.add(Count::LossesAnnouncedByKubelet);
+                }
                 None if has_no_trace && (self.truth.leader_missed_something || !pod.has_sidecar()) => {
                     self.tally.add(Count::LossesBeforeListing);
                 }

@@ -32,7 +32,8 @@ impl World {
             Writer::Person | Writer::Ungated | Writer::Kubelet => true,
             // The deletion that follows an eviction's admission is not conditional on what the webhook saw.
             Writer::Eviction { asked_at, is_reviewed } => {
-                !is_reviewed || undrained.is_some() && self.truth.last_free_at.get(&pod.id) >= Some(asked_at)
+                !is_reviewed && pod.label(keys::INGEST).is_none()
+                    || undrained.is_some() && self.truth.last_free_at.get(&pod.id) >= Some(asked_at)
             }
             // Without a sidecar, a pod is behind the pod gate only once it has been labelled.
             Writer::Controller | Writer::Deletion { .. } => pod.label(keys::INGEST).is_none(),

@@ -136,11 +136,10 @@ impl<'a> DrainLimiter<'a> {
     fn min_open(&self, departure: &Departure) -> u32 {
         let (workload, pod) = (self.context.workload, departure.pod);
         let has_no_stand_in = match departure.cause {
+            Cause::Update if workload.config.policy.recreates => true,
             // Whoever asks for a restart or a rehearsal can choose the moment, or say that an outage is fine.
             _ if pod.eviction.requester.is_restart() || pod.rehearsal.request.is_some() => false,
-            Cause::Update => {
-                workload.config.policy.recreates || workload.replicas <= 1 && count(workload.active()) == 1
-            }
+            Cause::Update => workload.replicas <= 1 && count(workload.active()) == 1,
             Cause::Eviction | Cause::ScaleDown => workload.replicas <= 1,
         };
         let config = workload.config_of(pod);

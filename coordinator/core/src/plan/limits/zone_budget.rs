@@ -27,7 +27,12 @@ impl<'a> ZoneBudgetUse<'a> {
             if is_leaving_within_budget(pod) {
                 is_leaving_within_budget(other) && place_in_line(other) < place_in_line(pod)
             } else {
-                is_leaving_within_budget(other) || other.close_in_flight || self.0.contains(other.uid())
+                // A pod that is closed with no cause has yet to be reopened after a rehearsal.
+                let has_rehearsed = other.annotations.is_leaving() && other.annotations.cause.is_none();
+                is_leaving_within_budget(other)
+                    || has_rehearsed
+                    || other.close_in_flight
+                    || self.0.contains(other.uid())
             }
         };
         let (zone, group) = (context.workload, context.group.workloads);

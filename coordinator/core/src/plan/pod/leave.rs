@@ -8,7 +8,7 @@ use super::state::{Closed, Released, State};
 use crate::departure::{Deleter, Departure};
 use crate::plan::actions::Actions;
 use crate::plan::context::Context;
-use crate::{Change, DrainAnnotations, Ingest, Pod, Release, Step, Time, Wait};
+use crate::{Cause, Change, DrainAnnotations, Ingest, Pod, Release, Step, Time, Wait};
 
 /// The next step of a pod that no limit holds back, and what it waits for meanwhile.
 pub(super) fn advance(context: Context, departure: &Departure, state: State) -> (Actions, Wait) {
@@ -48,6 +48,13 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
         State::Released(Released::Unconfirmed) => (call(Action::Status, Pace::SOON), Wait::Seal),
         State::Released(Released::ClaimsUnread) => (Actions::none(), Wait::Claims),
         State::Released(Released::Lapsed) => (revoke(pod), context.halt_of(departure).unwrap_or(Wait::Seal)),
+        // `kubectl drainwell restart` evicts only a pod that says it leaves for that.
+        State::Released(Released::Standing(_))
+            if departure.cause == Cause::Eviction && !pod.is_leaving_for(Cause::Eviction) =>
+        {
+            let annotations = DrainAnnotations { cause: Some(Cause::Eviction), ..pod.annotations.clone() };
+            (annotate(pod, Change::Note, annotations), Wait::Seal)
+        }
         State::Released(Released::Standing(_)) => {
             let delete = match departure.deleted_by {
                 Deleter::Coordinator => Actions::step(Step::Delete { pod: pod.object_version.clone() }),

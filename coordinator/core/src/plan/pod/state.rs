@@ -78,7 +78,7 @@ impl State {
             SkipDrain::Yes(release) => Self::NeedsNoDrain(release),
             SkipDrain::ClaimsUnread if !is_leaving => Self::CannotDrain(Wait::Claims),
             _ if pod.endpoint == Endpoint::Missing => Self::CannotDrain(Wait::NoSidecar {
-                why: context.workload.config.why_not_from_outside().unwrap_or_default(),
+                why: context.workload.config_of(pod).why_not_from_outside().unwrap_or_default(),
             }),
             _ if is_leaving => Self::Closed(Closed::of(context, departure)),
             // Its delay would pass before the application had begun on what its claim holds.

@@ -51,6 +51,8 @@ fn off_frees_a_cluster_whose_coordinator_died_in_mid_drain_and_on_takes_the_drai
     let mut template = held.get()["spec"]["template"].take();
     template["metadata"]["name"] = json!("admitted");
     assert!(t.call("POST", "Pod", "?dryRun=All", &template).is_ok());
+    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pods[0].name()}});
+    t.call("POST", "Pod", &format!("{}/eviction?dryRun=All", pods[0].name()), &eviction).ok();
     assert!(t.list("Service", "").iter().all(|service| service["spec"]["selector"][key("ingest")].is_null()));
 
     let mended = json!({"spec": {"template": {"spec": {"nodeSelector": {"no-such": null}}}, "strategy": strategy}});
