@@ -196,9 +196,13 @@ pub async fn patch(
     part: &str,
     patch: Value,
 ) -> Result<(), Error> {
-    let object =
-        api.patch_if_unchanged(&(class.path(namespace, &object_version.name) + part), object_version, patch).await?;
-    let object = read::object(class, &object)?;
+    let name = &object_version.name;
+    let written = api.patch_if_unchanged(&(class.path(namespace, name) + part), object_version, patch).await;
+    if class == ObjectKind::Pod && written.as_ref().is_err_and(Error::is_stale) {
+        // A pod whose status changes faster than the watch lags would otherwise never be written.
+        read_one(api, cache, class, namespace, name).await?;
+    }
+    let object = read::object(class, &written?)?;
     cache.lock().refresh(namespace, class, object);
     Ok(())
 }

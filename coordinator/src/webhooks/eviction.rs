@@ -188,10 +188,11 @@ fn is_named_after_ours(context: &Context, namespace: &str, pod: &str) -> bool {
 
 /// The pod and its owner; `None` if the pod does not exist or has nothing to do with Drainwell.
 async fn read_live(context: &Context, namespace: &str, name: &str) -> Result<Option<(Object, Found)>, Error> {
+    // A pod that an old template makes after the opt-in has no label until a leader sees it.
     let is_ours = |pod: &ApiObject| {
         pod.labels().contains_key(keys::INGEST)
             || opts_in(pod.labels())
-            || zone_budget::covers_unlabelled(context, namespace, pod)
+            || is_named_after_ours(context, namespace, name)
     };
     let Some(pod) = context.api.find(&ObjectKind::Pod.path(namespace, name)).await?.filter(is_ours) else {
         return Ok(None);

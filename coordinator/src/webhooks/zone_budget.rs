@@ -8,9 +8,9 @@ use tokio::time::{Instant, sleep};
 
 use super::Context;
 use super::eviction_note::Note;
-use crate::cache::read::{self, Controller, Object};
+use crate::cache::read::{self, Object};
 use crate::cache::{WorkloadKey, live};
-use crate::k8s::{ApiObject, Error, ObjectKind};
+use crate::k8s::{Error, ObjectKind};
 
 /// How long a request waits for the leader to release its pod. Some evicters try only once in minutes.
 const RELEASE_WAIT: Duration = Duration::from_millis(1500);
@@ -45,23 +45,13 @@ pub(super) async fn refusal(
     }
 }
 
-/// Whether the pod belongs to a workload under a zone budget whose pods have no sidecar, and may have no label.
-pub(super) fn covers_unlabelled(context: &Context, namespace: &str, pod: &ApiObject) -> bool {
-    let Some(Controller { class: Some(ObjectKind::Workload(kind)), name, .. }) = read::controller(&pod.metadata) else {
-        return false;
-    };
-    let store = context.cache.lock();
-    let config = store.namespace(namespace).config(&WorkloadKey::new(namespace, kind, &name));
-    config.is_some_and(|config| config.policy.grafana.direct && config.policy.zone_budget.is_some())
-}
-
 async fn judge(context: &Context, key: &WorkloadKey, pod: &Pod) -> Result<Eviction, Error> {
     let keys = context.cache.lock().group(key);
     let group = live::read_zones(&context.api, &context.cache, &keys).await?;
     // The budget may be from a live read of a workload whose opt-in the cache does not show yet.
-    let is_own =
-        |(zone, workload): &(&WorkloadKey, &Workload)| *zone == key && workload.config.policy.zone_budget.is_some();
-    let (_, own) = keys.iter().zip(&group).find(is_own).ok_or_else(|| Error::Behind(key.name.clone()))?;
+    let has_budget = |zone: &&Workload| zone.config.policy.zone_budget.is_some() && !zone.leaves_alone(pod);
+    let own = keys.iter().position(|zone| zone == key).map(|index| &group[index]);
+    let own = own.filter(has_budget).ok_or_else(|| Error::Behind(key.name.clone()))?;
     let mut pod = pod.clone();
     own.config.adopt(&mut pod);
     Ok(verdict::eviction(&pod, own, &group, Zones::Listed, context.clock.now()))

@@ -69,7 +69,7 @@ impl WorkloadConfig {
 
 impl Workload {
     /// Whether the pod has no sidecar, in a workload that does not ask for one. Its removal is neither held nor reported.
-    pub(crate) fn leaves_alone(&self, pod: &Pod) -> bool {
+    pub fn leaves_alone(&self, pod: &Pod) -> bool {
         self.config.opt_in != OptIn::Yes && pod.endpoint != Endpoint::Sidecar
     }
 }
