@@ -91,6 +91,9 @@ pub(crate) fn translate(description: &Description, config: &mut WorkloadConfig) 
     let slips = spelling::slips(workload);
     let meant_to_scale = slips.iter().any(|slip| SCALING.contains(&slip.meant));
     let is_theirs = workload.labels.contains_key(GROUP) || rival(workload).is_some() || meant_to_scale;
+    if is_theirs || config.managed {
+        config.warnings.extend(spelling::unknown(workload, &slips));
+    }
     if !is_theirs {
         return;
     }

@@ -26,6 +26,13 @@ pub(super) fn find<'a>(workload: &'a Meta, key: &str) -> Option<&'a String> {
     label.or(annotation).filter(|text| !text.trim().is_empty())
 }
 
+/// Warns of keys that a later rollout-operator may have. A slip has been reported already.
+pub(super) fn unknown(workload: &Meta, slips: &[Slip]) -> Vec<String> {
+    let is_known = |key: &str| ANNOTATIONS.contains(&key) || slips.iter().any(|slip| slip.problem.key == key);
+    let unknown = workload.keys().filter(|key| key.starts_with("grafana.com/rollout-") && !is_known(key));
+    unknown.map(|key| format!("{key}: is not a key of rollout-operator 0.38, so Drainwell ignores it")).collect()
+}
+
 /// A stray copy or near miss beside the key itself is harmless, and is left out.
 pub(super) fn slips(workload: &Meta) -> Vec<Slip> {
     let written = workload.labels.iter().chain(&workload.annotations);

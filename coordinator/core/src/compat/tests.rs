@@ -230,3 +230,16 @@ fn no_slip_of_one_letter_switches_a_safety_off_unnoticed() {
         assert!(config.policy.drains(Cause::ScaleDown), "{typed}");
     }
 }
+
+#[test]
+fn a_key_of_a_later_rollout_operator_is_warned_of_and_stops_nothing() {
+    let warnings = |description: &Description| valid(description).warnings.join("\n");
+    let later = "grafana.com/rollout-health-check";
+    for description in [autoscaled(), with_sidecar(describe(&[], &[]), &[])] {
+        assert!(!warnings(&with(description.clone(), "grafana.com/dashboard", "a")).contains("ignores"));
+        assert!(warnings(&with(description, later, "a")).contains(&format!("{later}: is not a key of")));
+    }
+    let misspelled = with(describe(&[IN_GROUP], &[]), "grafana.com/rollout-pasued", "true");
+    let config = WorkloadConfig::read(&misspelled, true);
+    assert_eq!((config.problems.len(), config.warnings.len()), (1, 0), "{config:?}");
+}
