@@ -57,7 +57,6 @@ impl SidecarTemplate {
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
             "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
         });
         let user_of = |holder: &Value| holder["securityContext"]["runAsUser"].as_u64().filter(|&user| user != 0);
         if user_of(&pod["spec"]).is_none() {
@@ -106,7 +105,6 @@ impl SidecarTemplate {
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
             "capabilities": {"drop": ["ALL"], "add": ["NET_ADMIN"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
         });
         let mut container = self.container(REDIRECT, &security);
         container["env"] = json!([pod_ips()]);

@@ -14,7 +14,8 @@ use super::earlier::Earlier;
 use super::hooks::HookRequirements;
 use super::pod_context::PodContext;
 use super::resources::{QosClass, Sizing};
-use super::{deletion, mesh, ports, probes};
+use super::{deletion, mesh, platform, ports, probes};
+use crate::cache::read::items;
 use crate::cache::read::pod::{DELETION_COST, is_leaving_cost};
 
 #[derive(Debug)]
@@ -31,12 +32,8 @@ pub fn inject(
     pod_context: &PodContext,
 ) -> Result<Injected, Vec<Problem>> {
     let problem = |key: &str, message: &str| Problem { key: key.to_owned(), message: message.to_owned() };
-    if !pod["metadata"].is_object() || !pod["spec"]["containers"].is_array() {
-        return Err(vec![problem(keys::ENABLED, "the object is not a pod with containers")]);
-    }
-    if list(&mut pod["spec"], "containers").iter().any(|container| container["name"] == CONTAINER) {
-        let message = format!("a container is named {CONTAINER}, as the sidecar is; rename it");
-        return Err(vec![problem(keys::ENABLED, &message)]);
+    if let Some(problem) = unfit(&pod) {
+        return Err(vec![problem]);
     }
     write_out_preset(&mut pod["metadata"]);
     let earlier = Earlier::take(&mut pod["spec"]);
@@ -117,10 +114,15 @@ pub fn inject(
         redirect
     });
     let installer = requirements.installer(&sidecar).map(|new| installer.unwrap_or(new));
+    let mut ours: Vec<_> = redirect.into_iter().chain(installer).chain([sidecar]).collect();
+    // Also those of an earlier injection, since a later webhook may have given the application its profile.
+    for container in &mut ours {
+        platform::add_seccomp_profile(container, spec, &requirements.application);
+    }
     // First among those that stay running, so that it starts before all that take writes and stops after them.
     let init = list(spec, "initContainers");
     let position = position.min(init.iter().position(ports::stays_running).unwrap_or(init.len()));
-    init.splice(position..position, redirect.into_iter().chain(installer).chain([sidecar]));
+    init.splice(position..position, ours);
     add_missing(spec, "volumes", containers::volumes());
     add_missing(spec, "imagePullSecrets", template.pull_secrets.iter().map(|name| json!({"name": name})));
     requirements.add_to(&mut pod, &sizing);
@@ -134,6 +136,18 @@ pub fn inject(
         warnings.push(problem(keys::SIDECAR_RESOURCES, &message));
     }
     Ok(Injected { pod, warnings })
+}
+
+/// Why the pod can have no sidecar, whatever its keys say.
+fn unfit(pod: &Value) -> Option<Problem> {
+    let message = if !pod["metadata"].is_object() || !pod["spec"]["containers"].is_array() {
+        "the object is not a pod with containers".to_owned()
+    } else if items(&pod["spec"]["containers"]).any(|container| container["name"] == CONTAINER) {
+        format!("a container is named {CONTAINER}, as the sidecar is; rename it")
+    } else {
+        return platform::windows_refusal(&pod["spec"]);
+    };
+    Some(Problem { key: keys::ENABLED.to_owned(), message })
 }
 
 fn mark_open(pod: &mut Value, mut annotations: BTreeMap<String, String>, public_key: &str) {

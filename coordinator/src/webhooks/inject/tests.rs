@@ -4,6 +4,7 @@ mod deletion;
 mod host_network;
 mod intercept;
 mod mesh;
+mod platform;
 mod probes;
 mod resources;
 
