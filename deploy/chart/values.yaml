@@ -80,6 +80,7 @@ webhooks:
   # Fail refuses every eviction in the watched namespaces while no coordinator answers.
   evictionFailurePolicy: Ignore
   # On both webhook configurations, for example cert-manager.io/inject-ca-from. cert-manager has not been tested.
+  # admissions.enforcer/disabled is "true" unless you set it, so that AKS leaves their selectors alone.
   annotations: {}
 
 tls:

@@ -625,6 +625,8 @@ metadata:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
     app.kubernetes.io/version: "0.2.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: inject.drainwell.dev
     admissionReviewVersions: [v1]
@@ -673,6 +675,8 @@ metadata:
     app.kubernetes.io/name: drainwell
     app.kubernetes.io/part-of: drainwell
     app.kubernetes.io/version: "0.2.0"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: gate.drainwell.dev
     admissionReviewVersions: [v1]

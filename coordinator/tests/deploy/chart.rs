@@ -65,6 +65,20 @@ fn a_wrong_value_is_refused_by_name() {
 }
 
 #[test]
+fn aks_is_told_to_leave_the_webhooks_alone_unless_a_value_says_otherwise() {
+    let key = "admissions.enforcer/disabled";
+    for (values, expected) in [
+        (json!({}), json!({key: "true"})),
+        (json!({"a": "b"}), json!({key: "true", "a": "b"})),
+        (json!({key: "false"}), json!({key: "false"})),
+    ] {
+        let objects = documents(&template(&["--set-json", &format!("webhooks.annotations={values}")]).unwrap());
+        let configurations = objects.iter().filter(|object| object["webhooks"].is_array());
+        assert_eq!(configurations.map(|it| &it["metadata"]["annotations"]).collect::<Vec<_>>(), [&expected; 2]);
+    }
+}
+
+#[test]
 fn only_webhooks_that_a_pod_opts_in_to_fail_closed_and_none_carries_a_bundle() {
     let objects = render("grafanaAnnotations=true");
     assert_eq!(webhooks(&objects).len(), 9);

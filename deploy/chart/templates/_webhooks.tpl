@@ -2,10 +2,9 @@
 name: {{ include "drainwell.clusterName" . }}
 labels:
   {{- include "drainwell.labels" . | nindent 2 }}
-{{- with .Values.webhooks.annotations }}
+{{- /* Otherwise AKS rewrites each namespaceSelector and owns it, and Helm 4's next upgrade conflicts. */}}
 annotations:
-  {{- toYaml . | nindent 2 }}
-{{- end }}
+  {{- mergeOverwrite (dict "admissions.enforcer/disabled" "true") (.Values.webhooks.annotations | default dict) | toYaml | nindent 2 }}
 {{- end }}
 
 {{/*
