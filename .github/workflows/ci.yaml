@@ -1,6 +1,6 @@
-# On a tag vVERSION this also pushes both images, and the chart with those as its defaults, to the repository variable
-# REGISTRY (HOST/OWNER). It logs in with GitHub's token, or with the variable REGISTRY_USERNAME and the secret
-# REGISTRY_PASSWORD.
+# On a tag vVERSION this also pushes both images, for amd64 and arm64, and the chart with those as its defaults, to the
+# repository variable REGISTRY (HOST/OWNER). It logs in with GitHub's token, or with the variable REGISTRY_USERNAME and
+# the secret REGISTRY_PASSWORD.
 name: CI
 
 on:
@@ -66,11 +66,12 @@ jobs:
         run: |
           docker login "${REGISTRY%%/*}" --username "$USERNAME" --password-stdin <<<"$PASSWORD"
           helm registry login "${REGISTRY%%/*}" --username "$USERNAME" --password-stdin <<<"$PASSWORD"
+      - uses: docker/setup-buildx-action@v3
       - name: Publish the images
         run: |
           for program in coordinator sidecar; do
-            docker build --file deploy/Dockerfile --target "$program" --tag "$REGISTRY/drainwell-$program:$VERSION" .
-            docker push "$REGISTRY/drainwell-$program:$VERSION"
+            docker buildx build --file deploy/Dockerfile --target "$program" --platform linux/amd64,linux/arm64 \
+              --tag "$REGISTRY/drainwell-$program:$VERSION" --push .
           done
       - name: Publish the chart, with those images as its defaults
         run: |

@@ -2,5 +2,6 @@
 #![cfg(test)]
 
 mod chart;
+mod images;
 mod manual;
 mod repository;
