@@ -1,8 +1,8 @@
 summary: Stops fetching, and stays until its jobs are done. That cannot be undone, so after a cancel the pod is replaced.
 run-against: Sidekiq 6.4.1
 needs:
-  - A pod runs one Sidekiq process, which need not be process 1.
-  - The image has sh and grep.
+  - that: A pod runs one Sidekiq process, which need not be process 1.
+  - that: The image has sh and grep.
 keys:
   delay: 0s
   delete-grace: 5m

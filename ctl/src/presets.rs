@@ -10,7 +10,7 @@ use crate::terminal::{self, table};
 
 #[derive(Debug, Args)]
 pub struct Flags {
-    /// The preset to print [default: list them all]
+    /// The preset to print, as a values file for Helm [default: list them all]
     #[arg(value_name = "PRESET")]
     name: Option<String>,
 }
@@ -35,17 +35,46 @@ fn list() -> String {
     table(&rows)
 }
 
-/// The file itself, whose comments give the reasons, under a few lines on how to use it.
+/// A values file for Helm. Its comments give the needs, and the keys with their reasons.
 fn page(preset: &Preset) -> String {
-    let (label, key, name, text) = (keys::ENABLED, keys::PRESET, preset.name, preset.text);
+    let Preset { name, summary, run_against, .. } = preset;
+    let usage = match &preset.chart {
+        Some(chart) => {
+            format!("Values for the chart {} {}. Pass them to helm before your own.", chart.name, chart.version)
+        }
+        None => "It has no chart of its own. Most charts take these values for their pod template.".to_owned(),
+    };
+    let values = values(preset);
+    let replace = if values.contains(".example") { "\n# Replace each host that ends in .example." } else { "" };
+    let needs = preset.needs.iter().map(|need| format!("  - {}", need.that));
+    let keys = preset.text.lines().skip_while(|line| *line != "keys:").map(str::to_owned);
+    let about = [
+        "What the application must meet, which `check` tests where a manifest shows it, and what the preset",
+        "stands for. Any key that you write wins.",
+        "needs:",
+    ];
+    let comment: Vec<_> = about.map(str::to_owned).into_iter().chain(needs).chain(keys).collect();
     format!(
-        "# To use it, give the pod template the label {label}: \"true\"\n\
-         # and the annotation {key}: {name}\n\
-         # Your application must be set up as `needs` says. Any key that you write wins over the preset's.\n{text}"
+        "# {name}, run against {run_against}. {summary}\n# {usage}{replace}\n\n{values}\n# {}\n",
+        comment.join("\n# ")
     )
 }
 
+fn values(preset: &Preset) -> String {
+    let (label, key, name) = (keys::ENABLED, keys::PRESET, preset.name);
+    match &preset.chart {
+        Some(chart) => chart.values.clone(),
+        None => format!("podLabels:\n  {label}: \"true\"\npodAnnotations:\n  {key}: {name}\n"),
+    }
+}
+
 fn item(preset: &Preset) -> Value {
-    let Preset { name, summary, run_against, needs, keys, .. } = preset;
-    json!({"name": name, "summary": summary, "runAgainst": run_against, "needs": needs, "keys": keys})
+    let Preset { name, summary, run_against, keys, .. } = preset;
+    let needs: Vec<_> = preset.needs.iter().map(|need| &need.that).collect();
+    let chart = preset.chart.as_ref().map(|chart| json!({"name": chart.name, "version": chart.version}));
+    let values: Value = serde_saphyr::from_str(&values(preset)).expect("each preset's values are tested");
+    json!({
+        "name": name, "summary": summary, "runAgainst": run_against, "needs": needs, "keys": keys,
+        "chart": chart, "values": values,
+    })
 }

@@ -1,6 +1,7 @@
 //! The plugin run as a program, with no cluster.
 #![cfg(test)]
 
+use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
@@ -56,6 +57,20 @@ fn presets_need_no_cluster() {
 }
 
 #[test]
+fn each_preset_prints_as_a_values_file_that_opts_in_with_it() {
+    let all: Value = serde_json::from_str(&assert_ends("presets -o json", "/absent", 0, "vmagent")).unwrap();
+    for preset in all["items"].as_array().unwrap() {
+        let name = preset["name"].as_str().unwrap();
+        let page = assert_ends(&format!("presets {name}"), "/absent", 0, "#   delay: ");
+        let values: Value = serde_saphyr::from_str(&page).unwrap();
+        assert_eq!(values, preset["values"], "{name}");
+        for entry in [r#""drainwell.dev/enabled":"true""#.to_owned(), format!(r#""drainwell.dev/preset":"{name}""#)] {
+            assert!(values.to_string().contains(&entry), "{name}: {values}");
+        }
+    }
+}
+
+#[test]
 fn a_mistake_in_the_command_line_has_its_own_exit_code() {
     assert_ends("force a", "/absent", 2, "--reason");
     assert_ends("force a --reason=", "/absent", 2, "say why");
@@ -84,6 +99,53 @@ fn the_context_chooses_the_server_and_one_that_never_answers_is_given_up() {
     assert_ends("status --context prod", &list, 1, "no context \"prod\" (it has: lab)");
     let given_up = format!("at {server}/ failed: there was no answer in 100ms");
     assert_ends("status --context lab --request-timeout 100ms", &list, 1, &given_up);
+}
+
+/// A kubeconfig for an API server that has one Deployment, and answers for its ConfigMap with this status and body.
+fn serve(deployment: Value, config_map: (u16, Value)) -> tempfile::NamedTempFile {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let head: Vec<_> =
+                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+            let (status, body) = match head.concat() {
+                head if head.contains("/namespaces/n/configmaps/config ") => config_map.clone(),
+                head if head.contains("/namespaces/n/deployments?") => (200, json!({"items": [deployment]})),
+                _ => (200, json!({"items": []})),
+            };
+            let body = body.to_string();
+            write!(stream, "HTTP/1.1 {status} \r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+                .ok();
+        }
+    });
+    let contexts = json!([{"name": "lab", "context": {"cluster": "lab", "namespace": "n"}}]);
+    let clusters = json!([{"name": "lab", "cluster": {"server": server}}]);
+    file(&json!({"current-context": "lab", "clusters": clusters, "contexts": contexts}).to_string())
+}
+
+#[test]
+fn a_live_check_tests_needs_against_the_config_maps_that_its_caller_may_read() {
+    let container =
+        json!({"name": "app", "args": ["--config.file=/a/b"], "volumeMounts": [{"name": "a", "mountPath": "/a"}]});
+    let template = json!({
+        "metadata": {"labels": {"drainwell.dev/enabled": "true"}, "annotations": {"drainwell.dev/preset": "prometheus"}},
+        "spec": {"containers": [container], "volumes": [{"name": "a", "configMap": {"name": "config"}}]},
+    });
+    let deployment = json!({"metadata": {"name": "app", "namespace": "n"}, "spec": {"template": template}});
+    let with = |text: &str| (200, json!({"metadata": {"name": "config", "namespace": "n"}, "data": {"b": text}}));
+    for (config_map, code, words) in [
+        (with("remote_write: [{url: a}]"), 0, "met: It has exactly one"),
+        (with("global: {}"), 1, "server.remoteWrite"),
+        (
+            (403, json!({"message": r#"configmaps "config" is forbidden: User "a" cannot get resource "configmaps""#})),
+            0,
+            "the ConfigMap config is not checked: you lack the right to get",
+        ),
+    ] {
+        let kubeconfig = serve(deployment.clone(), config_map);
+        assert_ends("check", kubeconfig.path().to_str().unwrap(), code, words);
+    }
 }
 
 #[test]

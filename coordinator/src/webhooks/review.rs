@@ -10,6 +10,7 @@ use kube::core::admission::AdmissionRequest;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::findings::needs::Outcome;
 use super::findings::{Findings, Install, Neighbours, Pods, Subject, findings};
 use super::{Context, Verdict, namespace_meta, until};
 use crate::cache::WorkloadKey;
@@ -36,7 +37,8 @@ pub(super) fn slim(object: &DynamicObject) -> ApiObject {
     }
 }
 
-/// Only the write that brings an outage is refused. Any later one is warned, since it may scale, delete or mend.
+/// Only the write that brings an outage or an unmet need is refused.
+/// Any later one is warned, since it may scale, delete or mend.
 pub(super) async fn review(context: &Context, request: &Request) -> Result<Verdict, Error> {
     let Some(object) =
         request.object.as_ref().filter(|_| request.sub_resource.as_deref().unwrap_or_default().is_empty())
@@ -70,6 +72,7 @@ pub(super) async fn review(context: &Context, request: &Request) -> Result<Verdi
         quotas: listed(1),
         limit_ranges: listed(2),
         network_policies: listed(3),
+        config_maps: None,
     };
     let install = Install { namespace: context.api.0.default_namespace(), sidecar: &context.sidecar };
     let pods = match &old {
@@ -78,19 +81,39 @@ pub(super) async fn review(context: &Context, request: &Request) -> Result<Verdi
         Some(_) => Pods::WithoutSidecar,
     };
     let found = new.findings(pods, &neighbours, &install);
-    for outage in found.outages {
-        let before =
-            old.as_ref().filter(|_| pods == Pods::WithSidecar).map(|old| old.findings(pods, &neighbours, &install));
-        if before.is_some_and(|before| before.outages.iter().any(|known| known.key == outage.key)) {
-            verdict.warnings.push(format!("no new pod can be created: {outage}"));
-        } else {
-            verdict.refusal = Some((StatusCode::FORBIDDEN, outage.to_string()));
-        }
-    }
+    let before = old.filter(|_| pods == Pods::WithSidecar).map(|old| old.findings(pods, &neighbours, &install));
+    add_refusal(&mut verdict, &found, &before.unwrap_or_default());
     let keeps_pods = new.config.managed && new.config.opt_in != OptIn::KeysOnly && new.description.kind != Kind::Other;
     let consequence = if keeps_pods { " (Drainwell holds scale-downs and updates until this is fixed)" } else { "" };
     verdict.warnings.extend(found.errors.iter().map(|problem| format!("{problem}{consequence}")).chain(found.warnings));
     Ok(verdict)
+}
+
+/// Refuses what is new in `found`, and warns of what the workload had `before` as well.
+fn add_refusal(verdict: &mut Verdict, found: &Findings, before: &Findings) {
+    let mut reasons = Vec::new();
+    for outage in &found.outages {
+        if before.outages.iter().any(|known| known.key == outage.key) {
+            verdict.warnings.push(format!("no new pod can be created: {outage}"));
+        } else {
+            reasons.push(outage.to_string());
+        }
+    }
+    let known = before.unmet_needs();
+    for need in found.unmet_needs() {
+        if known.contains(&need) { &mut verdict.warnings } else { &mut reasons }.push(need.to_string());
+    }
+    verdict.refusal = (!reasons.is_empty()).then(|| (StatusCode::FORBIDDEN, reasons.join(" ")));
+
+    // Said once, when the preset is chosen.
+    let is_new = |preset| before.needs.iter().all(|known| known.preset != preset);
+    verdict.warnings.extend(found.needs.iter().find_map(|need| match &need.outcome {
+        Outcome::Untested(why) if is_new(need.preset) => Some(format!(
+            "not every need of the preset {} was tested, since {why}; run kubectl drainwell check",
+            need.preset
+        )),
+        _ => None,
+    }));
 }
 
 async fn list(

@@ -234,6 +234,13 @@ fn a_damaged_manifest_never_crashes_it() {
 }
 
 #[test]
+fn a_workload_for_windows_is_an_error() {
+    let mut objects = objects();
+    objects[0]["spec"]["template"]["spec"]["nodeSelector"] = json!({"kubernetes.io/os": "windows"});
+    assert_says(&json!(objects).to_string(), false, "error: drainwell.dev/enabled: the sidecar runs only on Linux");
+}
+
+#[test]
 fn a_preset_is_printed_as_the_keys_that_it_expands_to() {
     let template = json!({
         "metadata": {"labels": {"drainwell.dev/enabled": "true"}, "annotations": {"drainwell.dev/preset": "vmagent"}},

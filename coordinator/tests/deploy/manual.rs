@@ -160,3 +160,23 @@ fn every_description_of_an_application_is_accepted() {
         assert_eq!(Settings::from_annotations(&annotations, &ports, PodNetwork::default()).err(), None, "{example}");
     }
 }
+
+/// A list counts as one value.
+fn count_values(values: &Value) -> usize {
+    let count = |(key, child): (&String, &Value)| match key.as_str() {
+        keys::ENABLED | keys::PRESET => 0,
+        _ => count_values(child),
+    };
+    values.as_object().map_or(1, |map| map.iter().map(count).sum())
+}
+
+#[test]
+fn the_table_of_charts_gives_each_presets_chart_and_its_number_of_values() {
+    let page = read("docs/presets.md");
+    for preset in drainwell_protocol::presets::Preset::all() {
+        let Some(chart) = &preset.chart else { continue };
+        let count = count_values(&documents(&chart.values)[0]);
+        let row = format!("| `{}` | `{}` {} | {count} |", preset.name, chart.name, chart.version);
+        assert!(page.contains(&row), "docs/presets.md has no row {row}");
+    }
+}

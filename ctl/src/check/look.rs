@@ -68,7 +68,8 @@ pub(super) async fn run(cluster: &Cluster, flags: &Flags) -> anyhow::Result<Repo
     let is_held = kind != "daemonset";
     let (patch, mut opted_in) = (flags.keys.patch(is_held), running.clone());
     json_patch::merge(&mut opted_in, &patch);
-    let (objects, coordinator) = (neighbours(cluster, false).await?, coordinator_namespace(cluster).await);
+    let objects = neighbours(cluster, std::slice::from_ref(&opted_in), false).await?;
+    let coordinator = coordinator_namespace(cluster).await;
     let mut report = Report::of_objects(objects, Some(opted_in), coordinator.as_deref(), flags.options);
     let add = async |finding: &mut Finding| {
         skip_without_right(try_pod(cluster, &running, finding).await, "no new pod was tried", finding)?;

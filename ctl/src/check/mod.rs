@@ -2,13 +2,15 @@
 
 mod look;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::PathBuf;
 
 use clap::Args;
-use drainwell_coordinator::cli::check::{ReadOptions, Report};
+use drainwell_coordinator::cli::check::{ReadOptions, Report, config_map_names};
+use drainwell_protocol::keys;
 use serde_json::{Value, json};
 
 use crate::cluster::{Cluster, Error, Resource};
@@ -60,6 +62,8 @@ const NEIGHBOURS: [(&str, Resource, Need); 6] = [
     ("NetworkPolicy", Resource::new("networking.k8s.io", "v1", "networkpolicies"), Need::Optional),
 ];
 
+const CONFIG_MAPS: Resource = Resource::new("", "v1", "configmaps");
+
 pub async fn run(connection: &Connection, flags: &Flags, output: Output) -> anyhow::Result<()> {
     let files = [&flags.files[..], &flags.filename].concat();
     let report = if flags.keys.are_given() {
@@ -73,7 +77,7 @@ pub async fn run(connection: &Connection, flags: &Flags, output: Output) -> anyh
         if objects.is_empty() && !flags.all_namespaces {
             terminal::note(&format!("The namespace {} has no workload; is it the right one?", cluster.namespace));
         }
-        objects.extend(neighbours(&cluster, flags.all_namespaces).await?);
+        objects.extend(neighbours(&cluster, &objects, flags.all_namespaces).await?);
         Report::of_objects(objects, None, coordinator_namespace(&cluster).await.as_deref(), flags.options)
     } else {
         Report::of_files(&files, flags.options)
@@ -91,8 +95,39 @@ fn is_input_piped() -> bool {
     input.is_ok_and(|input| input.is_file() || input.file_type().is_fifo())
 }
 
-async fn neighbours(cluster: &Cluster, all_namespaces: bool) -> anyhow::Result<Vec<Value>> {
-    Ok([list(cluster, &NEIGHBOURS, all_namespaces).await?, namespaces(cluster, all_namespaces).await?].concat())
+async fn neighbours(cluster: &Cluster, workloads: &[Value], all_namespaces: bool) -> anyhow::Result<Vec<Value>> {
+    let listed = list(cluster, &NEIGHBOURS, all_namespaces).await?;
+    Ok([listed, namespaces(cluster, all_namespaces).await?, config_maps(cluster, workloads).await?].concat())
+}
+
+/// The namespace and the name of each ConfigMap that may show whether a preset's needs are met.
+fn wanted_config_maps(workloads: &[Value]) -> BTreeSet<(Option<&str>, &str)> {
+    let mut wanted = BTreeSet::new();
+    for workload in workloads {
+        let template = workload.pointer("/spec/jobTemplate/spec/template").unwrap_or(&workload["spec"]["template"]);
+        if template["metadata"]["annotations"][keys::PRESET].is_string() {
+            let namespace = workload["metadata"]["namespace"].as_str();
+            // Kubernetes takes any text as a volume's ConfigMap, and this one goes into a path.
+            let names =
+                config_map_names(&template["spec"]).into_iter().filter(|name| crate::target::name(name).is_ok());
+            wanted.extend(names.map(|name| (namespace, name)));
+        }
+    }
+    wanted
+}
+
+async fn config_maps(cluster: &Cluster, workloads: &[Value]) -> anyhow::Result<Vec<Value>> {
+    let mut found = Vec::new();
+    for (namespace, name) in wanted_config_maps(workloads) {
+        match cluster.find_in(namespace, CONFIG_MAPS, name).await {
+            Ok(object) => found.extend(object.map(|object| as_manifest(object, "ConfigMap", CONFIG_MAPS))),
+            Err(error @ Error::MissingRight { .. }) => {
+                terminal::note(&format!("warning: the ConfigMap {name} is not checked: {error}"));
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(found)
 }
 
 /// `None` if Drainwell is not installed, or nothing that the caller may read says where.
@@ -153,4 +188,23 @@ fn as_manifest(mut object: Value, kind: &str, Resource { group, version, .. }: R
         object["metadata"]["ownerReferences"] = Value::Null;
     }
     object
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_config_maps_of_workloads_with_a_preset_are_read() {
+        let workload = |namespace: &str, annotations: Value| {
+            let spec = json!({
+                "containers": [{"envFrom": [{"configMapRef": {"name": "env"}}, {"secretRef": {"name": "secret"}}]}],
+                "volumes": [{"configMap": {"name": "file"}}, {"configMap": {"name": "a/b"}}, {"secret": {"secretName": "secret"}}],
+            });
+            let template = json!({"metadata": {"annotations": annotations}, "spec": spec});
+            json!({"metadata": {"namespace": namespace}, "spec": {"template": template}})
+        };
+        let workloads = [workload("a", json!({keys::PRESET: "loki"})), workload("b", json!({}))];
+        assert_eq!(wanted_config_maps(&workloads), [(Some("a"), "env"), (Some("a"), "file")].into());
+    }
 }

@@ -27,13 +27,85 @@ pub struct Preset {
     pub summary: String,
     /// The program and its version.
     pub run_against: String,
-    /// What it needs of the application's own settings, in a sentence each.
-    pub needs: Vec<String>,
+    /// The application's official chart, if it has one.
+    pub chart: Option<Chart>,
+    #[serde(default)]
+    pub program: Program,
+    pub needs: Vec<Need>,
     /// The annotations that it stands for. The file has them without their prefix.
     pub keys: Annotations,
     /// The whole file, whose comments give the reasons.
     #[serde(skip)]
     pub text: &'static str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Chart {
+    pub name: String,
+    pub version: String,
+    /// The least that the chart needs, as the text of a values file.
+    pub values: String,
+}
+
+/// How to find the application's settings in a manifest.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Program {
+    /// A regular expression for the name of its file. Its flags are the words after that.
+    pub name: String,
+    #[serde(default)]
+    pub config: Config,
+}
+
+/// Where a program's configuration file is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    /// The spellings of the flag that gives its path.
+    pub flags: Vec<String>,
+    /// Or its name, in any ConfigMap among the pod's volumes.
+    pub file: Option<String>,
+    /// Flags that change what the file says, so that it proves nothing.
+    pub overridden_by: Vec<String>,
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    #[default]
+    Yaml,
+    /// YAML or the classic sections, each with variables and includes of its own.
+    FluentBit,
+}
+
+/// Something that a preset needs of the application's own settings.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Need {
+    /// In a sentence or two.
+    pub that: String,
+    /// The sidecar keys that have this need, without their prefix. Writing all of them yourself lifts it.
+    #[serde(default, rename = "for")]
+    pub keys: Vec<String>,
+    /// CEL that is true if a manifest meets it.
+    pub test: Option<String>,
+    /// What to set if the test fails.
+    #[serde(default)]
+    pub fix: String,
+    #[serde(default)]
+    pub level: Level,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Level {
+    /// A drain would lose data, call a pod drained falsely, or never end.
+    #[default]
+    Error,
+    /// Drains work, but less well than they could.
+    Warning,
 }
 
 impl Preset {

@@ -21,6 +21,7 @@ use serde_json::Value;
 
 pub use crate::cache::ReadOptions;
 use crate::webhooks::findings::Install;
+pub use crate::webhooks::findings::needs::config_map_names;
 use crate::webhooks::inject::SidecarTemplate;
 
 const FOLDER_DEPTH: usize = 16;

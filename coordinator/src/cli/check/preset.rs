@@ -1,11 +1,13 @@
-//! Shows what a workload's preset expands to.
+//! Shows what a workload's preset expands to, and how its needs are met.
 
 use drainwell_core::config::Description;
 use drainwell_protocol::keys;
 use drainwell_protocol::presets::Preset;
 
+use crate::webhooks::findings::needs::{Outcome, TestedNeed};
+
 /// No lines for a workload without a preset.
-pub fn expansion(description: &Description) -> Vec<String> {
+pub fn expansion(description: &Description, tested: &[TestedNeed]) -> Vec<String> {
     let Description { workload, template, .. } = description;
     let Ok(Some(preset)) = Preset::of(&template.annotations) else { return Vec::new() };
     let is_written = |key: &str| {
@@ -23,6 +25,15 @@ pub fn expansion(description: &Description) -> Vec<String> {
         }
     }
     lines.push("It needs this of the application:".to_owned());
-    lines.extend(preset.needs.iter().map(|need| format!("  - {need}")));
+    for need in &preset.needs {
+        let outcome = match tested.iter().find(|it| it.need == need).map(|it| &it.outcome) {
+            Some(Outcome::Met) => "met".to_owned(),
+            Some(Outcome::Unmet) => "NOT MET".to_owned(),
+            Some(Outcome::Lifted) => "lifted by your keys".to_owned(),
+            Some(Outcome::Untested(why)) => format!("untested, since {why}"),
+            Some(Outcome::HasNoTest) | None => "untested".to_owned(),
+        };
+        lines.push(format!("  - {outcome}: {}", need.that));
+    }
     lines
 }

@@ -140,12 +140,14 @@ impl Input<'_> {
         if config.managed {
             finding.errors.extend(document.unquoted.iter().cloned().chain(template.malformed()));
         }
-        finding.errors.extend(found.errors.iter().chain(&found.outages).map(ToString::to_string));
+        finding
+            .errors
+            .extend(found.errors.iter().chain(&found.outages).chain(&found.unmet_needs()).map(ToString::to_string));
         if !config.managed {
             return (!finding.errors.is_empty()).then_some(finding);
         }
         (finding.warnings, finding.pod, finding.settings) = (found.warnings, found.pod, config.settings.clone());
-        finding.explanation = expansion(&description);
+        finding.explanation = expansion(&description, &found.needs);
         if finding.errors.is_empty() {
             finding.explanation.extend(explain(
                 description.kind,
@@ -188,6 +190,7 @@ impl Input<'_> {
             quotas: beside("", "ResourceQuota"),
             limit_ranges: beside("", "LimitRange"),
             network_policies: beside("networking.k8s.io", "NetworkPolicy"),
+            config_maps: Some(beside("", "ConfigMap")),
         }
     }
 

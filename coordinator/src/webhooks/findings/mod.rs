@@ -4,6 +4,7 @@
 
 mod autoscalers;
 mod helm;
+pub mod needs;
 mod network;
 mod quota;
 
@@ -13,9 +14,11 @@ use drainwell_core::config::Description;
 use drainwell_core::config::services::{self, Service};
 use drainwell_core::keys::Meta;
 use drainwell_core::{OptIn, Problem, WorkloadConfig};
+use drainwell_protocol::presets::Level;
 use drainwell_protocol::settings::Settings;
 use serde_json::Value;
 
+use self::needs::TestedNeed;
 use super::inject::{self, PodContext, SidecarTemplate};
 use crate::cache::read::items;
 
@@ -46,6 +49,8 @@ pub struct Neighbours<'a> {
     pub quotas: Vec<&'a Value>,
     pub limit_ranges: Vec<&'a Value>,
     pub network_policies: Vec<&'a Value>,
+    /// `None` for the coordinator, which has no right to read them.
+    pub config_maps: Option<Vec<&'a Value>>,
 }
 
 /// What the install decides.
@@ -60,6 +65,8 @@ pub struct Findings {
     pub outages: Vec<Problem>,
     pub errors: Vec<Problem>,
     pub warnings: Vec<String>,
+    /// Each need of its preset. See [`Findings::unmet_needs`].
+    pub needs: Vec<TestedNeed>,
     /// The NetworkPolicy that lets the coordinator in, if one is missing.
     pub policy_to_add: Option<Value>,
     /// A pod of the template, with its sidecar.
@@ -87,13 +94,22 @@ pub fn findings(subject: &Subject, neighbours: &Neighbours, install: &Install) -
     // A Rollout that takes its template from a Deployment is applied without it.
     if let Some(settings) = config.settings.as_ref().filter(|_| subject.template.is_object()) {
         found.add_injection(subject, settings, neighbours, install);
+        found.needs = needs::test(subject, settings, neighbours.config_maps.as_deref());
+        let warnings = found.needs.iter().filter_map(|need| need.problem(Level::Warning));
+        found.warnings.extend(warnings.map(|problem| problem.to_string()));
     }
     found
 }
 
 impl Findings {
+    /// These are errors, and `apply` is refused too. They do not make the Drain `Invalid`.
+    pub fn unmet_needs(&self) -> Vec<Problem> {
+        self.needs.iter().filter_map(|need| need.problem(Level::Error)).collect()
+    }
+
     fn add_injection(&mut self, subject: &Subject, settings: &Settings, neighbours: &Neighbours, install: &Install) {
-        if let Some(refusal) = settings.redirect_refusal(&neighbours.namespace_labels) {
+        let windows = inject::windows_refusal(&subject.template["spec"]);
+        if let Some(refusal) = windows.or_else(|| settings.redirect_refusal(&neighbours.namespace_labels)) {
             return self.outages.push(refusal);
         }
         let limit_ranges: Vec<_> =

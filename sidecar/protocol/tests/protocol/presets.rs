@@ -29,6 +29,18 @@ fn every_preset_is_a_valid_set_of_ordinary_keys_with_a_delay() {
 }
 
 #[test]
+fn a_need_with_a_test_has_a_fix_and_is_for_sidecar_keys_of_its_preset() {
+    for preset in Preset::all() {
+        for need in &preset.needs {
+            assert_eq!(need.test.is_some(), !need.fix.is_empty(), "{}: {}", preset.name, need.that);
+            for key in need.keys.iter().map(|key| format!("{}{key}", keys::PREFIX)) {
+                assert!(preset.keys.contains_key(&key) && keys::SIDECAR.contains(&&*key), "{}: {key}", preset.name);
+            }
+        }
+    }
+}
+
+#[test]
 fn a_written_key_wins_and_a_blank_one_switches_the_preset_s_off() {
     let preset = (keys::PRESET, " VMagent\n");
     let plain = read(&[preset], &ports()).unwrap();
