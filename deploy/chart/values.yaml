@@ -80,6 +80,7 @@ webhooks:
   # While no coordinator answers, the evictions of managed pods are refused. Fail refuses those of all other pods too.
   evictionFailurePolicy: Ignore
   # On both webhook configurations, for example cert-manager.io/inject-ca-from. cert-manager has not been tested.
+  # admissions.enforcer/disabled is "true" unless you set it, so that AKS leaves their selectors alone.
   annotations: {}
 
 tls:
