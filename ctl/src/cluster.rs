@@ -34,6 +34,7 @@ impl Resource {
     pub const NAMESPACES: Self = Self::new("", "v1", "namespaces");
     pub const PODS: Self = Self::new("", "v1", "pods");
     pub const REPLICA_SETS: Self = Self::new("apps", "v1", "replicasets");
+    pub const DAEMON_SETS: Self = Self::new("apps", "v1", "daemonsets");
     pub const ROLLOUTS: Self = Self::new("argoproj.io", "v1alpha1", "rollouts");
     pub const SERVICES: Self = Self::new("", "v1", "services");
     pub const STATEFUL_SETS: Self = Self::new("apps", "v1", "statefulsets");

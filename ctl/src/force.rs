@@ -118,6 +118,12 @@ async fn one_pod(cluster: &Cluster, name: &str) -> anyhow::Result<(Pod, Option<D
     ensure!(pod.is_active(), "the pod {name} has ended or is being deleted, so Drainwell no longer holds it");
     let mut drain = Drain::of_pod(cluster, &pod).await?;
     ensure!(drain.is_some() || pod.label(keys::INGEST).is_some(), "Drainwell does not manage the pod {name}");
+    // Its status is then out of date, and an eviction that was refused has left no trace in it.
+    if let Some(drain) = drain.as_ref().filter(|drain| !drain.shows_cancel())
+        && let Ok(Some(_)) = crate::install::unled_since(cluster, &drain.status.coordinator).await
+    {
+        return Ok((pod, None));
+    }
     let mut poll = Poll::within(STATUS_LAG);
     while effect(&pod, drain.as_ref()) == Effect::NotLeaving && poll.again().await {
         drain = Drain::of_pod(cluster, &pod).await?;

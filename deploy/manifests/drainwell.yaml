@@ -793,6 +793,20 @@ webhooks:
           object.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('') in ["true", "True", "TRUE"]
           && [[oldObject, object].map(o, [o.?spec.?template.?metadata.?labels, o.?spec.?template.?metadata.?annotations].map(keys,
           keys.orValue({}).transformMap(key, value, key.lowerAscii().contains('drainwell'), value)))].exists(both, both[0] != both[1])
+  - name: undo.daemon-set.adopt.drainwell.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: drainwell, namespace: "drainwell", path: /adopt, port: 443}
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: opts-out
+        expression: >-
+          [oldObject, object].map(o, o.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('')
+          in ["true", "True", "TRUE"]) == [true, false]
   - name: service.adopt.drainwell.dev
     admissionReviewVersions: [v1]
     clientConfig:

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Cause, Pod, Policy, Wait};
+use crate::{Cause, Pod, Policy, Time, Wait};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Departure<'a> {
@@ -64,6 +64,11 @@ impl<'a> Departure<'a> {
             is_replacement: false,
             ignores_problems: false,
         }
+    }
+
+    /// Whether it leaves because this one pod was asked for, and not because of its workload's size or template.
+    pub fn is_by_request(&self, now: Time) -> bool {
+        self.cause == Cause::Eviction || self.pod.is_wanted_by_daemon_set(now)
     }
 
     /// Whether a cancel of the group's drain keeps the pod. An eviction that is not drained is no part of that.

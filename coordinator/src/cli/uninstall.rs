@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use drainwell_core::{Kind, Pod, PodLayout};
+use drainwell_core::{Kind, Pod, PodLayout, Requester};
 use drainwell_protocol::keys;
 use kube::ResourceExt;
 
@@ -47,6 +47,8 @@ impl Survey {
             Facts::Pod(facts) if facts.pod.is_active() => {
                 if !facts.pod.is_open() {
                     self.obstacles.push(format!("pod {namespace}/{name} is draining"));
+                } else if facts.pod.eviction.requester == Requester::DaemonSet {
+                    self.obstacles.push(format!("pod {namespace}/{name} is held: its DaemonSet wants it gone"));
                 } else if let Some(controller) = controller {
                     self.open.entry(controller.uid).or_default().push(facts.pod);
                 }
@@ -99,9 +101,13 @@ mod tests {
             ("closed", json!({"metadata": {"labels": {keys::INGEST: "closed"}}})),
             ("leaving", json!({"metadata": {"annotations": {keys::EPOCH: "3"}}})),
             ("reopened", json!({"metadata": {"annotations": {keys::EPOCH: "2"}}})),
+            ("old", json!({"metadata": {"annotations": {keys::EVICTION_DETAILS: "daemonset"}}})),
             ("failed", json!({"metadata": {"annotations": {keys::EPOCH: "1"}}, "status": {"phase": "Failed"}})),
         ]);
-        assert_eq!(survey.obstacles, ["pod n/closed is draining", "pod n/leaving is draining"]);
+        assert_eq!(
+            survey.obstacles,
+            ["pod n/closed is draining", "pod n/leaving is draining", "pod n/old is held: its DaemonSet wants it gone"]
+        );
     }
 
     #[test]

@@ -4,12 +4,14 @@
 //! that comes to select on the label gets the same, or it would have no endpoint until the workload is applied.
 //!
 //! No DaemonSet is watched, so its pods also get the template's keys, and get them again whenever those change.
+//! If it opts out again, they lose them.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use drainwell_core::Ingest;
+use drainwell_core::config::opts_in;
 use drainwell_core::keys::is_ours;
 use drainwell_protocol::{CONTAINER, keys};
 use futures::{StreamExt, TryStreamExt};
@@ -27,13 +29,21 @@ use crate::k8s::{ApiObject, Error, ObjectKind};
 /// The chart's timeout is 30 s.
 const TIME_LIMIT: Duration = Duration::from_secs(25);
 const WRITERS: usize = 16;
+/// How often an opt-out looks whether its closed pods have reopened.
+const REOPEN_POLL: Duration = Duration::from_millis(500);
 
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
     let is_service = request.resource.resource == "services";
+    let template = request.object.as_ref().map(|object| &object.data["spec"]["template"]["metadata"]);
+    let is_daemon_set = request.resource.resource == "daemonsets";
+    if is_daemon_set && !template.is_some_and(|template| opts_in(&strings(&template["labels"]))) {
+        return let_go(context, request).await;
+    }
+    let keys = template.filter(|_| is_daemon_set).map(|template| strings(&template["annotations"]));
     let adopt = async {
         let refusal = if is_service { None } else { super::review::review(context, request).await?.refusal };
         if refusal.is_none() && !request.dry_run {
-            label_pods(context, request, is_service).await?;
+            patch_pods(context, request, |pod| adoption(pod, keys.as_ref())).await?;
         }
         Ok(Verdict { refusal, ..Verdict::default() })
     };
@@ -43,9 +53,30 @@ pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
     })
 }
 
-async fn label_pods(context: &Context, request: &Request, is_service: bool) -> Result<(), Error> {
+/// Takes a DaemonSet's keys off its old pods. The write passes whatever comes of that.
+async fn let_go(context: &Context, request: &Request) -> Verdict {
+    let let_go = async {
+        while !request.dry_run && patch_pods(context, request, abandonment).await? > 0 {
+            tokio::time::sleep(REOPEN_POLL).await;
+        }
+        Ok(())
+    };
+    let failure = until(Instant::now() + TIME_LIMIT, let_go).await.err();
+    let warn = |error| {
+        format!("some running pods of {} still have Drainwell's keys ({error}); see kubectl get drains", request.name)
+    };
+    Verdict { warnings: Vec::from_iter(failure.map(warn)), ..Verdict::default() }
+}
+
+/// Patches the pods of the written object that have no sidecar, and says how many those were.
+async fn patch_pods(
+    context: &Context,
+    request: &Request,
+    patch_of: impl Fn(&ApiObject) -> Option<Value>,
+) -> Result<usize, Error> {
+    let is_service = request.resource.resource == "services";
     let (Some(object), namespace) = (request.object.as_ref().map(slim), request.namespace.as_deref()) else {
-        return Ok(());
+        return Ok(0);
     };
     let chosen: Selector = if is_service {
         let labels = read::related::service(&object).selector.into_iter().filter(|(key, _)| key != keys::INGEST);
@@ -54,7 +85,7 @@ async fn label_pods(context: &Context, request: &Request, is_service: bool) -> R
         selector::read(&object.spec["selector"])?.unwrap_or_default()
     };
     if chosen.selects_all() {
-        return Ok(());
+        return Ok(0);
     }
     // A Rollout that takes its template from this Deployment gives its own name to the ReplicaSets.
     let mut names = vec![request.name.clone()];
@@ -71,33 +102,27 @@ async fn label_pods(context: &Context, request: &Request, is_service: bool) -> R
         }
         _ => Some(owner.uid) == object.uid(),
     };
-    let template = (request.resource.resource == "daemonsets")
-        .then(|| strings(&object.spec["template"]["metadata"]["annotations"]));
-    let labels = match template {
-        Some(_) => chosen.to_string(),
-        None => selector::and(&chosen, Expression::DoesNotExist(keys::INGEST.to_owned())),
-    };
     let wanted = |pod: ApiObject| {
-        let patch =
-            adoption(&pod, template.as_ref()).filter(|_| read::controller(&pod.metadata).is_some_and(is_its_own));
-        Some((pod.name_any(), patch?))
+        let has_sidecar = read::items(&pod.spec["initContainers"]).any(|container| container["name"] == CONTAINER);
+        let is_wanted = !has_sidecar && read::controller(&pod.metadata).is_some_and(is_its_own);
+        let mut metadata = patch_of(&pod).filter(|_| is_wanted)?;
+        metadata["uid"] = json!(pod.uid());
+        Some((pod.name_any(), json!({"metadata": metadata})))
     };
-    let pods = context.api.list(ObjectKind::Pod, namespace, &labels, wanted).await?;
-    let labelling = futures::stream::iter(pods).map(Ok).try_for_each_concurrent(WRITERS, async |(name, patch)| {
+    let pods = context.api.list(ObjectKind::Pod, namespace, &chosen.to_string(), wanted).await?;
+    let count = pods.len();
+    let patching = futures::stream::iter(pods).map(Ok).try_for_each_concurrent(WRITERS, async |(name, patch)| {
         match context.api.patch(&ObjectKind::Pod.path(namespace.unwrap_or_default(), &name), patch).await {
             Err(error) if !error.is_stale() => Err(error),
             Ok(_) | Err(_) => Ok(()),
         }
     });
-    labelling.await
+    patching.await.map(|()| count)
 }
 
-/// The merge patch that adopts the pod, unless it has a sidecar. `template` are a DaemonSet's pod annotations.
+/// The change to a pod's metadata that adopts it. `template` are a DaemonSet's pod annotations.
 fn adoption(pod: &ApiObject, template: Option<&BTreeMap<String, String>>) -> Option<Value> {
-    if read::items(&pod.spec["initContainers"]).any(|container| container["name"] == CONTAINER) {
-        return None;
-    }
-    let mut metadata = json!({"uid": pod.uid()});
+    let mut metadata = Value::Null;
     if !pod.labels().contains_key(keys::INGEST) {
         metadata["labels"][keys::INGEST] = Ingest::Open.as_str().into();
     }
@@ -109,25 +134,46 @@ fn adoption(pod: &ApiObject, template: Option<&BTreeMap<String, String>>) -> Opt
             metadata["annotations"][key] = json!(template.get(key));
         }
     }
-    Some(json!({"metadata": metadata}))
+    Some(metadata).filter(Value::is_object)
+}
+
+/// The next change that undoes [`adoption`]. A closed pod first loses its request, so that the leader reopens it.
+/// The `ingest` label stays, since a Service may select on it.
+fn abandonment(pod: &ApiObject) -> Option<Value> {
+    if !opts_in(pod.labels()) || pod.metadata.deletion_timestamp.is_some() {
+        return None;
+    }
+    if pod.labels().get(keys::INGEST).is_some_and(|ingest| ingest == Ingest::Closed.as_str()) {
+        return Some(json!({"annotations": {keys::EVICTION_REQUESTED: null, keys::EVICTION_DETAILS: null}}));
+    }
+    let ours: Value = pod.annotations().keys().filter(|key| is_ours(key)).map(|key| (key, Value::Null)).collect();
+    Some(json!({"resourceVersion": pod.resource_version(), "labels": {keys::ENABLED: null}, "annotations": ours}))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn changed(metadata: &mut Value, change: impl Fn(&ApiObject) -> Option<Value>) -> bool {
+        let change = change(&serde_json::from_value(json!({"metadata": metadata})).unwrap());
+        change.inspect(|change| json_patch::merge(metadata, change)).is_some()
+    }
+
     #[test]
-    fn a_daemon_sets_old_pod_takes_the_templates_keys_and_keeps_the_state_of_its_drain() {
-        let annotations = json!({keys::EPOCH: "1", "drainwell.dev/dealy": "1s", "team": "a"});
-        let mut pod = json!({"metadata": {"labels": {keys::INGEST: "closed"}, "annotations": annotations}});
+    fn a_daemon_sets_old_pod_takes_the_templates_keys_and_loses_them_only_once_it_has_reopened() {
+        let annotations =
+            json!({keys::EPOCH: "1", keys::EVICTION_DETAILS: "daemonset", "drainwell.dev/dealy": "1s", "team": "a"});
+        let mut pod = json!({"labels": {keys::INGEST: "closed"}, "annotations": annotations});
         let template = strings(&json!({keys::DELAY: "1s", "team": "b"}));
-        let patch = |pod: &Value| adoption(&serde_json::from_value(pod.clone()).unwrap(), Some(&template));
+        assert!(!changed(&mut pod, |pod| adoption(pod, None)), "another workload's pod needs only the label");
 
-        let adopted = patch(&pod).unwrap();
-        json_patch::merge(&mut pod, &adopted);
+        changed(&mut pod, |pod| adoption(pod, Some(&template)));
+        changed(&mut pod, abandonment);
+        assert_eq!(pod["labels"], json!({keys::INGEST: "closed", keys::ENABLED: "true"}));
+        assert_eq!(pod["annotations"], json!({keys::EPOCH: "1", keys::DELAY: "1s", "team": "a"}));
 
-        assert_eq!(pod["metadata"]["labels"], json!({keys::INGEST: "closed", keys::ENABLED: "true"}));
-        assert_eq!(pod["metadata"]["annotations"], json!({keys::EPOCH: "1", keys::DELAY: "1s", "team": "a"}));
-        assert_eq!(patch(&json!({"metadata": {}, "spec": {"initContainers": [{"name": CONTAINER}]}})), None);
+        pod["labels"][keys::INGEST] = json!("open");
+        assert_eq!([(); 2].map(|()| changed(&mut pod, abandonment)), [true, false]);
+        assert_eq!(pod, json!({"labels": {keys::INGEST: "open"}, "annotations": {"team": "a"}}));
     }
 }

@@ -81,7 +81,7 @@ fn aks_is_told_to_leave_the_webhooks_alone_unless_a_value_says_otherwise() {
 #[test]
 fn only_webhooks_that_a_pod_opts_in_to_fail_closed_and_none_carries_a_bundle() {
     let objects = render("grafanaAnnotations=true");
-    assert_eq!(webhooks(&objects).len(), 11);
+    assert_eq!(webhooks(&objects).len(), 12);
     for webhook in webhooks(&objects) {
         let first = &webhook["objectSelector"]["matchExpressions"][0];
         let opted_in = first["key"].as_str().is_some_and(|key| key.starts_with("drainwell.dev/"))

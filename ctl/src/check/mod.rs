@@ -47,7 +47,7 @@ enum Need {
 const WORKLOADS: [(&str, Resource, Need); 6] = [
     ("StatefulSet", Resource::STATEFUL_SETS, Need::Required),
     ("Deployment", Resource::DEPLOYMENTS, Need::Required),
-    ("DaemonSet", Resource::new("apps", "v1", "daemonsets"), Need::Optional),
+    ("DaemonSet", Resource::DAEMON_SETS, Need::Optional),
     ("Rollout", Resource::ROLLOUTS, Need::Optional),
     ("CronJob", Resource::new("batch", "v1", "cronjobs"), Need::Optional),
     ("Job", Resource::new("batch", "v1", "jobs"), Need::Optional),

@@ -10,6 +10,9 @@ use crate::cluster::{Cluster, Error, Resource};
 use crate::install::Install;
 use crate::pod::Pod;
 
+pub const WORKLOADS: [Resource; 4] =
+    [Resource::STATEFUL_SETS, Resource::DEPLOYMENTS, Resource::ROLLOUTS, Resource::DAEMON_SETS];
+
 /// Some of an install's objects.
 pub async fn list(cluster: &Cluster, install: &Install, resource: Resource, labels: &str) -> Result<Vec<Value>, Error> {
     let mut objects = Vec::new();
@@ -38,7 +41,7 @@ impl Survey {
             let pods = list(cluster, install, Resource::PODS, &labels).await?;
             survey.pods.extend(pods.into_iter().map(Pod).filter(Pod::is_active));
         }
-        for resource in [Resource::STATEFUL_SETS, Resource::DEPLOYMENTS, Resource::ROLLOUTS] {
+        for resource in WORKLOADS {
             survey.workloads.extend(list(cluster, install, resource, "").await?.into_iter().map(|it| (resource, it)));
         }
         survey.sets = list(cluster, install, Resource::REPLICA_SETS, "").await?;
@@ -57,11 +60,13 @@ impl Survey {
         let hold = |(resource, workload): &(Resource, Value)| {
             let fields = match sets.get(uid(workload)) {
                 Some(sets) => hold_sets(workload, sets, &pods),
+                None if *resource == Resource::DAEMON_SETS => hold_old_pods(workload, pods.get(uid(workload))?),
                 None => hold_ordinals(workload, pods.get(uid(workload))?),
             };
             let describe = |(field, value): &(Field, Value)| match field {
                 Field::Replicas => format!("raise its size to {value}"),
                 Field::Partition => format!("stop its update with the partition {value}"),
+                Field::UpdateStrategy => "stop its update with OnDelete".to_owned(),
                 _ => "pause its update".to_owned(),
             };
             let words = fields.iter().map(describe).collect::<Vec<_>>().join(", and ");
@@ -113,6 +118,14 @@ fn hold_ordinals(set: &Value, pods: &[&Value]) -> Vec<(Field, Value)> {
     fields.extend((needed > replicas).then(|| (Field::Replicas, needed.into())));
     fields.extend((is_updating && number(Field::Partition.of(set)) < end).then(|| (Field::Partition, end.into())));
     fields
+}
+
+/// A DaemonSet's pods with a sidecar drain themselves when they are deleted.
+fn hold_old_pods(daemon_set: &Value, pods: &[&Value]) -> Vec<(Field, Value)> {
+    let is_adopted = |pod: Pod| pod.sidecar().is_none() && pod.label(keys::ENABLED).is_some();
+    let is_updating =
+        Field::UpdateStrategy.of(daemon_set) != "OnDelete" && pods.iter().any(|pod| is_adopted(Pod((*pod).clone())));
+    Vec::from_iter(is_updating.then(|| (Field::UpdateStrategy, "OnDelete".into())))
 }
 
 fn hold_sets(workload: &Value, sets: &[&Value], pods: &BTreeMap<&str, Vec<&Value>>) -> Vec<(Field, Value)> {

@@ -156,9 +156,7 @@ impl Run<'_> {
             ensure!(poll.again().await, "no coordinator in {} is Ready, so Drainwell stays off", install.namespace);
         }
         self.switch_webhooks(true).await?;
-        for resource in
-            [Resource::SERVICES, Resource::PODS, Resource::STATEFUL_SETS, Resource::DEPLOYMENTS, Resource::ROLLOUTS]
-        {
+        for resource in [Resource::SERVICES, Resource::PODS].into_iter().chain(holds::WORKLOADS) {
             let changed = holds::list(cluster, install, resource, CHANGED).await?;
             let others = changed.iter().filter(|object| object["metadata"]["uid"] != coordinator["metadata"]["uid"]);
             self.apply(&others.map(|object| Change::undo(resource, object)).collect::<Vec<_>>()).await?;

@@ -138,6 +138,18 @@ webhooks:
           object.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('') in {{ include "drainwell.enabled" . }}
           && [[oldObject, object].map(o, [o.?spec.?template.?metadata.?labels, o.?spec.?template.?metadata.?annotations].map(keys,
           keys.orValue({}).transformMap(key, value, key.lowerAscii().contains('drainwell'), value)))].exists(both, both[0] != both[1])
+  - name: undo.daemon-set.adopt.drainwell.dev
+    {{- include "drainwell.webhook" (list . "/adopt") | nindent 4 }}
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 30
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], resources: [daemonsets], operations: [UPDATE], scope: Namespaced}
+    matchConditions:
+      - name: opts-out
+        expression: >-
+          [oldObject, object].map(o, o.?spec.?template.?metadata.?labels[?'drainwell.dev/enabled'].orValue('')
+          in {{ include "drainwell.enabled" . }}) == [true, false]
   - name: service.adopt.drainwell.dev
     {{- include "drainwell.webhook" (list . "/adopt") | nindent 4 }}
     failurePolicy: Ignore

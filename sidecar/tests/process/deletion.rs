@@ -133,6 +133,7 @@ fn the_hook_fails_if_the_pod_goes_undrained_and_no_coordinator_knows_of_its_dele
     let sidecar = holding(&app, &log, "1s", &json!({"name": "app"}));
     app.answer("GET /drained", 503, "");
     assert_eq!(delete(&sidecar).rest(), "");
+    wait("its report", || fs::metadata(log.path()).unwrap().len() > 0);
     assert_eq!(report(&log).unfinished, Some(Unfinished::Check));
 }
 

@@ -1,6 +1,8 @@
 //! Opting out is an update like any other. The Drain keeps the workload's last valid keys, and the pods that have a
 //! sidecar are drained under those. If the Drain has lost them, the pods' own keys stand in.
 
+use std::collections::BTreeMap;
+
 use drainwell_protocol::{duration, keys};
 
 use super::{Description, WorkloadConfig};
@@ -34,12 +36,16 @@ impl Description {
 
 impl Pod {
     /// What stands in for a Drain's kept keys. `own` are the policy keys among the pod's annotations. `None` unless it
-    /// has a sidecar that knows its delay, and has yet to end.
+    /// has yet to end, and its sidecar or those keys give a delay.
     pub fn keys_to_keep(&self, own: &[(String, String)]) -> Option<Vec<String>> {
-        let delay = self.deletion.delay.filter(|_| self.is_active() || self.is_terminating())?;
-        let others = own.iter().filter(|(key, _)| key != keys::DELAY && !ABOUT_THE_SIZE.contains(&key.as_str()));
-        let others = others.map(|(key, value)| format!("{key}={value}"));
-        Some(others.chain([format!("{}={}", keys::DELAY, duration::format(delay))]).collect())
+        if self.endpoint != Endpoint::Sidecar || !self.is_active() && !self.is_terminating() {
+            return None;
+        }
+        let mut kept: BTreeMap<_, _> =
+            own.iter().filter(|(key, _)| !ABOUT_THE_SIZE.contains(&key.as_str())).cloned().collect();
+        kept.extend(self.deletion.delay.map(|delay| (keys::DELAY.to_owned(), duration::format(delay))));
+        let has_delay = WorkloadConfig::of_pod(kept.clone()).problems.iter().all(|problem| problem.key != keys::DELAY);
+        has_delay.then(|| kept.iter().map(|(key, value)| format!("{key}={value}")).collect())
     }
 }
 

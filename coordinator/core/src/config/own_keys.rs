@@ -51,8 +51,16 @@ impl WorkloadConfig {
         read(&description.with_preset(), |description| {
             let mut problems = check_pod(&description.template);
             let policy = Policy::read(description, &mut problems);
-            let settings = is_adopted.then(|| description.read_settings().ok()).flatten();
-            Self { managed: true, policy, settings, problems, ..Self::default() }
+            let mut config = Self { managed: true, policy, problems, ..Self::default() };
+            match is_adopted.then(|| description.read_settings()) {
+                Some(Ok(settings)) => config.settings = Some(settings),
+                Some(Err(problems)) => {
+                    let unfit = |problem| format!("a pod from before the opt-in cannot be drained: {problem}");
+                    config.warnings.extend(problems.iter().map(unfit));
+                }
+                None => {}
+            }
+            config
         })
     }
 }

@@ -21,20 +21,21 @@ pub(super) enum Owed {
 /// What to tell a terminating pod. `size` is the one that is asked for.
 pub(crate) fn notice(pod: &Pod, is_controlled: bool, workload: &Workload, size: u32) -> Terminating {
     let cause = if is_controlled { cause(pod, workload, size) } else { EndCause::WorkloadDeleted };
-    // An update that begins later does not call off a drain that is under way.
-    let was_told_to_drain =
-        pod.last_call.as_ref().is_some_and(|call| call.hook_request.terminating == Some(Terminating::NeedsDrain));
+    let is_due = || has_begun_its_drain(pod) || is_drained_for(cause, Some(pod), workload);
     let needs_drain = match pod.release() {
-        Some(Release::Empty) | None if pod.has_only_other_containers_to_drain() => {
-            was_told_to_drain || is_drained_for(cause, Some(pod), workload)
-        }
+        Some(Release::Empty) | None if pod.has_only_other_containers_to_drain() => is_due(),
         Some(Release::Drained | Release::Forced | Release::NeverStarted | Release::Empty | Release::NoWrites) => false,
         _ if pod.deletion.was_down && pod.no_writable_volume => false,
-        Some(Release::Exempt | Release::ZoneRoom) | None => {
-            was_told_to_drain || is_drained_for(cause, Some(pod), workload)
-        }
+        Some(Release::Exempt | Release::ZoneRoom) | None => is_due(),
     };
     if needs_drain { Terminating::NeedsDrain } else { Terminating::NeedsNoDrain }
+}
+
+/// An update that begins later does not call off a drain on deletion that was due.
+fn has_begun_its_drain(pod: &Pod) -> bool {
+    let was_told =
+        pod.last_call.as_ref().is_some_and(|call| call.hook_request.terminating == Some(Terminating::NeedsDrain));
+    was_told || pod.release().is_none() && pod.last_status().is_some_and(|status| status.report.is_some())
 }
 
 /// Why the pod is being removed, as far as it and its workload show.
@@ -68,7 +69,7 @@ pub(super) fn owed(ended: Ended, workload: &Workload, size: u32) -> (Owed, EndCa
     let has_claims = is_kept.is_some() && workload.config.claims != Claims::None && !workload.is_deleted;
     if !has_claims {
         // Where pods have no lasting names, one that nobody saw go may have been a scale-down's.
-        let is_owed = is_drained_for(cause, pod, workload) || pod.is_none() && is_kept.is_none();
+        let is_owed = is_drained_for(cause, pod, workload) || pod.map_or(is_kept.is_none(), has_begun_its_drain);
         return (if is_owed { Owed::Drain } else { Owed::Nothing }, cause);
     }
 

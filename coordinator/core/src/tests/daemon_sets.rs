@@ -63,7 +63,29 @@ fn a_request_for_a_pod_that_is_not_ready_shows_no_room_for_another() {
     ask_for(&mut world, 1);
     world.pass(60);
     world.pod(0).ready = false;
-    assert_eq!((ask_for(&mut world, 0), world.closed()), (None, vec![0, 1]));
+    assert_eq!((ask_for(&mut world, 0), world.released()), (None, vec![1]));
+}
+
+#[test]
+fn requests_that_come_all_at_once_close_one_pod_and_later_ones_keep_that_pod_closed() {
+    let mut world = opted_in(&[(keys::DELAY, "3h")]);
+    for pod in &mut world.workload.pods {
+        (pod.eviction_seen, pod.eviction) = (Some(world.now), EvictionDetails::parse("daemonset"));
+    }
+    for _ in 0..4 {
+        world.pass(1800);
+        ask_for(&mut world, 2);
+    }
+    assert_eq!([0, 1, 2].map(|pod| world.pod(pod).annotations.epoch), [1, 0, 0]);
+}
+
+#[test]
+fn a_key_that_names_a_port_which_the_old_pod_lacks_is_named() {
+    let mut world = opted_in(&[(keys::INGEST_PORTS, "renamed")]);
+    ask_for(&mut world, 0);
+    assert!(matches!(world.wait_of(0), Wait::NoSidecar { .. }));
+    let pod = world.pod(0).clone();
+    assert!(world.workload.config_of(&pod).warnings.concat().contains("renamed"));
 }
 
 #[test]

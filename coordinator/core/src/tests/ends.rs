@@ -259,3 +259,12 @@ fn the_other_containers_of_a_crashed_pod_that_had_work_get_the_delay_or_there_is
         assert_eq!(outcome(&mut world, 2, stopped(report, 10)), expected);
     }
 }
+
+#[test]
+fn an_update_that_is_not_drained_does_not_excuse_a_drain_on_deletion_that_had_begun() {
+    for (report, expected) in [(Some(unfinished(Unfinished::Start)), Outcome::OutOfTime), (None, Outcome::Other)] {
+        let mut world = injected(Claims::None, &[("drain-on", "scale-down, eviction")], None);
+        world.ordinals().update_revision = "b".to_owned();
+        assert_eq!(outcome(&mut world, 0, stopped(report, 100)), expected);
+    }
+}

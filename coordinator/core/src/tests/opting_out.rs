@@ -86,3 +86,16 @@ fn the_write_that_opts_out_is_told_what_becomes_of_the_pods() {
     let warning = verdict::opting_out(&before, &WorkloadConfig::read_with_kept(&plain(), false, &before.keys));
     assert!(warning.is_some_and(|text| text.contains("are drained as they are replaced")));
 }
+
+#[test]
+fn a_pods_own_keys_stand_in_for_the_drains_only_if_they_or_its_sidecar_give_a_delay() {
+    let kept = |told: Option<u64>, written: Option<&str>| {
+        let mut pod = super::world::pod(0, None);
+        pod.deletion.delay = told.map(std::time::Duration::from_secs);
+        let own = written.map(|delay| (drainwell_protocol::keys::DELAY.to_owned(), delay.to_owned()));
+        pod.keys_to_keep(own.as_slice()).map(|keys| keys.concat())
+    };
+    assert_eq!(kept(Some(5), Some("1h")).as_deref(), Some("drainwell.dev/delay=5s"));
+    assert_eq!(kept(None, Some("1h")).as_deref(), Some("drainwell.dev/delay=1h"));
+    assert_eq!([kept(None, Some("soon")), kept(None, None)], [None, None]);
+}

@@ -33,6 +33,6 @@ pub fn replacement(pod: &Pod, workload: &Workload, now: Time) -> Replacement {
         return Replacement::Delete(released.object_version.clone());
     }
     let is_full = asked_for.len() >= policy.max_draining.unwrap_or(DEFAULT_MAX_DRAINING) as usize;
-    let oldest_request = asked_for.into_iter().min_by_key(|it| it.eviction_seen).filter(|_| is_full);
+    let oldest_request = asked_for.into_iter().min_by_key(|it| (it.is_open(), it.eviction_seen)).filter(|_| is_full);
     Replacement::Drain(oldest_request.unwrap_or(pod).object_version.clone())
 }

@@ -89,6 +89,24 @@ fn a_daemon_set_that_opts_in_keeps_its_pods_until_their_check_passes() {
 }
 
 #[test]
+fn undoing_a_daemon_sets_opt_in_reopens_its_old_pods_and_lets_go_of_them() {
+    let t = Test::new();
+    let workload = Workload::daemon_set("agent").template("delay", "1h");
+    let app = t.create(&workload.clone().unmanaged());
+    let nodes = wait("its size", || app.get()["status"]["desiredNumberScheduled"].as_u64().filter(|nodes| *nodes > 0));
+    let old = app.wait_open(nodes.try_into().unwrap());
+    t.apply(&workload.manifest);
+    app.wait_draining(1);
+
+    t.kubectl("rollout undo daemonset/agent");
+
+    expect::serving(&app, &old);
+    wait("the Drain to go", || app.drain().is_null());
+    t.kubectl("rollout restart daemonset/agent");
+    wait_replaced(&app, &old);
+}
+
+#[test]
 fn an_old_pod_gets_its_hooks_from_outside_and_a_cancel_brings_it_back() {
     let t = Test::new();
     let workload = Workload::stateful_set("ingester", 2).set("/spec/updateStrategy/type", json!("OnDelete"));

@@ -20,7 +20,11 @@ fn with_no_coordinator_an_eviction_is_refused_and_the_next_leader_reports_the_po
     t.install().stop();
     let answer = pods[0].evict();
     assert!(answer.status == 403 && answer.body.contains("no Drainwell coordinator has answered"), "{answer:?}");
-    t.patch("Pod", pods[0].name(), &json!({"metadata": {"annotations": {key("force-remove"): "it must go"}}}));
+    let plugin = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("debug").join("kubectl-drainwell");
+    let force = ["force", pods[0].name(), "--reason=urgent", "-n", &t.namespace];
+    wait("the Lease to lapse, and the pod to be forced", || {
+        run(&plugin.to_string_lossy(), &force).stdout.contains("is annotated")
+    });
     wait("the forced pod's eviction", || pods[0].evict().is_ok());
     t.delete("Pod", pods[1].name());
     t.delete("StatefulSet", "gone");

@@ -90,6 +90,11 @@ fn there_is_a_way_out_when_the_coordinator_cannot_start_and_the_plain_manifests_
     app.declare(0);
     app.policy("delay", "1s");
     app.wait_open(0);
+
+    // The API server's cache of a policy's parameters must have outlived the policy that was uninstalled.
+    let late = t.create(&Workload::deployment("late", 1)).wait_open(1).remove(0);
+    t.install().stop();
+    assert_eq!(late.evict().status, 403);
 }
 
 /// Clears the way for the release that the other tests use.

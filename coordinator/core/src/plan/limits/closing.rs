@@ -9,7 +9,7 @@ use crate::plan::pod::{Released, State};
 use crate::size::count;
 use crate::{Cause, Pod, Requester, Wait};
 
-/// How many evicted pods drain at once where neither `max-draining` nor `max-unavailable` is set.
+/// How many pods that were asked for one by one drain at once, where neither `max-draining` nor `max-unavailable` is set.
 const DEFAULT_MAX_EVICTIONS: u32 = 1;
 
 /// Hands out the places in which pods drain, in the order of the departures.
@@ -55,7 +55,7 @@ impl<'a> DrainLimiter<'a> {
     /// Counts a pod that stays closed whatever the limit.
     pub fn occupy(&mut self, departure: &Departure) {
         self.places_given += 1;
-        if departure.cause == Cause::Eviction {
+        if departure.is_by_request(self.context.now) {
             self.evictions += 1;
         }
     }
@@ -69,7 +69,7 @@ impl<'a> DrainLimiter<'a> {
         }
         let Some(limit) = self.context.workload.policy_of(pod).max_draining else {
             let has_zone_budget = self.context.workload.config.policy.zone_budget.is_some();
-            let has_default_limit = departure.cause == Cause::Eviction && !has_zone_budget;
+            let has_default_limit = departure.is_by_request(self.context.now) && !has_zone_budget;
             return if has_default_limit { self.check_default_limit(pod) } else { Ok(()) };
         };
         if self.places_given >= limit {

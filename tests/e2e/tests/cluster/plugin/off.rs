@@ -23,6 +23,13 @@ fn off_frees_a_cluster_whose_coordinator_died_in_mid_drain_and_on_takes_the_drai
         app.wait_open(app.replicas());
     }
     let writes = t.write_to(&apps.each_ref());
+    let agent = Workload::daemon_set("agent").template("delay", "1h");
+    let daemons = t.create(&agent.clone().unmanaged());
+    wait("its pods", || {
+        daemons.get()["status"]["numberReady"].as_u64() > Some(0) && daemons.pods().iter().all(Pod::is_ready)
+    });
+    t.apply(&agent.manifest);
+    daemons.wait_draining(1);
     let [held, shrunk, updated, rolled] = &apps;
     held.scale(0);
     shrunk.scale(1);
@@ -63,6 +70,7 @@ fn off_frees_a_cluster_whose_coordinator_died_in_mid_drain_and_on_takes_the_drai
     for (app, count) in apps.iter().zip([2, 1, 1, 1]) {
         app.wait_draining(count);
     }
+    daemons.wait_draining(1);
     assert!(pods.iter().all(|pod| pod.reread() == *pod && !pod.reread().is_terminating()));
     for app in &apps {
         app.policy("delay", "1s");
