@@ -137,6 +137,12 @@ impl NamespaceCache {
 impl Store {
     /// The pod's end is not to be reported again.
     pub fn note_reported(&mut self, key: &WorkloadKey, pod: PodRef) {
+        // A pod that went before its owner was known stood for itself, and may be on that owner's roster too.
+        if key.kind == Kind::Other
+            && let Some((name, kind)) = self.namespace(&key.namespace).listing(pod)
+        {
+            self.dirty.insert(WorkloadKey::new(&key.namespace, kind, &name));
+        }
         let Some(NamespaceCache { ends, .. }) = self.namespaces.get_mut(&key.namespace) else { return };
         Arc::make_mut(&mut ends.reported).insert(pod.to_string());
         ends.gone.retain(|_, pods| {

@@ -76,8 +76,10 @@ pub(super) fn owed(ended: Ended, workload: &Workload, size: u32) -> (Owed, EndCa
     // A scale-down that its next pod has outlasted was no more than a restart.
     let as_restart = if cause == EndCause::ScaleDown { EndCause::Deletion } else { cause };
     let is_next = |other: &&Pod| other.name() == name && ended.is_before(other);
+    // The kubelet calls a container that it never started terminated too, but has no time for that.
+    let has_run = |next: &&Pod| next.started && next.last_status().is_none_or(|it| it.application_stopped_at.is_some());
     let mut next_pods = workload.pods.iter().chain(&workload.former_pods).filter(is_next);
-    let has_come_back = match next_pods.clone().find(|next| next.started) {
+    let has_come_back = match next_pods.clone().find(has_run) {
         Some(next) if workload.config.claims == Claims::MayBeDeleted => volumes::kept_its_claims(workload, pod, next),
         Some(_) => Some(true),
         None if is_kept == Some(true) || next_pods.any(Pod::is_active) => None,

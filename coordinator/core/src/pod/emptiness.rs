@@ -51,7 +51,8 @@ impl Pod {
 fn has_never_been_up(pod: &Pod) -> bool {
     let is_unanswered = |status: &Status| status.hooks.unproven_check.is_some() && status.restarts >= pod.restarts;
     let has_not_fetched_work = if pod.hooks.has_check {
-        pod.current_status().is_some_and(is_unanswered)
+        // Closing it raises its epoch, so a release on an earlier answer would lapse at once.
+        pod.annotations.is_leaving() && pod.current_status().is_some_and(is_unanswered)
     } else {
         !pod.is_stopped_by_hooks_alone
     };

@@ -68,3 +68,15 @@ fn without_a_spread_a_crowded_node_gives_up_a_pod_before_the_newest_goes() {
     assert_eq!(shrink(&mut placed(&["a1", "a1", "b1"], &[]), 2), ["a1", "b1"]);
     assert_eq!(shrink(&mut placed(&["a1", "b1", "b2"], &[]), 2), ["a1", "b1"]);
 }
+
+#[test]
+fn under_a_cancel_the_choice_holds_although_both_pods_are_given_room_for_an_eviction() {
+    let mut world = World::deployment(2, &[("drain-on", "scale-down"), ("max-unavailable", "2")]);
+    world.scale(1);
+    world.drain().cancelled = true;
+    for pod in &mut world.workload.pods {
+        pod.eviction_seen = Some(world.now);
+    }
+    world.pass(10);
+    assert_eq!(world.closed().len(), 1);
+}

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 
-use crate::{Cause, Lifecycle, Pod, Time};
+use crate::{Cause, Lifecycle, Pod, Release, Time};
 
 /// Puts the pod that goes first at the front.
 pub(super) fn sort(pods: &mut [&Pod], spread_keys: &[String], now: Time) {
@@ -71,13 +71,15 @@ struct Standing {
 
 impl Standing {
     fn of(pod: &Pod, now: Time) -> Self {
+        // Room for an eviction is no drain. If it counted, a cancel would move the choice from pod to pod without end.
+        let has_only_room = pod.annotations.released == Some(Release::ZoneRoom);
         Self {
             scheduled: pod.lifecycle != Lifecycle::Unscheduled,
             not_chosen_yet: !matches!(pod.annotations.cause, Some(Cause::ScaleDown | Cause::Update)),
-            not_released: pod.annotations.released.is_none(),
+            not_released: pod.annotations.released.is_none() || has_only_room,
             not_sealed: !pod.seal_has_begun(),
             not_forced: pod.annotations.force.is_none(),
-            open: !pod.counts_as_closed(),
+            open: !pod.counts_as_closed() || has_only_room,
             prepared_at: pod.annotations.prepared_at.unwrap_or(u64::MAX),
             not_being_evicted: pod.eviction_until(now).is_none(),
             started: pod.started,

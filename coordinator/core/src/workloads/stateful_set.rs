@@ -78,7 +78,7 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
             // The pod gate lets an update that is not drained through, cancelled or not.
             Some(_) if !policy.drains(Cause::Update) => false,
             Some(partition) => self.workload.active().any(|pod| self.is_due(pod, partition)),
-            None => policy.zone_updates().is_some() && self.in_range().any(|pod| self.spec.is_outdated(pod)),
+            None => policy.zone_updates().is_some() && self.workload.active().any(|pod| self.spec.is_outdated(pod)),
         }
     }
 
@@ -111,7 +111,9 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
         } else {
             // An eviction takes an outdated pod before the update does.
             let is_evicted = pod.deletion.is_evicted || pod.eviction_seen.is_some();
-            (self.spec.is_outdated(pod) && !is_evicted).then_some(Cause::Update)
+            // One that has failed was not taken by anybody.
+            let is_taken = !is_evicted && pod.lifecycle == Lifecycle::Terminating;
+            (self.spec.is_outdated(pod) && is_taken).then_some(Cause::Update)
         }
     }
 

@@ -15,6 +15,8 @@ use crate::world::{World, pick};
 
 /// After this many starts, the back-off of a crashing container outlasts the schedule.
 const CRASHING_STARTS: u32 = 3;
+/// How long after the other faults a helper stops crashing. That is well past the time in which a drain must move.
+const HELPER_CRASHES_FOR_MS: u64 = 400_000;
 
 impl World {
     pub fn containers_of(&mut self, id: usize) -> &mut Containers {
@@ -116,7 +118,7 @@ impl World {
         }
     }
 
-    /// The helper goes on crashing, more often than the longer delays, for as long as the pod is leaving.
+    /// The helper goes on crashing, more often than the longer delays, while the pod is leaving.
     pub fn crash_helper(&mut self, id: usize) {
         let now = self.now();
         self.containers_of(id).helper_state.stop(now);
@@ -126,7 +128,8 @@ impl World {
             world.report_status(id);
         });
         self.after(2400, move |world| {
-            if world.pod(id).is_some_and(|pod| pod.is_active() && pod.is_leaving()) {
+            let is_over = world.now() > world.outages.calm_at + HELPER_CRASHES_FOR_MS;
+            if !is_over && world.pod(id).is_some_and(|pod| pod.is_active() && pod.is_leaving()) {
                 world.crash_helper(id);
             }
         });

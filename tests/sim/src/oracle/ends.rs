@@ -91,6 +91,16 @@ impl World {
             .is_some()
     }
 
+    /// Nothing shows whether a deletion or a new template came first. So a StatefulSet's pod that is outdated before
+    /// its end is on record may be taken for an update's, which `drain-on` may leave out.
+    pub(super) fn note_template(&mut self, set: &Object) {
+        let Ends { ended, records, .. } = &mut self.truth.ends;
+        let is_waived = !self.scenario.policy.drains_updates && self.scenario.volumes() == Volumes::None;
+        for end in ended.values_mut().filter(|end| end.pod.zone == set.zone && end.pod.template() != set.template()) {
+            end.is_waived |= is_waived && records.iter().all(|(of, _)| of != tag(&end.pod));
+        }
+    }
+
     pub fn note_failed_hook(&mut self, id: usize) {
         self.truth.ends.failed_hooks.insert(id);
     }

@@ -172,6 +172,7 @@ impl World {
             }
             (Kind::Pod, _) => self.check_pod(new.id),
             (Kind::StatefulSet, Writer::Coordinator(sent)) => self.check_scale(old, new, sent),
+            (Kind::StatefulSet, Writer::Person) => self.note_template(new),
             (Kind::Drain, Writer::Coordinator(sent)) => {
                 self.check_cancel(old, new, sent);
                 self.note_record(new);

@@ -13,6 +13,9 @@ use crate::node::Defect;
 use crate::scenario::{Shape, Volumes};
 use crate::world::World;
 
+/// Far more than the people and the faults of one schedule can cause.
+const MOST_EPOCHS: usize = 1000;
+
 impl World {
     /// `pod` is its last active version.
     pub(super) fn check_removal(&mut self, pod: &Object, writer: &Writer) {
@@ -85,10 +88,12 @@ impl World {
             return self.versions_from(since, Kind::StatefulSet).any(|set| is_updating(set, pod))
                 || pod.release() == Some("exempt") && self.truth.released_for_update.contains(&pod.id);
         }
+        let is_outdated = pod.cause() == Some("update") && pod.template() != self.workload(pod.zone()).template();
         let taken = self.truth.taken_by_updates.entry(pod.owner_uid().unwrap_or_default().to_owned()).or_default();
         let is_exempt = *taken > 0;
         *taken = taken.saturating_sub(1);
-        is_exempt
+        // Two leaders may each choose another outdated pod, and no write can be conditional on the other's choice.
+        is_exempt || self.truth.leaders_overlapped && is_outdated && pod.release() == Some("exempt")
     }
 
     /// A higher size takes a scale-down back. What that left in an old ReplicaSet then goes for the update, also if the
@@ -120,6 +125,9 @@ impl World {
             && self.versions_since(sent, Kind::StatefulSet).any(|set| is_updating(set, new))
         {
             self.truth.released_for_update.insert(new.id);
+        }
+        if new.epoch() > MOST_EPOCHS {
+            self.fail(Violation::NeverSettles, format!("{} is closed and reopened without end", new.name));
         }
         if !new.is_leaving() {
             self.note_reopening(new);

@@ -97,8 +97,7 @@ impl<'a> Removers<'a> {
     }
 }
 
-/// Nothing drains a pod that is deleted while its sidecar is dead, and any eviction may turn into a deletion here,
-/// when every coordinator is down. The kubelet must know of the running sidecar too.
+/// Nothing drains a pod that is deleted while its sidecar is dead. The kubelet must know of the running sidecar too.
 fn can_drain(pod: &Pod) -> bool {
     pod.is_ready() && pod.http("GET", ADMIN_PORT, PREPARE_PATH, "").status == 401
 }
