@@ -367,6 +367,10 @@ rules:
   - apiGroups: [apps]
     resources: [statefulsets, deployments, replicasets]
     verbs: [get, list, watch]
+  # To see that an opt-out has landed.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [get]
   - apiGroups: [apps]
     resources: [statefulsets/scale, deployments/scale]
     verbs: [update, patch]

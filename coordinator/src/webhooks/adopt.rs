@@ -29,15 +29,18 @@ use crate::k8s::{ApiObject, Error, ObjectKind};
 /// The chart's timeout is 30 s.
 const TIME_LIMIT: Duration = Duration::from_secs(25);
 const WRITERS: usize = 16;
-/// How often an opt-out looks whether its closed pods have reopened.
-const REOPEN_POLL: Duration = Duration::from_millis(500);
+/// How often to look whether an opt-out has landed, and its closed pods have reopened.
+const OPT_OUT_POLL: Duration = Duration::from_millis(500);
 
 pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
     let is_service = request.resource.resource == "services";
     let template = request.object.as_ref().map(|object| &object.data["spec"]["template"]["metadata"]);
     let is_daemon_set = request.resource.resource == "daemonsets";
     if is_daemon_set && !template.is_some_and(|template| opts_in(&strings(&template["labels"]))) {
-        return let_go(context, request).await;
+        if !request.dry_run {
+            tokio::spawn(let_go(context.clone(), request.clone()));
+        }
+        return Verdict::default();
     }
     let keys = template.filter(|_| is_daemon_set).map(|template| strings(&template["annotations"]));
     let adopt = async {
@@ -53,19 +56,24 @@ pub(super) async fn review(context: &Context, request: &Request) -> Verdict {
     })
 }
 
-/// Takes a DaemonSet's keys off its old pods. The write passes whatever comes of that.
-async fn let_go(context: &Context, request: &Request) -> Verdict {
+/// Takes a DaemonSet's keys off its old pods, once its controller has seen the opt-out. Until then it would delete them.
+async fn let_go(context: Context, request: Request) {
+    let namespace = request.namespace.as_deref().unwrap_or_default();
+    let path = format!("/apis/apps/v1/namespaces/{namespace}/daemonsets/{}", request.name);
     let let_go = async {
-        while !request.dry_run && patch_pods(context, request, abandonment).await? > 0 {
-            tokio::time::sleep(REOPEN_POLL).await;
+        loop {
+            tokio::time::sleep(OPT_OUT_POLL).await;
+            let Some(live) = context.api.find(&path).await? else { return Ok(()) };
+            let has_opted_out = !opts_in(&strings(&live.spec["template"]["metadata"]["labels"]))
+                && live.status["observedGeneration"].as_i64() >= live.metadata.generation;
+            if has_opted_out && patch_pods(&context, &request, abandonment).await? == 0 {
+                return Ok(());
+            }
         }
-        Ok(())
     };
-    let failure = until(Instant::now() + TIME_LIMIT, let_go).await.err();
-    let warn = |error| {
-        format!("some running pods of {} still have Drainwell's keys ({error}); see kubectl get drains", request.name)
-    };
-    Verdict { warnings: Vec::from_iter(failure.map(warn)), ..Verdict::default() }
+    if let Err(error) = until(Instant::now() + TIME_LIMIT, let_go).await {
+        tracing::warn!(namespace, name = request.name, %error, "the DaemonSet's old pods keep their keys, and will be drained");
+    }
 }
 
 /// Patches the pods of the written object that have no sidecar, and says how many those were.

@@ -26,6 +26,10 @@
 - apiGroups: [apps]
   resources: [statefulsets, deployments, replicasets]
   verbs: [get, list, watch]
+# To see that an opt-out has landed.
+- apiGroups: [apps]
+  resources: [daemonsets]
+  verbs: [get]
 - apiGroups: [apps]
   resources: [statefulsets/scale, deployments/scale]
   verbs: [update, patch]

@@ -1,7 +1,7 @@
 //! What is asked of one workload: its size, and which pods should leave.
 
 use super::departures::Departures;
-use crate::size::DesiredSize;
+use crate::size::{DesiredSize, count};
 use crate::workloads::MissingPod;
 use crate::{History, Pod, Problem, Time, Workload, compat};
 
@@ -70,7 +70,9 @@ impl<'a> DesiredState<'a> {
     pub fn has_something_to_cancel(&self) -> bool {
         // Until its controller has acted on it, a workload that was made again around its pods seems to have none.
         let is_unknown = !self.is_valid() || !self.workload.observed;
+        let has_unseen_surplus = self.workload.counted > self.workload.replicas.max(count(self.workload.pods.iter()));
         is_unknown
+            || has_unseen_surplus
             || !self.departures.is_empty()
             || self.is_to_shrink()
             || self.workload.active().any(Pod::is_rehearsing)

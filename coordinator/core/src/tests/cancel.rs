@@ -126,6 +126,19 @@ fn a_cancel_outlasts_the_moment_in_which_a_workload_has_not_adopted_its_pods() {
 }
 
 #[test]
+fn a_cancel_stands_for_a_surplus_pod_that_only_the_controller_has_counted() {
+    let mut world = World::stateful_set(2, &[]);
+    world.workload.counted = 3;
+    world.drain().cancelled = true;
+    world.settle();
+    assert!(world.drain().cancelled);
+
+    world.workload.counted = 2;
+    world.settle();
+    assert!(!world.drain().cancelled);
+}
+
+#[test]
 fn opting_out_reopens_the_pods_and_then_deletes_the_drain() {
     let mut world = World::stateful_set(2, &[("replicas", "1")]);
     world.workload.config = Arc::default();

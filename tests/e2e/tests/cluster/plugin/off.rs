@@ -39,6 +39,7 @@ fn off_frees_a_cluster_whose_coordinator_died_in_mid_drain_and_on_takes_the_drai
     for (app, count) in apps.iter().zip([2, 1, 1, 1]) {
         app.wait_draining(count);
     }
+    let written_to: Vec<Pod> = apps.iter().flat_map(|app| app.pods()).collect();
     let pods = t.pods("app");
     let dead = json!({"spec": {"template": {"spec": {"nodeSelector": {"no-such": "node"}}}, "strategy": {"type": "Recreate", "rollingUpdate": null}}});
     let strategy = Install::api().get("Deployment", "drainwell")["spec"]["strategy"].take();
@@ -51,7 +52,7 @@ fn off_frees_a_cluster_whose_coordinator_died_in_mid_drain_and_on_takes_the_drai
     let off = plugin(&t, "off --yes");
 
     off.says("Drainwell is off");
-    writes.wait_for_writes_to(&pods);
+    writes.wait_for_writes_to(&written_to);
     stays(expect::A_WHILE, "no pod is deleted", || {
         pods.iter().all(|pod| pod.reread() == *pod && !pod.reread().is_terminating())
     });
