@@ -42,7 +42,7 @@ impl World {
         let is_wrong = self.rng.u8(..100) < self.scenario.odds.skew;
         // With no check, the delay is the user's word on how long a flush can take.
         let longest_ms = if self.scenario.pod.check { 5000 } else { self.scenario.policy.delay_ms };
-        let flush_ms = pick(&mut self.rng, &[0, 1500, 1500, 5000]).min(longest_ms);
+        let flush_ms = pick(&mut self.rng, &[0, 1000, 1500, 5000]).min(longest_ms);
         let containers = Containers {
             application: Application::new(flush_ms, self.truth.undrained_volumes.contains_key(&name)),
             sidecar: Sidecar::new(),
