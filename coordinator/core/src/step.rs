@@ -171,8 +171,7 @@ impl Step {
         match self {
             Self::Mark { change: Change::Release, annotations, .. } => annotations.released != Some(Release::Drained),
             // Without its label a pod is no longer held. A cache that lags behind an opt-in shows an opt-out.
-            Self::Mark { annotations: DrainAnnotations { ingest: None, .. }, .. } => true,
-            Self::Mark { change, .. } => *change == Change::Cancel,
+            Self::Mark { change, annotations, .. } => annotations.ingest.is_none() || *change == Change::Cancel,
             Self::Call { claims, .. } => claims.action == Action::Seal,
             Self::Notify { rests_on_workload, .. } => *rests_on_workload,
             // Another leader may have reported the one, and the other may turn out to have gone for good.

@@ -68,7 +68,7 @@ impl Store {
             if is_managed { owner.config(pods.iter().map(|facts| &facts.pod)) } else { WorkloadConfig::default() };
         let needs_budgets = pods.iter().any(|facts| facts.needs_budgets(now));
         let warnings = config.warnings.clone();
-        let owned = pods.iter().map(|facts| self.pod(facts, &owner.configs[facts.pod.uid()], now)).collect();
+        let its_pods = pods.iter().map(|facts| self.pod(facts, &owner.configs[facts.pod.uid()], now)).collect();
         let workload = Workload {
             // An owner that is made again under its name keeps its Drain, so the name serves as the UID.
             object_version: ObjectVersion { name: key.name.clone(), uid: key.name.clone(), version: String::new() },
@@ -78,7 +78,7 @@ impl Store {
             problems: Vec::new(),
             layout: PodLayout::Other(owner),
             budgets: if needs_budgets { budgets(objects, &pods, now) } else { Vec::new() },
-            pods: owned,
+            pods: its_pods,
             former_pods: Vec::new(),
             reported: Arc::default(),
             is_deleted: false,
