@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use drainwell_core::config::Description;
-use drainwell_core::keys::is_ours;
-use drainwell_core::{Kind, OptIn, WorkloadConfig};
-use drainwell_protocol::keys;
-use kube::ResourceExt;
+use drainwell_core::{Kind, OptIn, Size, WorkloadConfig};
 use kube::api::{ApiResource, DynamicObject, GroupVersionKind, ListParams};
 use kube::core::admission::AdmissionRequest;
 use serde_json::{Value, json};
@@ -53,8 +50,7 @@ pub(super) async fn review(context: &Context, request: &Request) -> Result<Verdi
     let (namespace, mut verdict) = (request.namespace.as_deref().unwrap_or_default(), Verdict::default());
 
     let (mut labels, mut lists) = Default::default();
-    let is_resize = request.old_object.as_ref().is_some_and(|old| only_resizes(old, object));
-    if new.config.settings.is_some() && !is_resize {
+    if new.config.settings.is_some() && !old.as_ref().is_some_and(|old| new.is_resize_of(old)) {
         let deadline = Instant::now() + READ_LIMIT;
         let listing = futures::future::try_join_all(NEIGHBOURS.map(|names| list(context, namespace, names)));
         let (meta, listed) = futures::join!(namespace_meta(context, namespace, deadline), until(deadline, listing));
@@ -91,17 +87,6 @@ pub(super) async fn review(context: &Context, request: &Request) -> Result<Verdi
     let consequence = if keeps_pods { " (Drainwell holds scale-downs and updates until this is fixed)" } else { "" };
     verdict.warnings.extend(found.errors.iter().map(|problem| format!("{problem}{consequence}")).chain(found.warnings));
     Ok(verdict)
-}
-
-/// A change of size alone, which every scale-down begins with, is not worth five requests for the neighbours.
-fn only_resizes(old: &DynamicObject, new: &DynamicObject) -> bool {
-    let [(old_size, old_rest), (new_size, new_rest)] = [old, new].map(|object| {
-        let (mut spec, mut ours) = (object.data["spec"].clone(), object.annotations().clone());
-        ours.retain(|key, _| is_ours(key));
-        let size = (spec.get_mut("replicas").map(Value::take), ours.get_mut(keys::REPLICAS).map(std::mem::take));
-        (size, (spec, ours, object.labels()))
-    });
-    old_size != new_size && old_rest == new_rest
 }
 
 /// Refuses what is new in `found`, and warns of what the workload had `before` as well.
@@ -175,6 +160,17 @@ impl Written {
         Ok(Some(Self { object: json!(object), description, config }))
     }
 
+    /// The neighbours bear on the pods and on where the size comes from. A resize changes neither, so it reads none.
+    fn is_resize_of(&self, old: &Self) -> bool {
+        let differs = |pointer| self.object.pointer(pointer) != old.object.pointer(pointer);
+        let is_resized = match (&old.config.policy.size, &self.config.policy.size) {
+            (Size::Fixed(before), Size::Fixed(after)) => before != after,
+            (Size::Hold, Size::Hold) => differs("/spec/replicas"),
+            _ => false,
+        };
+        is_resized && old.config.settings.is_some() && !differs("/spec/template")
+    }
+
     fn findings(&self, pods: Pods, neighbours: &Neighbours, install: &Install) -> Findings {
         let spec = self.object.pointer("/spec/jobTemplate/spec").unwrap_or(&self.object["spec"]);
         let replicas = if spec["replicas"].is_null() { 1 } else { number(&spec["replicas"]) };
@@ -184,26 +180,5 @@ impl Written {
             neighbours,
             install,
         )
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_write_only_resizes_if_it_changes_a_size_and_nothing_else() {
-        let workload = |declared: Option<&str>, replicas: u32, image: &str| {
-            let annotations: Value = declared.into_iter().map(|size| (keys::REPLICAS, size)).collect();
-            let object =
-                json!({"metadata": {"annotations": annotations}, "spec": {"replicas": replicas, "template": image}});
-            serde_json::from_value(object).unwrap()
-        };
-        let old = workload(Some("3"), 3, "v1");
-        assert!(only_resizes(&old, &workload(Some("2"), 3, "v1")));
-        assert!(only_resizes(&old, &workload(Some("3"), 2, "v1")));
-        assert!(!only_resizes(&old, &old), "applying it again repeats its warnings");
-        assert!(!only_resizes(&old, &workload(Some("2"), 3, "v2")));
-        assert!(!only_resizes(&workload(None, 3, "v1"), &old), "a first declared size may meet an autoscaler");
     }
 }

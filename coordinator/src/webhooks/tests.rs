@@ -46,7 +46,7 @@ async fn api_server(uri: Uri) -> (StatusCode, Json<Value>) {
     if uri.query().is_some_and(|query| query.contains("watch=true")) {
         std::future::pending::<()>().await;
     }
-    if uri.path().contains("/pods/") {
+    if uri.path().contains("/pods/") || uri.path().ends_with("/namespaces/unreadable") {
         let failure = json!({"status": "Failure", "code": 500, "message": "etcd is down"});
         return (StatusCode::INTERNAL_SERVER_ERROR, Json(failure));
     }
@@ -119,7 +119,7 @@ fn with_preset(preset: &str, pod: &Value) -> Value {
 async fn apply(replica: &Replica, old: Option<&Value>, new: &Value) -> (String, String) {
     let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
         "uid": "review", "operation": if old.is_some() { "UPDATE" } else { "CREATE" },
-        "namespace": "n", "name": "app", "userInfo": {}, "object": new, "oldObject": old,
+        "namespace": new["metadata"]["namespace"], "name": "app", "userInfo": {}, "object": new, "oldObject": old,
         "kind": {"group": "apps", "version": "v1", "kind": "StatefulSet"},
         "resource": {"group": "apps", "version": "v1", "resource": "statefulsets"},
     }});
@@ -163,4 +163,23 @@ async fn a_workload_for_windows_is_refused() {
     let (replica, _leading) = standby().await;
     let workload = with_preset("sidekiq", &json!({"os": {"name": "windows"}, "containers": [{"name": "app"}]}));
     assert!(apply(&replica, None, &workload).await.0.contains("the sidecar runs only on Linux"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_neighbours_are_read_for_any_write_but_a_resize() {
+    let (replica, _leading) = standby().await;
+    let workload = |declared: Option<&str>, replicas: u32, image: &str| {
+        let mut workload = with_preset("vmagent", &json!({"containers": [{"name": "app", "image": image}]}));
+        workload["metadata"]["namespace"] = json!("unreadable");
+        workload["metadata"]["annotations"] = declared.into_iter().map(|it| ("drainwell.dev/replicas", it)).collect();
+        workload["spec"]["replicas"] = json!(replicas);
+        workload
+    };
+    let reads = async |old: Value, new: Value| apply(&replica, Some(&old), &new).await.1.contains("could not read");
+
+    assert!(!reads(workload(Some("3"), 3, "v1"), workload(Some("2"), 3, "v1")).await);
+    assert!(!reads(workload(None, 3, "v1"), workload(None, 2, "v1")).await);
+    assert!(reads(workload(None, 3, "v1"), workload(None, 3, "v1")).await, "applying it again repeats its warnings");
+    assert!(reads(workload(None, 3, "v1"), workload(None, 2, "v2")).await);
+    assert!(reads(workload(None, 3, "v1"), workload(Some("2"), 3, "v1")).await, "it may now fight an autoscaler");
 }
