@@ -50,7 +50,7 @@ pub(super) async fn review(context: &Context, request: &Request) -> Result<Verdi
     let (namespace, mut verdict) = (request.namespace.as_deref().unwrap_or_default(), Verdict::default());
 
     let (mut labels, mut lists) = Default::default();
-    if new.config.settings.is_some() && !old.as_ref().is_some_and(|old| new.is_resize_of(old)) {
+    if new.config.settings.is_some() && !old.as_ref().is_some_and(|old| new.is_declared_scale_down_of(old)) {
         let deadline = Instant::now() + READ_LIMIT;
         let listing = futures::future::try_join_all(NEIGHBOURS.map(|names| list(context, namespace, names)));
         let (meta, listed) = futures::join!(namespace_meta(context, namespace, deadline), until(deadline, listing));
@@ -160,15 +160,11 @@ impl Written {
         Ok(Some(Self { object: json!(object), description, config }))
     }
 
-    /// The neighbours bear on the pods and on where the size comes from. A resize changes neither, so it reads none.
-    fn is_resize_of(&self, old: &Self) -> bool {
-        let differs = |pointer| self.object.pointer(pointer) != old.object.pointer(pointer);
-        let is_resized = match (&old.config.policy.size, &self.config.policy.size) {
-            (Size::Fixed(before), Size::Fixed(after)) => before != after,
-            (Size::Hold, Size::Hold) => differs("/spec/replicas"),
-            _ => false,
-        };
-        is_resized && old.config.settings.is_some() && !differs("/spec/template")
+    /// The neighbours bear on new pods and on where the size comes from, so a declared scale-down reads none.
+    fn is_declared_scale_down_of(&self, old: &Self) -> bool {
+        let sizes = (&old.config.policy.size, &self.config.policy.size);
+        matches!(sizes, (Size::Fixed(before), Size::Fixed(after)) if after < before)
+            && self.object["spec"]["template"] == old.object["spec"]["template"]
     }
 
     fn findings(&self, pods: Pods, neighbours: &Neighbours, install: &Install) -> Findings {

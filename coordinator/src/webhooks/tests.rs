@@ -166,7 +166,7 @@ async fn a_workload_for_windows_is_refused() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_neighbours_are_read_for_any_write_but_a_resize() {
+async fn the_neighbours_are_read_for_any_write_but_a_declared_scale_down() {
     let (replica, _leading) = standby().await;
     let workload = |declared: Option<&str>, replicas: u32, image: &str| {
         let mut workload = with_preset("vmagent", &json!({"containers": [{"name": "app", "image": image}]}));
@@ -178,8 +178,8 @@ async fn the_neighbours_are_read_for_any_write_but_a_resize() {
     let reads = async |old: Value, new: Value| apply(&replica, Some(&old), &new).await.1.contains("could not read");
 
     assert!(!reads(workload(Some("3"), 3, "v1"), workload(Some("2"), 3, "v1")).await);
-    assert!(!reads(workload(None, 3, "v1"), workload(None, 2, "v1")).await);
+    assert!(reads(workload(Some("3"), 3, "v1"), workload(Some("4"), 3, "v1")).await, "it needs a new pod");
     assert!(reads(workload(None, 3, "v1"), workload(None, 3, "v1")).await, "applying it again repeats its warnings");
-    assert!(reads(workload(None, 3, "v1"), workload(None, 2, "v2")).await);
+    assert!(reads(workload(Some("3"), 3, "v1"), workload(Some("2"), 3, "v2")).await);
     assert!(reads(workload(None, 3, "v1"), workload(Some("2"), 3, "v1")).await, "it may now fight an autoscaler");
 }
