@@ -144,7 +144,7 @@ impl Pod {
 
     /// Whether its application has crashed since it was closed. Only a claim is taken to keep data through that.
     pub(crate) fn has_crashed_in_its_drain(&self, is_down: bool) -> bool {
-        let has_run = self.annotations.restarts.is_some_and(|restarts| restarts <= self.restarts);
+        let has_run = self.started && self.annotations.restarts.is_some_and(|restarts| restarts <= self.restarts);
         // Without a gate it fetches its own work, Ready or not, and `on-prepare` has shown that it was up.
         let was_up = !self.never_ready || self.is_stopped_by_hooks_alone && self.annotations.prepared_at.is_some();
         let had_work = has_run && was_up && self.claims.is_empty();

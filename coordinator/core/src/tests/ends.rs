@@ -103,6 +103,20 @@ fn an_application_that_crashed_in_its_drain_and_came_back_empty_was_not_drained(
 }
 
 #[test]
+fn an_application_that_started_after_its_pod_was_closed_and_then_crashed_was_not_empty() {
+    for (has_started, expected) in [(true, Outcome::Lossy), (false, Outcome::NeverStarted)] {
+        let mut world = world();
+        let pod = world.pod(2);
+        (pod.started, pod.ready, pod.application_down, pod.no_writable_volume) = (false, false, true, true);
+        world.scale(2);
+        // No plan saw it run.
+        world.pod(2).started = has_started;
+        world.settle();
+        assert_eq!(outcome(&mut world, 2, Ending::Removed), expected);
+    }
+}
+
+#[test]
 fn a_crash_looping_pod_that_is_deleted_warns_if_it_has_a_volume() {
     for (no_writable_volume, expected) in [(false, Outcome::Vanished), (true, Outcome::Empty)] {
         let mut world = world();

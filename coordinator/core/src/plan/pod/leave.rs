@@ -109,8 +109,8 @@ pub(super) fn closed_annotations(departure: &Departure, now: Time) -> DrainAnnot
         lost: 0,
         writes_cut: if annotations.is_leaving() { annotations.writes_cut } else { 0 },
         connections_moved: annotations.connections_moved,
-        // An application that is down has its next run drained.
-        restarts: annotations.restarts.or(pod.started.then_some(pod.restarts + u32::from(pod.application_down))),
+        // An application that is down has its next run drained, and one that has not started its first.
+        restarts: annotations.restarts.or(Some(pod.restarts + u32::from(pod.started && pod.application_down))),
         crashed: annotations.crashed,
         cause: Some(departure.cause),
         since: Some(annotations.since.unwrap_or(now)),
