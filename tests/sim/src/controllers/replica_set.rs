@@ -46,9 +46,16 @@ impl Sim {
     }
 
     async fn manage_replicas(&self, set: &Object, mut pods: Vec<&Arc<Object>>) -> Pass {
-        let creations = (pods.len()..set.replicas()).map(|_| async {
+        let creations = (pods.len()..set.replicas()).map(|others| async move {
             let pod = self.lock().new_pod_of(set);
-            if self.create_pod(pod).await { Pass::Done } else { Pass::Failed }
+            if !self.create_pod(pod).await {
+                return Pass::Failed;
+            }
+            let mut world = self.lock();
+            if world.get(Kind::ReplicaSet, &set.name).is_some_and(|stored| stored.replicas() <= others) {
+                world.truth.note_late_replacement(set);
+            }
+            Pass::Done
         });
         let mut passes = join_all(creations).await;
         let surplus = pods.len().saturating_sub(set.replicas());
@@ -124,8 +131,8 @@ impl World {
         if set.replicas() == size && !is_sized_for_another(&set, owner) {
             return;
         }
-        if reason == Reason::Update {
-            self.truth.note_update(&set, set.replicas().saturating_sub(size));
+        if size < set.replicas() {
+            self.truth.note_lowering(&set, set.replicas() - size, reason == Reason::Update);
         }
         self.edit(Kind::ReplicaSet, name, &Writer::Controller, |json| {
             json["spec"]["replicas"] = json!(size);

@@ -30,7 +30,7 @@ impl World {
 
     /// Whether the sender had itself closed the pod, in an earlier request that it has not given up on.
     pub(super) fn closed_earlier_by_sender(&self, sent: &Sent, pod: &Object) -> bool {
-        self.truth.closings.get(&pod.id).is_some_and(|closing| {
+        self.truth.closings.get(&pod.id).is_some_and(|(closing, _)| {
             closing.process == sent.process && closing.number < sent.number && !closing.is_abandoned()
         })
     }

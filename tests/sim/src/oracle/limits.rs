@@ -19,7 +19,8 @@ impl World {
         if !new.is_leaving() {
             self.truth.closings.remove(&new.id);
         } else if !old.is_closed() && new.release().is_none() {
-            self.truth.closings.insert(new.id, sent.clone());
+            let closed = self.pod(new.id).expect("it has just been written");
+            self.truth.closings.insert(new.id, (sent.clone(), closed));
             self.check_closings(sent);
         }
         if new.is_leaving() && !old.is_leaving() && !new.has_only_zone_room() && self.is_knowably_cancelled(sent) {
@@ -34,10 +35,9 @@ impl World {
     fn check_closings(&mut self, landed: &Sent) {
         let is_due =
             |sent: &Sent| sent.process == landed.process && sent.number >= landed.number && !sent.is_abandoned();
-        let closings = self.truth.closings.iter().filter(|(_, sent)| is_due(sent));
-        let mut broken = closings.filter_map(|(id, sent)| {
-            let pod = self.pod(*id)?;
-            self.too_many_closed(&pod, sent).or(self.last_pod_closed(&pod, sent)).or(self.budget_exceeded(&pod, sent))
+        let closings = self.truth.closings.values().filter(|(sent, _)| is_due(sent));
+        let mut broken = closings.filter_map(|(sent, pod)| {
+            self.too_many_closed(pod, sent).or(self.last_pod_closed(pod, sent)).or(self.budget_exceeded(pod, sent))
         });
         if let Some((violation, detail)) = broken.next() {
             self.fail(violation, detail);

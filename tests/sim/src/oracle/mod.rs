@@ -102,8 +102,10 @@ pub struct Truth {
     released_for_update: BTreeSet<usize>,
     /// By a ReplicaSet's UID: how many of its pods updates have taken away, less those that then went undrained.
     taken_by_updates: BTreeMap<String, usize>,
-    /// By ID: the request that closed each pod that is leaving.
-    closings: BTreeMap<usize, Arc<Sent>>,
+    /// The UIDs of the ReplicaSets that were last lowered by an update.
+    lowered_by_updates: BTreeSet<String>,
+    /// By ID: the request that closed each pod that is leaving, and the pod as that left it.
+    closings: BTreeMap<usize, (Arc<Sent>, Arc<Object>)>,
     /// By ID: when each pod was last free to go.
     last_free_at: BTreeMap<usize, u64>,
     /// The zone and time of the last release for a scale-down.
@@ -122,7 +124,23 @@ impl Truth {
         self.last_release.take_if(|(last, _)| *last == zone);
     }
 
-    pub fn note_update(&mut self, set: &Object, pods: usize) {
+    /// A ReplicaSet's size is lowered by this many pods.
+    pub fn note_lowering(&mut self, set: &Object, pods: usize, is_update: bool) {
+        if is_update {
+            self.note_update(set, pods);
+            self.lowered_by_updates.insert(set.uid().to_owned());
+        } else {
+            self.lowered_by_updates.remove(set.uid());
+        }
+    }
+
+    /// A controller that has yet to see its ReplicaSet's lower size replaces a pod which an update took. The update
+    /// then takes that one too.
+    pub fn note_late_replacement(&mut self, set: &Object) {
+        self.note_update(set, usize::from(self.lowered_by_updates.contains(set.uid())));
+    }
+
+    fn note_update(&mut self, set: &Object, pods: usize) {
         *self.taken_by_updates.entry(set.uid().to_owned()).or_default() += pods;
     }
 }

@@ -179,17 +179,17 @@ impl World {
             self.delete_pod(&pod.name, &Writer::Person);
         } else if let Some(pod) = dead_pod.filter(|_| needs_deleting) {
             self.delete_pod(&pod.name, &Writer::Person);
-        } else if let Some(pod) =
-            dead_pod.filter(|_| self.blocked_pod(&["zone-not-whole", "max-unavailable"]).is_some())
-        {
-            // Its controller would replace it only after the surplus, which is healthy and waits for it.
-            self.delete_pod(&pod.name, &Writer::Person);
         } else if let Some(pod) = self.blocked_pod(&["last-open-pod"]) {
             // New replicas do not help if their controller gives them an old template that crashes.
             match self.wanted(pod.zone()) {
                 size @ ..MOST_REPLICAS if self.scenario.shape != Shape::Recreate => self.resize(pod.zone(), size + 1),
                 _ => self.lift_min_open(),
             }
+        } else if let Some(pod) =
+            dead_pod.filter(|_| self.blocked_pod(&["zone-not-whole", "max-unavailable"]).is_some())
+        {
+            // Its controller would replace it only after the surplus, which is healthy and waits for it.
+            self.delete_pod(&pod.name, &Writer::Person);
         } else if self.blocked_pod(&["disruption-budget"]).is_some() || self.is_eviction_refused_by_budget() {
             self.remove(Kind::Budget, "budget", &Writer::Person);
         } else {
