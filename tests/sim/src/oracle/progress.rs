@@ -116,7 +116,6 @@ impl World {
         let has_stalled = |zone: usize| {
             let (rollout, sets) =
                 (self.workload(zone), self.store.objects.in_zone(Kind::ReplicaSet, zone).collect::<Vec<_>>());
-            let stable = rollout.status("stableRS").as_str().map(|hash| format!("{}-{hash}", rollout.name));
             let is_as_argo_asks = |set: &&Arc<Object>| {
                 self.pods(zone).filter(|pod| pod.owner_uid() == Some(set.uid())).count() == set.replicas()
             };
@@ -131,7 +130,7 @@ impl World {
                 }
                 Ordering::Less => false,
             };
-            sets.iter().any(|set| Some(&set.name) == stable.as_ref() && set.template() == CRASHING_TEMPLATE)
+            self.has_crashing_stable(zone)
                 && sets.iter().all(is_as_argo_asks)
                 && self
                     .pods(zone)
@@ -158,6 +157,9 @@ impl World {
         // Plain Kubernetes and rollout-operator stop at such a pod too, until it is deleted by hand.
         let needs_deleting =
             matches!(self.scenario.shape, Shape::StatefulSet { ordered, on_delete, .. } if ordered || on_delete);
+        let is_evicted_beside_crashing_stable = |pod: &Arc<Object>| {
+            self.truth.evictions.iter().any(|(id, _)| *id == pod.id) && self.has_crashing_stable(pod.zone())
+        };
 
         if self.is_cancelled() {
             self.resume();
@@ -185,6 +187,9 @@ impl World {
                 size @ ..MOST_REPLICAS if self.scenario.shape != Shape::Recreate => self.resize(pod.zone(), size + 1),
                 _ => self.lift_min_open(),
             }
+        } else if let Some(pod) = self.blocked_pod(&["max-unavailable"]).filter(is_evicted_beside_crashing_stable) {
+            // Argo keeps those pods, so the zone never has room. Deleting one of them only brings another.
+            self.delete_pod(&pod.name, &Writer::Person);
         } else if let Some(pod) =
             dead_pod.filter(|_| self.blocked_pod(&["zone-not-whole", "max-unavailable"]).is_some())
         {
@@ -202,12 +207,20 @@ impl World {
         self.store.objects.all(Kind::Drain).iter().any(|drain| drain.spec("cancelled") == true)
     }
 
+    /// Of a Rollout.
+    fn stable_set(&self, zone: usize) -> Option<Arc<Object>> {
+        let workload = self.workload(zone);
+        self.get(Kind::ReplicaSet, &format!("{}-{}", workload.name, workload.status("stableRS").as_str()?))
+    }
+
+    fn has_crashing_stable(&self, zone: usize) -> bool {
+        self.stable_set(zone).is_some_and(|set| set.template() == CRASHING_TEMPLATE)
+    }
+
     /// An aborted Rollout goes back to its stable template.
     fn expected_template(&self, zone: usize) -> usize {
         let workload = self.workload(zone);
-        let stable = workload.status("stableRS").as_str().filter(|_| workload.status("abort") == true);
-        let stable = stable.and_then(|hash| self.get(Kind::ReplicaSet, &format!("{}-{hash}", workload.name)));
-        stable.unwrap_or(workload).template()
+        self.stable_set(zone).filter(|_| workload.status("abort") == true).unwrap_or(workload).template()
     }
 
     fn awaited_eviction(&self) -> Option<Arc<Object>> {
