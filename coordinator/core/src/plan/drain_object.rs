@@ -2,9 +2,10 @@
 //!
 //! A Drain outlives its workload until every pod's end has been reported, since its roster is all that a later leader has.
 
+use std::collections::BTreeMap;
+
 use super::context::{Cancel, Context};
 use super::desired::DesiredState;
-use crate::departure::Departure;
 use crate::size::count;
 use crate::{Cause, Drain, DrainEdit, Pod, Size, Source, Step, Workload};
 
@@ -72,16 +73,28 @@ fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
     let source = &workload.config.policy.size;
     let is_the_source = *source == Size::OwnDrain || source.source().is_some_and(Source::is_drain);
     let size = desired.requested_size.or(workload.replicas);
-    if is_the_source || !desired.is_valid() || drain.replicas == size || !workload.controller().has_size() {
+    if is_the_source || !desired.is_valid() || !workload.controller().has_size() {
         return None;
     }
     // The earlier size is what marks the surplus as a scale-down's, until the pods' own annotations do.
-    if *source == Size::Hold && size < drain.replicas && workload.controller().needs_earlier_size() {
-        let is_unmarked =
-            |departure: &Departure| departure.cause == Cause::ScaleDown && !departure.pod.annotations.is_leaving();
-        let is_accounted_for = workload.observed && !desired.departures.iter().any(is_unmarked);
-        let pods = count(workload.active());
-        return is_accounted_for.then_some(DrainEdit::ForgetEarlierSize { replicas: size, pods });
+    if *source == Size::Hold && workload.controller().needs_earlier_size() {
+        let mut surplus = desired.departures.iter().filter(|it| it.cause == Cause::ScaleDown).map(|it| it.pod);
+        if size < drain.replicas {
+            let is_accounted_for = workload.observed && surplus.all(|pod| pod.annotations.is_leaving());
+            let pods = count(workload.active());
+            return is_accounted_for.then_some(DrainEdit::ForgetEarlierSize { replicas: size, pods });
+        }
+        // The Drain has missed the earlier size, and the pods that show it may be the first to go.
+        if surplus.any(|pod| pod.annotations.cause.is_none()) && size < largest_revision(workload) {
+            return Some(DrainEdit::Replicas(largest_revision(workload)));
+        }
     }
-    Some(DrainEdit::Replicas(size))
+    (drain.replicas != size).then_some(DrainEdit::Replicas(size))
+}
+
+/// The most pods that any one template has.
+fn largest_revision(workload: &Workload) -> u32 {
+    let mut pods = BTreeMap::<&str, u32>::new();
+    workload.active().for_each(|pod| *pods.entry(&pod.revision).or_default() += 1);
+    pods.into_values().max().unwrap_or(0)
 }

@@ -110,6 +110,24 @@ fn a_size_that_rose_and_fell_while_the_workload_was_invalid_is_still_a_scale_dow
 }
 
 #[test]
+fn a_size_that_rose_and_fell_with_no_leader_drains_the_canary_s_surplus_too() {
+    for policy in [&POLICY[..], &[POLICY[0], ("max-draining", "1")]] {
+        let mut world = mid_update(3, [3, 2], true);
+        world.configure(policy);
+        // Only the stable ReplicaSet's third pod shows that the size was ever more than 2.
+        (world.workload.replicas, world.drain().replicas) = (2, 2);
+        (world.sets()[0].replicas, world.sets()[1].replicas) = (2, 1);
+        world.pass(59);
+        assert_eq!(world.workload.pods.len(), 5);
+        world.pass(200);
+        let left = world.which(|_| true);
+        let gone: Vec<_> = [0, 1, 2, 10, 11].into_iter().filter(|index| !left.contains(index)).collect();
+        assert!(gone.len() == 2 && gone.iter().all(|index| world.sidecar(*index).sealed), "{gone:?}");
+        assert_eq!(world.drain().replicas, 2);
+    }
+}
+
+#[test]
 fn a_scale_down_that_is_taken_back_before_argo_has_seen_that_is_no_update() {
     let mut world = mid_update(2, [2, 2], true);
     "b".clone_into(&mut super::argo::argo(&mut world).stable_hash);

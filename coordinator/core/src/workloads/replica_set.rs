@@ -112,6 +112,7 @@ pub(super) fn surplus<'a>(
     now: Time,
 ) -> Vec<Surplus<'a>> {
     let was_larger = size_before_scale_down(workload, size) > workload.replicas;
+    let outgrows_workload = |set: &ReplicaSet| count(pods_of(workload, set)) > workload.replicas;
     let mut surplus = Vec::new();
     for set in sets {
         let mut pods: Vec<_> = pods_of(workload, set).collect();
@@ -122,12 +123,14 @@ pub(super) fn surplus<'a>(
             continue;
         }
         // The earlier size may be on no record: it was a declared one that waited for the update to end, or it came and
-        // went while the workload was Invalid. The pods still show it, since no update gives one ReplicaSet more of them
-        // than the whole workload has. In hold mode, those that are marked for a scale-down account for it.
+        // went while the workload was Invalid or no leader ran. The pods still show it, since no update gives one
+        // ReplicaSet more of them than the whole workload has. In hold mode, those that are marked for a scale-down
+        // account for their own ReplicaSet's share of it.
         let is_hold = workload.config.policy.size == Size::Hold;
         let unaccounted = pods.iter().filter(|pod| !is_hold || pod.annotations.cause != Some(Cause::ScaleDown));
         let is_oversized = count(unaccounted) > workload.replicas;
-        let follows_a_scale_down = was_larger || is_oversized;
+        let is_another_oversized = sets.iter().filter(|other| other.name != set.name).any(outgrows_workload);
+        let follows_a_scale_down = was_larger || is_oversized || is_another_oversized;
         spread::sort(&mut pods, &workload.config.spread_keys, now);
         for (index, pod) in pods.into_iter().take(leaving).enumerate() {
             surplus.push(Surplus { pod, set, is_given_up: index < given_up, follows_a_scale_down });
