@@ -170,7 +170,7 @@ impl Step {
     pub fn needs_live_read(&self) -> bool {
         match self {
             Self::Mark { change: Change::Release, annotations, .. } => annotations.released != Some(Release::Drained),
-            // Without its label a pod is no longer held. A cache that lags behind an opt-in shows an opt-out.
+            // Without its label a pod is no longer held.
             Self::Mark { change, annotations, .. } => annotations.ingest.is_none() || *change == Change::Cancel,
             Self::Call { claims, .. } => claims.action == Action::Seal,
             Self::Notify { rests_on_workload, .. } => *rests_on_workload,

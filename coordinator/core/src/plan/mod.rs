@@ -121,7 +121,8 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
     actions.steps.extend(upkeep(context, is_scaling));
 
     let Actions { mut steps, wake } = actions;
-    let withheld = steps.extract_if(.., |step| !live && step.needs_live_read()).collect();
+    let needs_live_read = |step: &Step| step.needs_live_read() || adoption::may_rest_on_a_false_opt_out(context, step);
+    let withheld = steps.extract_if(.., |step| !live && needs_live_read(step)).collect();
     let called = steps.iter().filter_map(Step::call).map(|(pod, _)| pod.uid.as_str()).collect();
     let mut hook_requests = hooks::hook_requests(context, &called, &asked);
     hook_requests.extend(ends.notices);

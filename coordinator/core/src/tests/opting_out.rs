@@ -6,7 +6,7 @@ use super::world::{World, description, pod};
 use crate::config::Description;
 use crate::config::services::{self, Service};
 use crate::keys::Meta;
-use crate::{DrainAnnotations, Ending, Endpoint, Kind, OptIn, Pod, Size, WorkloadConfig, verdict};
+use crate::{Change, DrainAnnotations, Ending, Endpoint, Kind, OptIn, Pod, Size, Step, WorkloadConfig, plan, verdict};
 
 /// The manifest with nothing of Drainwell's in it.
 fn plain() -> Description {
@@ -53,6 +53,17 @@ fn a_new_plain_pod_is_neither_held_nor_drained() {
     world.pass(60);
     replace(&mut world, 1);
     assert!(world.gate_passes(1) && world.try_evict(1));
+}
+
+#[test]
+fn no_pod_is_closed_until_a_live_read_shows_that_the_cache_is_not_behind_an_opt_in() {
+    let mut world = opted_out(&[]);
+    *world.pod(1) = pod(1, Some(1));
+    let closes = |step: &Step| matches!(step, Step::Mark { change: Change::Close, .. });
+    for live in [false, true] {
+        let plan = plan(std::slice::from_ref(&world.workload), live, world.now).remove(0);
+        assert_eq!((plan.steps.iter().any(closes), plan.withheld.iter().any(closes)), (live, !live));
+    }
 }
 
 #[test]
