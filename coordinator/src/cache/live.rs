@@ -7,6 +7,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use serde_json::Value;
 
+use super::scale_source::SourceReading;
 use super::{Cache, WorkloadKey};
 use crate::cache::read::pod::PodObject;
 use crate::cache::read::{self, Facts, Object};
@@ -48,7 +49,9 @@ pub async fn read_group(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -
     }))
     .await?;
     for ((key, sizes), as_read) in group.iter().zip(sizes_before).zip(progress_as_read) {
-        if key.kind != Kind::StatefulSet && (set_sizes(cache, key) != sizes || progress(cache, key) != as_read) {
+        let has_resized =
+            key.kind != Kind::StatefulSet && (set_sizes(cache, key) != sizes || progress(cache, key) != as_read);
+        if has_resized || cache.lock().reading(key).is_some_and(SourceReading::is_outdated) {
             return Err(Error::Behind(key.name.clone()));
         }
     }

@@ -26,9 +26,16 @@ pub struct SourceReading {
     pub object_version: ObjectVersion,
     pub scale: Result<Scale, String>,
     pub warning: Option<String>,
+    /// The last version that the source's watch has told of.
+    pub announced: ObjectVersion,
 }
 
 impl SourceReading {
+    /// Whether the source is known to have changed since.
+    pub fn is_outdated(&self) -> bool {
+        is_newer(&self.announced, &self.object_version)
+    }
+
     /// Reads the `/scale` again. An answer that says what is wrong with the source is a reading too.
     pub async fn again(&self, api: &ApiServer) -> Result<Self, Error> {
         let Some(path) = &self.path else { return Ok(self.clone()) };
@@ -62,9 +69,17 @@ impl Store {
     }
 
     pub fn set_reading(&mut self, key: &WorkloadKey, reading: SourceReading) {
-        if self.sources.get(key).is_none_or(|known| !is_newer(&known.object_version, &reading.object_version)) {
-            self.sources.insert(key.clone(), reading);
+        let known = self.sources.get(key);
+        if known.is_none_or(|known| !is_newer(&known.object_version, &reading.object_version)) {
+            let announced = known.map(|known| known.announced.clone()).unwrap_or_default();
+            self.sources.insert(key.clone(), SourceReading { announced, ..reading });
             self.dirty.insert(key.clone());
+        }
+    }
+
+    fn announce_source(&mut self, key: &WorkloadKey, version: ObjectVersion) {
+        if let Some(reading) = self.sources.get_mut(key) {
+            reading.announced = version;
         }
     }
 }
@@ -104,6 +119,7 @@ async fn follow(api: ApiServer, cache: Cache, discovery: DiscoveryCache, key: Wo
         object_version: ObjectVersion::default(),
         scale: Ok(Scale::default()),
         warning: None,
+        announced: ObjectVersion::default(),
     };
     let resource = loop {
         match discovery.resolve(&api, &blank.source).await {
@@ -121,7 +137,11 @@ async fn follow(api: ApiServer, cache: Cache, discovery: DiscoveryCache, key: Wo
     loop {
         let failure = match events.try_next().await {
             Ok(Event::Init | Event::InitApply(_)) => continue,
-            Ok(_) => None,
+            Ok(Event::Apply(changed)) => {
+                cache.lock().announce_source(&key, read::object_version(&changed.metadata));
+                None
+            }
+            Ok(Event::InitDone | Event::Delete(_)) => None,
             Err(error) => Some(error),
         };
         let warning = failure.as_ref().filter(|error| is_forbidden(error)).map(|_| {
@@ -139,6 +159,39 @@ async fn follow(api: ApiServer, cache: Cache, discovery: DiscoveryCache, key: Wo
         cache.update(|store| store.set_reading(&key, reading));
         if failure.is_some() {
             tokio::time::sleep(RETRY).await;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use drainwell_core::{Kind, Time};
+
+    use super::*;
+    use crate::cache::ReadOptions;
+    use crate::clock::Clock;
+
+    fn version(version: &str) -> ObjectVersion {
+        ObjectVersion { name: "source".to_owned(), uid: "uid".to_owned(), version: version.to_owned() }
+    }
+
+    #[tokio::test]
+    async fn a_slow_read_from_before_an_announced_change_is_outdated() {
+        let mut store = Store::new(ReadOptions::default(), Clock::starting_at(Time(0)));
+        let key = WorkloadKey::new("default", Kind::StatefulSet, "w");
+        let reading = |at| SourceReading {
+            source: Source { key: "", kind: "queue".to_owned(), group: None, name: "source".to_owned() },
+            path: None,
+            object_version: version(at),
+            scale: Ok(Scale::default()),
+            warning: None,
+            announced: ObjectVersion::default(),
+        };
+        store.set_reading(&key, reading("8"));
+        store.announce_source(&key, version("10"));
+        for (at, is_outdated) in [("9", true), ("10", false), ("11", false)] {
+            store.set_reading(&key, reading(at));
+            assert_eq!(store.reading(&key).unwrap().is_outdated(), is_outdated, "at {at}");
         }
     }
 }
