@@ -106,6 +106,23 @@ fn a_forced_pod_that_cannot_go_yet_neither_holds_its_zones_turn_nor_counts_as_a_
 }
 
 #[test]
+fn pods_that_were_released_for_an_update_behind_a_scale_down_do_not_make_two_zones_wait_for_each_other() {
+    let overtaken = || {
+        let mut world = World::stateful_set(2, &[]);
+        world.ordinals().update_revision = "b".to_owned();
+        world.pod(1).revision = "b".to_owned();
+        world.pass(60);
+        assert_eq!(world.released(), [0]);
+        world.scale(0);
+        world.pass(59);
+        world.now = world.now + Duration::from_secs(1);
+        world
+    };
+    let plans = plan_together([overtaken(), overtaken()]);
+    assert_eq!((takes_a_turn(&plans[0]), takes_a_turn(&plans[1])), (true, false), "{plans:#?}");
+}
+
+#[test]
 fn a_zone_is_blocked_and_not_merely_waiting_behind_one_whose_turn_cannot_end() {
     for (seal_fails, is_ready, named) in
         [(false, true, "after the removals"), (true, true, "on-seal"), (false, false, "a-0")]

@@ -193,8 +193,10 @@ fn how_it_is_down(zone: &DesiredState, pod: &Pod) -> Option<&'static str> {
     let departure = zone.departures.find(pod);
     // Only these updates take turns with the other zones. If others counted, two zones could wait for each other.
     let is_being_updated = zone.problems.is_empty() && departure.is_some_and(|it| it.order == Order::ZoneByZone);
-    // A forced pod is released out of turn, and may stand behind one that waits for the zone that is asking.
-    let is_being_removed = zone.workload.is_removing(pod) && pod.annotations.released != Some(Release::Forced);
+    // A pod that was forced, or released for an update, may stand behind one that waits for the zone that is asking.
+    let is_ahead = |other: &Pod| other.ordinal > pod.ordinal && other.release().is_none();
+    let is_being_removed = zone.workload.is_removing(pod)
+        && !zone.departures.iter().any(|other| other.order == Order::HighestFirst && is_ahead(other.pod));
     let has_zone_budget = zone.workload.config.policy.zone_budget.is_some();
     let is_being_evicted = has_zone_budget && pod.is_leaving_for(Cause::Eviction) && pod.release().is_some();
     // It is on its way out, and the zone does not count on it.
