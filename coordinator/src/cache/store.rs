@@ -278,7 +278,7 @@ fn is_later(this: &ObjectVersion, than: &ObjectVersion) -> bool {
     (this.version.len(), &this.version) > (than.version.len(), &than.version)
 }
 
-/// An eviction note is timed by when this process saw it change, so that no two replicas' clocks are compared.
+/// An eviction's notes are timed by when this process saw them change, so that no two replicas' clocks are compared.
 fn time_eviction(old: Option<&Object>, new: &mut Object, now: Time) {
     let old = old.filter(|old| old.object_version.uid == new.object_version.uid).and_then(Object::pod);
     let Facts::Pod(new) = &mut new.facts else { return };
@@ -288,6 +288,10 @@ fn time_eviction(old: Option<&Object>, new: &mut Object, now: Time) {
         // Only the note itself says how old it is.
         None => new.pod.eviction_seen.map(|noted| noted.min(now)),
     };
+    if let (Some(old), Some((seen, _))) = (old, &mut new.pod.eviction_refused) {
+        let same_note = old.pod.eviction_refused.as_ref().filter(|_| old.refusal_noted == new.refusal_noted);
+        *seen = same_note.map_or(now, |(seen, _)| *seen);
+    }
 }
 
 /// A new list delivers the same version again, which says nothing of a write in flight.

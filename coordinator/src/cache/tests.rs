@@ -113,6 +113,19 @@ fn a_close_is_in_flight_until_a_newer_version_of_the_pod_is_seen() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_refused_eviction_is_timed_by_when_its_note_changed_and_not_by_its_writers_clock() {
+    let mut store = deployment_with_a_pod();
+    for (version, noted, seen) in [(2, "08:00:00", 10), (3, "08:00:00", 10), (4, "07:00:00", 30)] {
+        tokio::time::advance(std::time::Duration::from_secs(10)).await;
+        let mut pod = owned_by("ReplicaSet", "set");
+        pod["metadata"]["annotations"] = json!({keys::EVICTION_REFUSED: format!("2027-01-15T{noted}Z no room")});
+        put(&mut store, ObjectKind::Pod, "pod", version, &pod);
+        let refused = store.snapshot(&key()).unwrap().workload.pods.remove(0).eviction_refused;
+        assert_eq!(refused, Some((Time::from_secs(seen), "no room".into())), "version {version}");
+    }
+}
+
 #[test]
 fn a_list_overrules_the_answer_to_a_write_only_if_it_began_after_that() {
     let mut store = deployment_with_a_pod();

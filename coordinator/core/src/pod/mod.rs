@@ -73,7 +73,7 @@ pub struct Pod {
     pub eviction: EvictionDetails,
     /// Its node was cordoned at that request, and is not now.
     pub was_uncordoned: bool,
-    /// When an eviction was last refused without starting a drain, and why.
+    /// When this coordinator last saw an eviction refused without starting a drain, and why.
     pub eviction_refused: Option<(Time, Box<str>)>,
     pub placement: Placement,
     pub hooks: PodHooks,

@@ -50,6 +50,8 @@ pub struct PodFacts {
     pub public_key: Option<String>,
     /// The text of the eviction note, whose every change is a renewal.
     pub eviction_note: Option<String>,
+    /// The time in the note of a refused eviction, by its writer's clock.
+    pub refusal_noted: Option<Time>,
     /// The deletion cost that it had before Drainwell wrote one.
     pub own_cost: Option<String>,
     /// Until then, a write that closes this very version of the pod may still take effect.
@@ -131,6 +133,7 @@ pub fn facts(object: &PodObject) -> PodFacts {
         last_call: None,
     };
     PodFacts {
+        refusal_noted: pod.eviction_refused.as_ref().map(|(at, _)| *at),
         pod,
         ip: status.pod_ip.parse().ok(),
         keeps_client_address: sidecar.intercept == Intercept::Redirect,
