@@ -1,7 +1,7 @@
 //! Evictions as departures.
 
 use super::world::World;
-use crate::{DisruptionBudget, Wait};
+use crate::{DisruptionBudget, Step, Wait, plan};
 
 fn evict(world: &mut World, pods: &[u32]) {
     for pod in pods {
@@ -99,6 +99,19 @@ fn the_next_evicted_pod_is_closed_only_once_an_abandoned_one_has_reopened() {
     world.sidecar(0).down = false;
     world.pass(5);
     assert_eq!(world.closed(), [1]);
+}
+
+#[test]
+fn a_crashed_pod_that_a_cancel_could_not_reopen_keeps_its_place_when_the_drain_resumes() {
+    let mut world = World::stateful_set(3, &[]);
+    evict(&mut world, &[0]);
+    (world.sidecar(0).down, world.drain().cancelled) = (true, true);
+    (world.pod(0).application_down, world.pod(0).no_writable_volume) = (true, true);
+    evict(&mut world, &[1]);
+    world.drain().cancelled = false;
+    let steps = plan(std::slice::from_ref(&world.workload), true, world.now).remove(0).steps;
+    let marked: Vec<_> = steps.iter().filter(|step| matches!(step, Step::Mark { .. })).filter_map(Step::pod).collect();
+    assert_eq!(marked, [&world.pod(0).object_version]);
 }
 
 #[test]
