@@ -18,7 +18,7 @@ const PEACE: Duration = Duration::from_secs(900);
 pub struct History {
     /// The size that the last plan wanted.
     pub wanted: Option<u32>,
-    /// The last declared size that the workload reached.
+    /// The last declared size that the workload reached, or a higher size that it has had in an update that goes on.
     pub applied: Option<u32>,
     /// The workload has kept that size since.
     pub holds: bool,
@@ -66,15 +66,7 @@ impl History {
     pub(crate) fn updated(self, workload: &Workload, size: DesiredSize, now: Time) -> Self {
         let controller = workload.controller();
         let history = match size {
-            // Someone else has lowered the size in mid-update. Until that ends, any surplus may be the scale-down's.
-            DesiredSize::Declared(size)
-                if self.applied > Some(size) && controller.needs_earlier_size() && controller.has_pending_update() =>
-            {
-                Self { wanted: Some(size), holds: false, ..self }
-            }
-            DesiredSize::Declared(size) => {
-                Self { wanted: Some(size), ..self.observe(size, workload.replicas, workload.config.policy.delay, now) }
-            }
+            DesiredSize::Declared(size) => Self { wanted: Some(size), ..self.under_declared(size, workload, now) },
             DesiredSize::Hold => Self::default(),
             DesiredSize::Unknown => self,
         };
@@ -98,6 +90,21 @@ impl History {
                 Some(SavedDrain { replicas: drain.replicas, cancelled: drain.cancelled, turn_until })
             }
             Some(_) | None => self.drain,
+        }
+    }
+
+    /// Someone else may lower the size in mid-update. Until that ends, any surplus may then be the scale-down's, so
+    /// `applied` keeps the greatest size that the workload has had.
+    fn under_declared(self, size: u32, workload: &Workload, now: Time) -> Self {
+        let controller = workload.controller();
+        let observed = self.observe(size, workload.replicas, workload.config.policy.delay, now);
+        let greatest = self.applied.max(Some(workload.replicas));
+        if greatest <= Some(size) || !controller.needs_earlier_size() || !controller.has_pending_update() {
+            observed
+        } else if self.applied > Some(size) {
+            Self { applied: greatest, holds: false, ..self }
+        } else {
+            Self { applied: greatest, ..observed }
         }
     }
 

@@ -180,7 +180,7 @@ fn missing_pod(awaited: &AwaitedPod) -> PodReport {
 }
 
 fn conflict(history: History) -> Option<String> {
-    let size = history.applied.filter(|_| history.is_fight())?;
+    let size = history.wanted.or(history.applied).filter(|_| history.is_fight())?;
     Some(format!(
         "something has overwritten the declared size of {size} in spec.replicas {} times; \
          take replicas out of the manifest that it applies, or stop the autoscaler that targets the workload",

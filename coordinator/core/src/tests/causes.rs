@@ -110,6 +110,18 @@ fn a_size_that_rose_and_fell_while_the_workload_was_invalid_is_still_a_scale_dow
 }
 
 #[test]
+fn a_declared_size_that_is_overwritten_and_put_back_in_mid_update_is_still_a_scale_down() {
+    let mut world = mid_update(2, [2, 2], false);
+    world.configure(&[POLICY[0], ("replicas", "2")]);
+    world.workload.replicas = 4;
+    world.settle();
+    world.workload.replicas = 2;
+    (world.sets()[0].replicas, world.sets()[1].replicas) = (1, 1);
+    world.pass(59);
+    assert_eq!((world.workload.pods.len(), world.closed().len()), (4, 2));
+}
+
+#[test]
 fn a_size_that_rose_and_fell_with_no_leader_drains_the_canary_s_surplus_too() {
     for policy in [&POLICY[..], &[POLICY[0], ("max-draining", "1")]] {
         let mut world = mid_update(3, [3, 2], true);
