@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use drainwell_core::{ObjectVersion, Step, Time, backoff};
+use drainwell_core::{ObjectVersion, Plan, Step, Time, backoff};
 
 use crate::cache::WorkloadKey;
 use crate::k8s::Error;
@@ -133,17 +133,16 @@ impl StepTracker {
     }
 
     /// The first of a workload's steps that keeps failing, or whose live read does, with the error.
-    pub fn persistent_failure<'a>(
+    pub fn persistent_failure(
         &self,
-        steps: impl IntoIterator<Item = &'a Step>,
+        plan: &Plan,
         key: &WorkloadKey,
         first: &WorkloadKey,
     ) -> Option<(&'static str, &str)> {
         let error = |target| self.0.get(&target).filter(|state| state.failures >= PERSISTENT)?.error.as_deref();
-        steps.into_iter().find_map(|step| {
-            let live_read = || error(StepTarget::LiveRead(first.clone())).filter(|_| step.needs_live_read());
-            Some((step_name(step), error(StepTarget::of(step, key, first).0).or_else(live_read)?))
-        })
+        let mut steps = plan.steps.iter().chain(&plan.withheld);
+        let own = steps.find_map(|step| Some((step_name(step), error(StepTarget::of(step, key, first).0)?)));
+        own.or_else(|| Some((step_name(plan.withheld.first()?), error(StepTarget::LiveRead(first.clone()))?)))
     }
 
     /// Forgets targets that no plan has used for a while.

@@ -125,8 +125,7 @@ impl Leader {
         let mut wakes = Vec::new();
         self.read_live(&zones, &plans, &group, &mut wakes);
         for (zone, plan) in zones.iter().zip(&mut plans) {
-            let steps = plan.steps.iter().chain(&plan.withheld);
-            if let Some((step, error)) = self.tracker.persistent_failure(steps, &zone.subject.key, &group[0]) {
+            if let Some((step, error)) = self.tracker.persistent_failure(plan, &zone.subject.key, &group[0]) {
                 drain_status::show_failure(&mut plan.report, step, error);
             }
         }
