@@ -85,16 +85,16 @@ fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
             return is_accounted_for.then_some(DrainEdit::ForgetEarlierSize { replicas: size, pods });
         }
         // The Drain has missed the earlier size, and the pods that show it may be the first to go.
-        if surplus.any(|pod| pod.annotations.cause.is_none()) && size < largest_revision(workload) {
-            return Some(DrainEdit::Replicas(largest_revision(workload)));
+        if surplus.any(|pod| pod.annotations.cause.is_none()) && size < largest_pool(workload) {
+            return Some(DrainEdit::Replicas(largest_pool(workload)));
         }
     }
     (drain.replicas != size).then_some(DrainEdit::Replicas(size))
 }
 
-/// The most pods that any one template has.
-fn largest_revision(workload: &Workload) -> u32 {
-    let mut pods = BTreeMap::<&str, u32>::new();
-    workload.active().for_each(|pod| *pods.entry(&pod.revision).or_default() += 1);
+/// The most pods that its controller keeps in any one pool.
+fn largest_pool(workload: &Workload) -> u32 {
+    let (controller, mut pods) = (workload.controller(), BTreeMap::<_, u32>::new());
+    workload.active().for_each(|pod| *pods.entry(controller.pool_of(pod)).or_default() += 1);
     pods.into_values().max().unwrap_or(0)
 }
