@@ -97,7 +97,7 @@ pub struct DrainStatus {
     pub keys: Vec<String>,
     /// The namespace of the coordinator, whose Lease says whether this status is being kept up.
     pub coordinator: String,
-    /// The last declared size that the workload reached.
+    /// The last declared size that the workload reached, or a higher size that it has had in an update that goes on.
     pub applied: Option<i32>,
     /// Whether the workload has kept that size since.
     pub applied_holds: bool,

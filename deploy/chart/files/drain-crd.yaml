@@ -57,7 +57,9 @@ spec:
             nullable: true
             properties:
               applied:
-                description: The last declared size that the workload reached.
+                description: >-
+                  The last declared size that the workload reached, or a higher size that it has
+                  had in an update that goes on.
                 format: int32
                 nullable: true
                 type: integer

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::actions::Actions;
 use super::context::Context;
 use crate::size::count;
-use crate::{Endpoint, OptIn, Pod, PodRef, Step, Time, Workload};
+use crate::{Endpoint, OptIn, Pod, PodRef, Time, Workload};
 
 /// A controller's count lags a moment behind each pod that goes.
 const COUNT_LAG: Duration = Duration::from_secs(2);
@@ -32,12 +32,6 @@ pub(super) fn needs_all_pods(context: Context) -> bool {
         || workload.pods.iter().any(|pod| pod.endpoint != Endpoint::Sidecar)
         || workload.former_pods.iter().any(|pod| pod.endpoint != Endpoint::Sidecar && !pod.has_ended(now))
         || believed_at(context).is_some_and(|at| now >= at)
-}
-
-/// A cache that has an opt-in's pods before their workload shows an opt-out, under the pods' keys and so with none of
-/// the workload's limits.
-pub(super) fn may_rest_on_a_false_opt_out(context: Context, step: &Step) -> bool {
-    context.workload.config.opt_in == OptIn::Withdrawn && matches!(step, Step::Mark { .. })
 }
 
 pub(super) fn timer(context: Context) -> Actions {

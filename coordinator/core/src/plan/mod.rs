@@ -38,7 +38,7 @@ use self::actions::Actions;
 use self::context::{Context, Group};
 use self::limits::{GroupUse, Limits, ZoneTurn};
 use self::pod::Decision;
-use crate::{History, ObjectVersion, Report, Roster, Step, Time, Workload, compat};
+use crate::{History, ObjectVersion, OptIn, Report, Roster, Step, Time, Workload, compat};
 
 /// What to do about one workload.
 #[derive(Clone, Debug, PartialEq)]
@@ -121,7 +121,8 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
     actions.steps.extend(upkeep(context, is_scaling));
 
     let Actions { mut steps, wake } = actions;
-    let needs_live_read = |step: &Step| step.needs_live_read() || adoption::may_rest_on_a_false_opt_out(context, step);
+    let may_be_skewed = may_have_pods_ahead_of_their_owner(context.workload);
+    let needs_live_read = |step: &Step| step.needs_live_read() || may_be_skewed && matches!(step, Step::Mark { .. });
     let withheld = steps.extract_if(.., |step| !live && needs_live_read(step)).collect();
     let called = steps.iter().filter_map(Step::call).map(|(pod, _)| pod.uid.as_str()).collect();
     let mut hook_requests = hooks::hook_requests(context, &called, &asked);
@@ -139,6 +140,12 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
         roster: ends.roster,
         history: desired.history,
     }
+}
+
+/// Each kind has a watch of its own. Pods that arrive before the write which made them look like a scale-down's
+/// surplus, or, after an opt-in, like an opt-out under the pods' keys and so with none of the workload's limits.
+fn may_have_pods_ahead_of_their_owner(workload: &Workload) -> bool {
+    workload.controller().lags_its_pods() || workload.config.opt_in == OptIn::Withdrawn
 }
 
 /// Writes that no drain needs, but that others rely on.

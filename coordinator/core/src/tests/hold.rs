@@ -1,7 +1,7 @@
 //! Hold mode and drained updates: someone else changes the workload, and the pod gate waits for the release.
 
 use super::world::{World, object_version, pod};
-use crate::{Cause, DrainAnnotations, Ingest, Pod, ReplicaSet, Step, VolumeClaim, Wait};
+use crate::{Cause, DrainAnnotations, Ingest, Pod, PodLayout, ReplicaSet, Step, VolumeClaim, Wait, plan};
 
 #[test]
 fn held_pods_are_released_after_their_delay_and_the_workload_is_never_written() {
@@ -12,6 +12,23 @@ fn held_pods_are_released_after_their_delay_and_the_workload_is_never_written() 
     world.pass(1);
     assert_eq!(world.released(), [2, 3, 4]);
     assert!(!world.log.iter().any(|step| matches!(step, Step::Scale { .. } | Step::Delete { .. })));
+}
+
+#[test]
+fn the_pods_of_a_scale_up_that_the_cache_has_not_heard_of_are_not_closed() {
+    let closes = |steps: &[Step]| steps.iter().any(|step| matches!(step, Step::Mark { .. }));
+    for mut world in [World::stateful_set(2, &[]), World::deployment(2, &[])] {
+        world.workload.pods.push(Pod { ready: false, ..pod(2, Some(2)) });
+        let cached = |world: &World| plan(std::slice::from_ref(&world.workload), false, world.now).remove(0);
+        assert!(!closes(&cached(&world).steps) && closes(&cached(&world).withheld));
+
+        // Once the controller has counted the pod, it is a surplus, and closing it costs no read.
+        world.workload.counted = 3;
+        if let PodLayout::Sets { sets, .. } = &mut world.workload.layout {
+            sets[0].counted = 3;
+        }
+        assert!(closes(&cached(&world).steps));
+    }
 }
 
 #[test]

@@ -51,6 +51,10 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
         self.workload.config.policy.recreates && is_emptied
     }
 
+    fn lags_its_pods(&self) -> bool {
+        replica_set::lag_their_pods(self.workload, self.sets)
+    }
+
     fn uncreated(&self) -> Option<Uncreated> {
         replica_set::uncreated(self.workload, self.sets)
     }

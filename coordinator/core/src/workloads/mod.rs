@@ -151,6 +151,12 @@ pub(crate) trait Controller<'a> {
         None
     }
 
+    /// Whether the snapshot has pods that its copy of the controller has neither asked for nor counted. They may be a
+    /// scale-up's, of which that copy has yet to hear.
+    fn lags_its_pods(&self) -> bool {
+        false
+    }
+
     /// Why a declared scale-down cannot even begin.
     fn scale_down_obstacle(&self) -> Option<String> {
         None

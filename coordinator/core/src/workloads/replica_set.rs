@@ -15,6 +15,8 @@ pub struct ReplicaSet {
     /// A Deployment's newest ReplicaSet has the highest.
     pub revision: u64,
     pub replicas: u32,
+    /// Its `status.replicas`.
+    pub counted: u32,
     /// Its `status.availableReplicas`.
     pub available: u32,
     /// Its controller has acted on the present spec.
@@ -66,6 +68,10 @@ pub(super) fn uncreated(workload: &Workload, sets: &[ReplicaSet]) -> Option<Uncr
         nudge: Step::NudgeReplicaSet { set: set.object_version.clone() },
         patience: Duration::ZERO,
     })
+}
+
+pub(super) fn lag_their_pods(workload: &Workload, sets: &[ReplicaSet]) -> bool {
+    sets.iter().any(|set| count(pods_of(workload, set)) > set.replicas.max(set.counted))
 }
 
 fn pods_of<'a>(workload: &'a Workload, set: &ReplicaSet) -> impl Iterator<Item = &'a Pod> {

@@ -61,6 +61,10 @@ impl<'a> Controller<'a> for RolloutController<'a> {
         Some(&pod.revision)
     }
 
+    fn lags_its_pods(&self) -> bool {
+        replica_set::lag_their_pods(self.workload, self.sets)
+    }
+
     fn uncreated(&self) -> Option<Uncreated> {
         replica_set::uncreated(self.workload, self.sets)
     }

@@ -82,6 +82,10 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
         }
     }
 
+    fn lags_its_pods(&self) -> bool {
+        count(self.workload.active()) > self.workload.replicas.max(self.workload.counted)
+    }
+
     fn missing_pods(&self, size: u32) -> Vec<MissingPod> {
         let given_up = self.spec.range(size).end..self.spec.range(self.workload.replicas).end;
         if given_up.is_empty() {

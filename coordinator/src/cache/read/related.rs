@@ -42,6 +42,7 @@ pub fn set(object: &ApiObject) -> ReplicaSet {
         hash: object.labels().get(ARGO_HASH).cloned().unwrap_or_default(),
         revision: revision.and_then(|revision| revision.parse().ok()).unwrap_or(0),
         replicas: number(&object.spec["replicas"]),
+        counted: number(&object.status["replicas"]),
         available: number(&object.status["availableReplicas"]),
         observed: is_observed(object),
         is_experiment: controller(&object.metadata).is_some_and(|owner| owner.class == Some(ObjectKind::Experiment)),

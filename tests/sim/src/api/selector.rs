@@ -30,6 +30,11 @@ impl Selector {
         Self { requirements: requirements.filter(|text| !text.is_empty()).map(Requirement::parse).collect(), name }
     }
 
+    /// Whether it is for the objects that lack a label.
+    pub fn is_negative(&self) -> bool {
+        self.requirements.iter().any(|requirement| requirement.negated)
+    }
+
     pub fn matches(&self, object: &Object) -> bool {
         let holds = |Requirement { key, values, negated }: &Requirement| {
             let is_listed = |value| values.is_empty() || values.iter().any(|listed| listed == value);

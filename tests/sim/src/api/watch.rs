@@ -50,7 +50,10 @@ impl Watch {
             let cursor = self.cursor?;
             let wait = {
                 let mut world = self.sim.lock();
-                world.note_delivered(self.process, self.kind, cursor);
+                // A watch of the objects that lack Drainwell's label says nothing of how far the main one has got.
+                if !self.selector.is_negative() {
+                    world.note_delivered(self.process, self.kind, cursor);
+                }
                 let lag = world.coordinators.processes[self.process].lags[self.kind];
                 match world.store.changes[self.kind].get(cursor) {
                     None => Err(world.store.changed[self.kind].clone().notified_owned()),

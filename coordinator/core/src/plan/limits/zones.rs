@@ -178,8 +178,10 @@ fn why_not_whole(zone: &DesiredState) -> Option<String> {
     if let Some(why) = compat::unreadable_last_downscale(workload) {
         return Some(why);
     }
+    let unreleased = zone.departures.iter().filter(|it| it.order == Order::HighestFirst && it.pod.release().is_none());
+    let first_in_line = unreleased.map(|it| it.pod).max_by_key(|pod| pod.ordinal);
     for pod in &workload.pods {
-        if let Some(how) = how_it_is_down(zone, pod) {
+        if let Some(how) = how_it_is_down(zone, pod, first_in_line) {
             return Some(format!("{} is {how}", pod.name()));
         }
     }
@@ -189,14 +191,14 @@ fn why_not_whole(zone: &DesiredState) -> Option<String> {
     (ready < size).then(|| format!("it has {ready} of {size} pods"))
 }
 
-fn how_it_is_down(zone: &DesiredState, pod: &Pod) -> Option<&'static str> {
+/// `first_in_line` is the highest pod of a scale-down that has not been released.
+fn how_it_is_down(zone: &DesiredState, pod: &Pod, first_in_line: Option<&Pod>) -> Option<&'static str> {
     let departure = zone.departures.find(pod);
     // Only these updates take turns with the other zones. If others counted, two zones could wait for each other.
     let is_being_updated = zone.problems.is_empty() && departure.is_some_and(|it| it.order == Order::ZoneByZone);
     // A pod that was forced, or released for an update, may stand behind one that waits for the zone that is asking.
-    let is_ahead = |other: &Pod| other.ordinal > pod.ordinal && other.release().is_none();
-    let is_being_removed = zone.workload.is_removing(pod)
-        && !zone.departures.iter().any(|other| other.order == Order::HighestFirst && is_ahead(other.pod));
+    let is_being_removed =
+        zone.workload.is_removing(pod) && first_in_line.is_none_or(|first| first.ordinal <= pod.ordinal);
     let has_zone_budget = zone.workload.config.policy.zone_budget.is_some();
     let is_being_evicted = has_zone_budget && pod.is_leaving_for(Cause::Eviction) && pod.release().is_some();
     // It is on its way out, and the zone does not count on it.
