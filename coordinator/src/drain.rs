@@ -97,10 +97,12 @@ pub struct DrainStatus {
     pub keys: Vec<String>,
     /// The namespace of the coordinator, whose Lease says whether this status is being kept up.
     pub coordinator: String,
-    /// The last declared size that the workload reached, or a higher size that it has had in an update that goes on.
+    /// The last declared size that the workload reached.
     pub applied: Option<i32>,
     /// Whether the workload has kept that size since.
     pub applied_holds: bool,
+    /// The greatest size that the workload has had in an update that goes on and is not drained.
+    pub peak: Option<i32>,
     /// How often in a row something else has overwritten that size.
     pub overwrites: i32,
     /// When that last happened (RFC 3339).
@@ -204,7 +206,7 @@ mod tests {
             },
         });
         let drain: Drain = serde_json::from_value(stored.clone()).unwrap();
-        stored["status"]["cancelledBy"] = json!(null);
+        (stored["status"]["cancelledBy"], stored["status"]["peak"]) = (json!(null), json!(null));
         (stored["status"]["withoutSidecar"], stored["status"]["coordinator"]) = (json!(0), json!(""));
         for list in ["removed", "pods", "keys"] {
             stored["status"][list] = json!([]);

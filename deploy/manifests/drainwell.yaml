@@ -94,8 +94,7 @@ spec:
             nullable: true
             properties:
               applied:
-                description: The last declared size that the workload reached, or
-                  a higher size that it has had in an update that goes on.
+                description: The last declared size that the workload reached.
                 format: int32
                 nullable: true
                 type: integer
@@ -204,6 +203,12 @@ spec:
                 description: When that last happened (RFC 3339).
                 nullable: true
                 type: string
+              peak:
+                description: The greatest size that the workload has had in an update
+                  that goes on and is not drained.
+                format: int32
+                nullable: true
+                type: integer
               phase:
                 default: ""
                 description: Idle, Draining, Blocked, Cancelled or Invalid.

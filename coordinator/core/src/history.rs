@@ -18,10 +18,13 @@ const PEACE: Duration = Duration::from_secs(900);
 pub struct History {
     /// The size that the last plan wanted.
     pub wanted: Option<u32>,
-    /// The last declared size that the workload reached, or a higher size that it has had in an update that goes on.
+    /// The last declared size that the workload reached.
     pub applied: Option<u32>,
     /// The workload has kept that size since.
     pub holds: bool,
+    /// A higher size than that, which the workload has had in an update that goes on. Until the update ends, any
+    /// surplus may be a scale-down's.
+    pub peak: Option<u32>,
     pub overwrites: u32,
     pub overwritten_at: Option<Time>,
     /// The workload's Drain as it was last seen.
@@ -93,19 +96,14 @@ impl History {
         }
     }
 
-    /// Someone else may lower the size in mid-update. Until that ends, any surplus may then be the scale-down's, so
-    /// `applied` keeps the greatest size that the workload has had.
     fn under_declared(self, size: u32, workload: &Workload, now: Time) -> Self {
         let controller = workload.controller();
         let observed = self.observe(size, workload.replicas, workload.config.policy.delay, now);
-        let greatest = self.applied.max(Some(workload.replicas));
-        if greatest <= Some(size) || !controller.needs_earlier_size() || !controller.has_pending_update() {
-            observed
-        } else if self.applied > Some(size) {
-            Self { applied: greatest, holds: false, ..self }
-        } else {
-            Self { applied: greatest, ..observed }
-        }
+        let is_needed = controller.needs_earlier_size() && controller.has_pending_update();
+        let greatest = self.peak.max(self.applied).max(Some(workload.replicas));
+        // `applied` is no record of a size above the declared one, since the next scale replaces it.
+        let is_on_record = greatest == observed.applied && greatest <= Some(size);
+        Self { peak: greatest.filter(|_| is_needed && !is_on_record), ..observed }
     }
 
     /// The history after seeing the workload at `replicas` with `declared` asked for.

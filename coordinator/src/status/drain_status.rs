@@ -65,6 +65,7 @@ pub fn of(
         keys: plan.keys.clone(),
         coordinator: old.coordinator.clone(),
         applied: history.applied.map(signed),
+        peak: history.peak.map(signed),
         applied_holds: history.holds,
         overwrites: signed(history.overwrites),
         overwritten_at: history.overwritten_at.map(clock::format),

@@ -122,6 +122,18 @@ fn a_declared_size_that_is_overwritten_and_put_back_in_mid_update_is_still_a_sca
 }
 
 #[test]
+fn putting_a_declared_size_back_does_not_forget_that_it_was_higher_in_this_update() {
+    let mut world = mid_update(4, [2, 2], true);
+    world.configure(&[POLICY[0], ("replicas", "4")]);
+    world.configure(&[POLICY[0], ("replicas", "2")]);
+    // Somebody writes the size 1, Argo shrinks both ReplicaSets, and the coordinator writes 2.
+    (world.sets()[0].replicas, world.sets()[1].replicas) = (1, 1);
+    (world.workload.replicas, world.workload.history) = (2, world.workload.history.scaled(2));
+    world.pass(59);
+    assert_eq!(world.which(|pod| pod.is_leaving_for(Cause::ScaleDown)), [1, 11]);
+}
+
+#[test]
 fn a_size_that_rose_and_fell_with_no_leader_drains_the_canary_s_surplus_too() {
     for policy in [&POLICY[..], &[POLICY[0], ("max-draining", "1")]] {
         let mut world = mid_update(3, [3, 2], true);

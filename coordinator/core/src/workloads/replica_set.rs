@@ -166,6 +166,6 @@ fn size_before_scale_down(workload: &Workload, size: DesiredSize) -> u32 {
     if workload.config.policy.size == Size::Hold {
         workload.drain.as_ref().map(|drain| drain.replicas).or(saved).unwrap_or_else(|| workload.greatest_recent_size())
     } else {
-        size.or(workload.replicas).max(workload.history.applied.unwrap_or(0))
+        size.or(workload.replicas).max(workload.history.applied.max(workload.history.peak).unwrap_or(0))
     }
 }

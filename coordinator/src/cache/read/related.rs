@@ -76,6 +76,7 @@ pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
 pub fn history(status: &DrainStatus) -> History {
     History {
         applied: status.applied.map(i32::unsigned_abs),
+        peak: status.peak.map(i32::unsigned_abs),
         holds: status.applied_holds,
         overwrites: status.overwrites.unsigned_abs(),
         overwritten_at: status.overwritten_at.as_deref().and_then(clock::parse),
