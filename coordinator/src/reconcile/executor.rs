@@ -39,6 +39,8 @@ pub enum StepOutcome {
     /// With the hook request that it answers.
     Answer(Box<Answer>, HookRequest),
     Claims(VolumeClaims),
+    /// These zones have been read from the API server.
+    ReadLive(Vec<WorkloadKey>),
     /// A pod's end has been announced and counted.
     Reported,
     /// The pod was not let go undrained, since nothing will replace it.

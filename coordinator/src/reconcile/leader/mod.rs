@@ -101,7 +101,7 @@ impl Leader {
             dirty.extend(self.timers.pop_first().map(|(_, key)| key));
         }
         while let Some(key) = dirty.pop_first() {
-            for zone in self.plan(&key, false) {
+            for zone in self.plan(&key, &[]) {
                 dirty.remove(&zone);
             }
             // The steps that were just started share these threads.
@@ -109,9 +109,11 @@ impl Leader {
         }
     }
 
-    /// Plans the workload's group, and returns its zones.
-    fn plan(&mut self, key: &WorkloadKey, live: bool) -> Vec<WorkloadKey> {
+    /// Plans the workload's group, and returns its zones. `just_read` are those that have been read live.
+    fn plan(&mut self, key: &WorkloadKey, just_read: &[WorkloadKey]) -> Vec<WorkloadKey> {
         let group = self.executor.cache.lock().group(key);
+        // A zone may have joined the group during the read.
+        let live = group == just_read;
         let (zones, workloads): (Vec<_>, Vec<_>) = group.iter().filter_map(|key| self.look_at(key)).unzip();
         let mut informed = true;
         for (Zone { subject, .. }, workload) in zones.iter().zip(&workloads) {
@@ -185,7 +187,7 @@ impl Leader {
         if is_worth_it && self.tracker.try_enter(&target, None, self.now(), wakes) {
             let (executor, group, subject) = (self.executor.clone(), group.to_vec(), zones[0].subject.clone());
             self.tasks.spawn(async move {
-                let result = executor.read_live(&group).await.map(|()| StepOutcome::Done);
+                let result = executor.read_live(&group).await.map(|()| StepOutcome::ReadLive(group));
                 Done { subject, target, step: None, claims_basis: 0, result }
             });
         }
@@ -246,7 +248,7 @@ impl Leader {
 
     fn finish(&mut self, Done { subject, target, step, claims_basis, result }: Done) {
         let now = self.now();
-        let is_live = matches!(target, StepTarget::LiveRead(_)) && result.is_ok();
+        let just_read = if let Ok(StepOutcome::ReadLive(group)) = &result { Some(group.clone()) } else { None };
         self.tracker.leave(target, result.as_ref().map(|outcome| !matches!(outcome, StepOutcome::Unseen)), now);
         self.reporter.step(&subject, step.as_ref(), &summarize(&result));
         if let (Some(step), Err(_)) = (&step, &result) {
@@ -284,8 +286,8 @@ impl Leader {
                 _ => {}
             }
         }
-        if is_live {
-            self.plan(&subject.key, true);
+        if let Some(group) = just_read {
+            self.plan(&subject.key, &group);
         } else {
             self.executor.cache.lock().dirty.insert(subject.key);
         }
