@@ -132,7 +132,9 @@ impl World {
             return;
         }
         if size < set.replicas() {
-            self.truth.note_lowering(&set, set.replicas() - size, reason == Reason::Update);
+            // Argo also takes an aborted canary away in the pass that sees a higher size, and that is no scale-down.
+            let is_update = reason == Reason::Update || owner.replicas() > sized_for(&set, owner);
+            self.truth.note_lowering(&set, set.replicas() - size, is_update);
         }
         self.edit(Kind::ReplicaSet, name, &Writer::Controller, |json| {
             json["spec"]["replicas"] = json!(size);

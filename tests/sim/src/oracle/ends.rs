@@ -135,8 +135,12 @@ impl World {
     /// Called once everything has settled.
     pub(super) fn check_ends(&mut self) {
         let Ends { ended, mut warnings, records, listed, failed_hooks, .. } = std::mem::take(&mut self.truth.ends);
-        // The latest first, so that no pod takes the Warning of a later one with its name.
-        for End { pod, at, .. } in ended.values().rev().filter(|end| end.is_lossy && !end.is_waived) {
+        // A Warning has only its pod's name. The pods that a Drain has recorded take theirs first, each the earliest
+        // that it can. Of the others the latest goes first, so that none takes the Warning of a later one.
+        let is_recorded = |pod: &Object| records.iter().any(|(of, _)| of == tag(pod));
+        let lossy = ended.values().filter(|end| end.is_lossy && !end.is_waived);
+        let (recorded, others): (Vec<_>, Vec<_>) = lossy.partition(|end| is_recorded(&end.pod));
+        for End { pod, at, .. } in recorded.into_iter().chain(others.into_iter().rev()) {
             let mut outcomes =
                 records.iter().filter(|(of, _)| of == tag(pod)).filter_map(|(_, word)| Outcome::parse(word));
             if let Some(good) = outcomes.find(|outcome| !outcome.may_be_a_loss()) {
@@ -147,11 +151,10 @@ impl World {
             }
             // Nothing in the cluster tells of a pod that is gone and that no Drain lists.
             let has_no_trace = !listed.contains(tag(pod)) || self.truth.zones_that_lost_a_drain.contains(&pod.zone());
-            match warnings
-                .iter()
-                .rposition(|(time, name, _)| time >= at && *name == pod.name)
-                .map(|found| warnings.remove(found))
-            {
+            let could_be_its = |(time, name, _): &(u64, String, String)| time >= at && *name == pod.name;
+            let mut all = warnings.iter();
+            let found = if is_recorded(pod) { all.position(could_be_its) } else { all.rposition(could_be_its) };
+            match found.map(|found| warnings.remove(found)) {
                 Some((.., reason)) if reason == "Unknown" => self.tally.add(Count::LossesAnnouncedUnseen),
                 Some(_) => self.tally.add(Count::AnnouncedLosses),
                 None if has_no_trace && self.truth.leader_missed_something && failed_hooks.contains(&pod.id) => {
