@@ -24,7 +24,7 @@ spawn() {
   local command
   mapfile -d '' command <"$state/components/$1"
   # Collecting garbage less often trades memory for the CPU that the tests need.
-  GOGC=200 setsid env --chdir "$state" "${command[@]}" </dev/null >>"$state/log/$1" 2>&1 &
+  GOGC=400 setsid env --chdir "$state" "${command[@]}" </dev/null >>"$state/log/$1" 2>&1 &
   echo $! >"$state/components/$1.pid"
 }
 

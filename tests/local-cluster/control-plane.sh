@@ -72,7 +72,8 @@ YAML
 
 # start_controllers NODES
 start_controllers() {
-  local controllers='*'
+  # Everything here reads EndpointSlices.
+  local controllers='*,-endpoints-controller'
   # Without a kubelet, these two would remove the pods that a simulation keeps.
   (($1 > 0)) || controllers+=,-node-lifecycle-controller,-pod-garbage-collector-controller
   expect kube-apiserver kubectl get --raw /readyz

@@ -38,7 +38,7 @@ check_machine() {
   [[ -d /proc/sys/net/ipv6 ]] || die "the kernel lacks IPv6$other"
   need etcd kube-apiserver kube-controller-manager kubectl helm openssl ip
   (($1 > 0)) || return 0
-  need kube-scheduler kubelet kube-proxy coredns containerd containerd-shim-runc-v2 ctr runc host-local \
+  need kube-scheduler kubelet kube-proxy coredns containerd containerd-shim-runc-v2 ctr crun host-local \
     iptables iptables-save iptables-restore conntrack
   for module in overlay br_netfilter; do modprobe $module 2>/dev/null || true; done
   grep -qw overlay /proc/filesystems || die "the kernel lacks the overlay module$other"

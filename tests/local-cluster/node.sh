@@ -61,6 +61,8 @@ isolate() {
     mkdir -p $folder
     mount -t tmpfs tmpfs $folder
   done
+  # crun refuses a machine that has both versions of cgroups.
+  ! mountpoint --quiet /sys/fs/cgroup/unified || umount /sys/fs/cgroup/unified
   mount --make-rshared /
   # With systemd-resolved the file is in /run, which is now empty.
   [[ -e $resolver ]] || install -D /dev/null "$resolver"
@@ -122,6 +124,11 @@ disable_apparmor = true
 restrict_oom_score_adj = true
 stats_collect_period = 300
 cni = { conf_dir = "$state/cni", bin_dir = "$(dirname "$(realpath "$(type -P host-local)")")" }
+
+# It starts a container with less processor time than runc.
+[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+runtime_type = "io.containerd.runc.v2"
+options = { BinaryName = "crun" }
 TOML
   component containerd --config containerd.toml --log-level warn
   "$root/deploy/pack-image" pause.tar localhost/pause:local sleep --arg infinity
