@@ -183,6 +183,33 @@ fn an_autoscaler_on_the_wrong_target_is_warned_of() {
 }
 
 #[test]
+fn a_network_policy_must_let_in_the_coordinator_and_the_pods_that_forward() {
+    let report = |rules: Value| {
+        let mut objects = objects();
+        for object in objects.iter_mut().filter(|object| object["kind"] == "StatefulSet") {
+            object["spec"]["template"]["metadata"]["annotations"]["drainwell.dev/late-writes"] = "forward".into();
+        }
+        let spec = json!({"podSelector": {}, "ingress": rules});
+        let metadata = json!({"name": "chart"});
+        objects.push(
+            json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": spec}),
+        );
+        run(&["-"], json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string().as_bytes()).1
+    };
+    for (rules, lacks) in [
+        (json!([{"ports": [{"port": 8080}]}]), [true, true]),
+        (json!([{"ports": [{"port": 9820}]}]), [false, true]),
+        (json!([{"from": [{"podSelector": {}}]}]), [true, false]),
+        (json!([{"from": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]}]), [true, true]),
+        (json!([{"from": [{"namespaceSelector": {}}], "ports": [{"port": 9820, "endPort": 9821}]}]), [false, false]),
+    ] {
+        let report = report(rules);
+        assert_eq!(["from port 9820", "from port 9821"].map(|words| report.contains(words)), lacks, "{report}");
+        assert_eq!(["- port: 9820", "- port: 9821"].map(|words| report.contains(words)), lacks, "{report}");
+    }
+}
+
+#[test]
 fn a_rollout_is_judged_with_the_deployment_that_it_refers_to() {
     let mut deployment = objects().remove(0);
     deployment["kind"] = json!("Deployment");

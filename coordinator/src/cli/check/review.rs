@@ -156,7 +156,7 @@ impl Input<'_> {
             ));
         }
         if let Some(policy) = found.policy_to_add {
-            finding.explanation.push("This NetworkPolicy lets the coordinator in:".to_owned());
+            finding.explanation.push("This NetworkPolicy is missing:".to_owned());
             let yaml = serde_saphyr::to_string(&policy).expect("JSON is YAML");
             finding.explanation.extend(yaml.lines().map(|line| format!("  {line}")));
         }

@@ -67,7 +67,7 @@ pub struct Findings {
     pub warnings: Vec<String>,
     /// Each need of its preset. See [`Findings::unmet_needs`].
     pub needs: Vec<TestedNeed>,
-    /// The NetworkPolicy that lets the coordinator in, if one is missing.
+    /// The NetworkPolicy that a drain needs, if one is missing.
     pub policy_to_add: Option<Value>,
     /// A pod of the template, with its sidecar.
     pub pod: Option<Value>,

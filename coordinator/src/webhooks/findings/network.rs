@@ -1,8 +1,8 @@
-//! NetworkPolicies that keep the coordinator from the sidecars.
+//! NetworkPolicies that keep the coordinator from the sidecars, or the sidecars from each other.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drainwell_protocol::settings::Settings;
+use drainwell_protocol::settings::{LateWrites, Settings};
 use drainwell_protocol::{ADMIN_PORT, CONTAINER, keys};
 use kube::core::SelectorExt;
 use serde_json::{Value, json};
@@ -13,6 +13,18 @@ use crate::cache::read::{items, number, selector, text};
 const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
 const COORDINATOR: [(&str, &str); 2] =
     [("app.kubernetes.io/name", "drainwell"), ("app.kubernetes.io/part-of", "drainwell")];
+
+/// Pods that must reach the workload's pods.
+struct Caller<'a> {
+    name: &'static str,
+    /// What happens if they cannot.
+    otherwise: &'static str,
+    namespace: &'a str,
+    labels: BTreeMap<String, String>,
+    ports: BTreeSet<u16>,
+    /// How a rule's `from` names them.
+    peer: Value,
+}
 
 /// The warning and the policy to add. `namespace` is the coordinator's.
 pub(super) fn missing_policy(
@@ -30,36 +42,73 @@ pub(super) fn missing_policy(
     let isolating: Vec<_> = neighbours.network_policies.iter().filter(isolates).collect();
     let first = isolating.first().filter(|_| !settings.host_network)?;
 
-    let mut ports = BTreeSet::from([ADMIN_PORT]);
-    if subject.pods == Pods::WithoutSidecar {
-        ports.extend(settings.hooks.ports().map(|(_, port)| port));
-    }
-    let rules = || isolating.iter().flat_map(|policy| items(&policy["spec"]["ingress"]));
-    let is_open = |port: &u16| rules().any(|rule| has_port(rule, *port, subject) && has_coordinator(rule, namespace));
-    let shut = ports.iter().find(|port| !is_open(port))?;
-    let warning = format!(
-        "NetworkPolicy {} keeps the coordinator from port {shut}, so no pod could be drained; kubectl drainwell check \
-         prints the policy to add",
-        text(&first["metadata"]["name"])
-    );
     let own = Some(&subject.object["spec"]["selector"]).filter(|selector| selector.is_object()).cloned();
-    let from = json!({
-        "namespaceSelector": {"matchLabels": {NAMESPACE_NAME: namespace}},
-        "podSelector": {"matchLabels": {COORDINATOR[0].0: COORDINATOR[0].1}},
-    });
-    let ports: Vec<_> = ports.iter().map(|port| json!({"port": port})).collect();
+    let own = own.unwrap_or_else(|| json!({"matchLabels": subject.description.template.labels}));
+    let (mut losses, mut ingress) = (Vec::new(), Vec::new());
+    for caller in callers(subject, settings, namespace, &labels, &own) {
+        let rules = || isolating.iter().flat_map(|policy| items(&policy["spec"]["ingress"]));
+        let admits = |rule: &Value, port: u16| has_port(rule, port, subject, settings) && caller.is_in(rule, subject);
+        if let Some(shut) = caller.ports.iter().find(|port| !rules().any(|rule| admits(rule, **port))) {
+            losses.push(format!("{} from port {shut}, so {}", caller.name, caller.otherwise));
+            let ports: Vec<_> = caller.ports.iter().map(|port| json!({"port": port})).collect();
+            ingress.push(json!({"from": [caller.peer], "ports": ports}));
+        }
+    }
+    if ingress.is_empty() {
+        return None;
+    }
+    let warning = format!(
+        "NetworkPolicy {} keeps {}; kubectl drainwell check prints the policy to add",
+        text(&first["metadata"]["name"]),
+        losses.join(", and ")
+    );
     let mut policy = json!({
         "apiVersion": "networking.k8s.io/v1",
         "kind": "NetworkPolicy",
         "metadata": {"name": format!("{}-drainwell", subject.name())},
-        "spec": {
-            "podSelector": own.unwrap_or_else(|| json!({"matchLabels": subject.description.template.labels})),
-            "policyTypes": ["Ingress"],
-            "ingress": [{"from": [from], "ports": ports}],
-        },
+        "spec": {"podSelector": own, "policyTypes": ["Ingress"], "ingress": ingress},
     });
     json_patch::merge(&mut policy, &json!({"metadata": {"namespace": subject.object["metadata"]["namespace"]}}));
     Some((warning, policy))
+}
+
+fn callers<'a>(
+    subject: &'a Subject,
+    settings: &Settings,
+    namespace: &'a str,
+    labels: &BTreeMap<String, String>,
+    own_selector: &Value,
+) -> Vec<Caller<'a>> {
+    let mut ports = BTreeSet::from([ADMIN_PORT]);
+    if subject.pods == Pods::WithoutSidecar {
+        ports.extend(settings.hooks.ports().map(|(_, port)| port));
+    }
+    let mut callers = vec![Caller {
+        name: "the coordinator",
+        otherwise: "no pod could be drained",
+        namespace,
+        labels: COORDINATOR.map(|(key, value)| (key.to_owned(), value.to_owned())).into(),
+        ports,
+        peer: json!({
+            "namespaceSelector": {"matchLabels": {NAMESPACE_NAME: namespace}},
+            "podSelector": {"matchLabels": {COORDINATOR[0].0: COORDINATOR[0].1}},
+        }),
+    }];
+    if settings.in_flight.late_writes == LateWrites::Forward {
+        callers.push(Caller {
+            name: "the workload's other pods",
+            otherwise: "a closed pod could not forward its late writes",
+            namespace: namespace_of(subject),
+            labels: labels.clone(),
+            ports: settings.ports.iter().map(|gated| gated.listen).collect(),
+            peer: json!({"podSelector": own_selector}),
+        });
+    }
+    callers
+}
+
+fn namespace_of<'a>(subject: &'a Subject) -> &'a str {
+    subject.object["metadata"]["namespace"].as_str().unwrap_or_default()
 }
 
 /// A selector that is left out selects everything.
@@ -67,10 +116,11 @@ fn selects(written: &Value, labels: &BTreeMap<String, String>) -> bool {
     selector::read(written).is_ok_and(|selector| selector.is_none_or(|selector| selector.matches(labels)))
 }
 
-fn has_port(rule: &Value, wanted: u16, subject: &Subject) -> bool {
+fn has_port(rule: &Value, wanted: u16, subject: &Subject, settings: &Settings) -> bool {
     let is_named = |name: &str| {
         let mut declared = subject.description.ports.iter();
         name == CONTAINER && wanted == ADMIN_PORT
+            || settings.ports.iter().any(|it| it.listen == wanted && it.name.as_deref() == Some(name))
             || declared.any(|it| it.port == wanted && it.name.as_deref() == Some(name))
     };
     let covers = |entry: &Value| match &entry["port"] {
@@ -82,14 +132,19 @@ fn has_port(rule: &Value, wanted: u16, subject: &Subject) -> bool {
     items(&rule["ports"]).next().is_none() || items(&rule["ports"]).any(covers)
 }
 
-/// Of the coordinator's namespace only the name is known, so a selector on any other label counts as no match.
-fn has_coordinator(rule: &Value, namespace: &str) -> bool {
-    let labels =
-        |pairs: &[(&str, &str)]| pairs.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
-    let is_it = |peer: &Value| {
-        let has_namespace = peer["namespaceSelector"].is_object()
-            && selects(&peer["namespaceSelector"], &labels(&[(NAMESPACE_NAME, namespace)]));
-        has_namespace && selects(&peer["podSelector"], &labels(&COORDINATOR)) || peer["ipBlock"]["cidr"] == "0.0.0.0/0"
-    };
-    items(&rule["from"]).next().is_none() || items(&rule["from"]).any(is_it)
+impl Caller<'_> {
+    /// Of a namespace only the name is known, so a selector on any other label counts as no match.
+    fn is_in(&self, rule: &Value, subject: &Subject) -> bool {
+        let is_it = |peer: &Value| {
+            let has_namespace = match &peer["namespaceSelector"] {
+                Value::Null => self.namespace == namespace_of(subject),
+                selector => selects(selector, &[(NAMESPACE_NAME.to_owned(), self.namespace.to_owned())].into()),
+            };
+            match &peer["ipBlock"] {
+                Value::Null => has_namespace && selects(&peer["podSelector"], &self.labels),
+                block => block["cidr"] == "0.0.0.0/0",
+            }
+        };
+        items(&rule["from"]).next().is_none() || items(&rule["from"]).any(is_it)
+    }
 }

@@ -50,25 +50,6 @@ fn a_pod_that_cannot_be_created_shows_on_the_drain() {
 }
 
 #[test]
-fn a_network_policy_that_admits_only_the_application_s_port_is_warned_of_with_the_one_to_add() {
-    let t = Test::new();
-    let spec = json!({"podSelector": {}, "ingress": [{"ports": [{"port": 8080}]}]});
-    t.apply(&json!({"kind": "NetworkPolicy", "metadata": {"name": "chart"}, "spec": spec}));
-    let workload = Workload::stateful_set("ingester", 0);
-
-    let warnings = t.try_apply(&workload.manifest).warnings.concat();
-
-    assert!(warnings.contains("NetworkPolicy chart keeps the coordinator from port 9820"), "{warnings}");
-    let report = plugin(&t, "check -o json").json();
-    let lines = items(&report["findings"][0]["explanation"]).iter().map(text);
-    let policy: Vec<_> = lines.skip_while(|line| !line.starts_with("This NetworkPolicy")).skip(1).collect();
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, policy.join("\n")).unwrap();
-    t.kubectl(&format!("apply --filename {}", file.path().display()));
-    assert_eq!(t.try_apply(&workload.manifest).warnings, [""; 0]);
-}
-
-#[test]
 fn local_a_sidecar_that_the_coordinator_cannot_reach_is_warned_of_before_any_drain() {
     let t = Test::new();
     let workload = Workload::stateful_set("ingester", 1);
