@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod adoption;
+mod argo_cd;
 mod autoscalers;
 mod cancel;
 mod claims;
@@ -19,6 +20,7 @@ mod helm;
 mod hold;
 mod keda;
 mod lone_pods;
+mod network_policy;
 mod olm;
 mod other_owners;
 mod outage;
