@@ -35,6 +35,10 @@ class Application(ABC):
     patience = 20
     # Otherwise a job can begin between the check and SIGTERM, and be cut off.
     stops_intake = True
+    # Whether its Service gets Drainwell's label in its selector. A chart's Service has no place for that.
+    selects_open_pods = False
+    # What a pod that is to leave waits for while the backend is down.
+    held_by = "drained-when"
     # Whether `check` can see from outside what a running pod holds while the backend is down.
     shows_backlog = False
     # Whether `gives_up` changes its settings.

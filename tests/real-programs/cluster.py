@@ -1,10 +1,11 @@
 """The cluster's API, and the manifests that every scenario is made of."""
 
 import json
+import os
 import socket
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +18,8 @@ T = TypeVar("T")
 ROOT = Path(__file__).resolve().parents[2]
 # Where pods reach this process.
 HOST = "10.88.0.1"
+# The sidecar's test build is not static, so an image in which it runs commands needs its libraries.
+RUNNER = ["--program", str(Path(os.environ["DRAINWELL_PLUGIN"]).with_name("drainwell-sidecar"))]
 
 
 class Failure(Exception):
@@ -73,6 +76,17 @@ class Namespace:
         self._call("DELETE", self._path("pods"), params={"gracePeriodSeconds": 1})
         self._call("DELETE", f"api/v1/namespaces/{self.name}")
 
+    def offer_volume(self, claim: str, folder: Path) -> None:
+        """Makes a PersistentVolume for the claim of that name. Every node has the folder."""
+        spec = {"capacity": {"storage": "1Ti"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": str(folder)}}
+        spec["claimRef"] = {"namespace": self.name, "name": claim}
+        self._call("POST", "api/v1/persistentvolumes", json={"metadata": {"name": f"{self.name}-{claim}"}, "spec": spec})
+
+    def drain_warnings(self) -> Sequence[Json]:
+        """Drainwell's Warning Events."""
+        events = self.list("events")
+        return [event for event in events if event["type"] == "Warning" and event["involvedObject"]["kind"] == "Drain"]
+
     def host(self, service: str) -> str:
         return f"{service}.{self.name}.svc.cluster.local."
 
@@ -99,6 +113,12 @@ class Namespace:
         if not response.ok:
             raise Failure(f"{method} {path}: {response.text}")
         return response
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as listener:
+        port: int = listener.getsockname()[1]
+        return port
 
 
 def accepts_connections(host: str, port: int) -> bool:

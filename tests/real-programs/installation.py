@@ -48,7 +48,10 @@ class Installation:
         self.workloads = ["app", *filter(None, [self.app.companion])]
 
     def start(self) -> None:
-        self.create_workload("app", self.app.install())
+        spec = self.app.install()
+        if self.is_opted_in and self.app.selects_open_pods:
+            self.namespace.patch("services", "app", {"spec": {"selector": {"drainwell.dev/ingest": "open"}}})
+        self.create_workload("app", spec)
         if self.app.companion:
             self.create_workload(self.app.companion, self.app.companion_pod())
         self.wait_at_rest()
@@ -114,11 +117,6 @@ class Installation:
 
     def leaving(self) -> list[Json]:
         return [pod for status in self.drain_statuses() for pod in status.get("leaving", [])]
-
-    def warnings(self) -> list[Json]:
-        """Drainwell's Warning Events."""
-        events = self.namespace.list("events")
-        return [event for event in events if event["type"] == "Warning" and event["involvedObject"]["kind"] == "Drain"]
 
     def wait_at_rest(self) -> None:
         def serves(pod: Json) -> bool:
@@ -195,6 +193,6 @@ class Installation:
     def describe(self) -> str:
         kubectl = self.namespace.kubectl
         logs = ["logs", "--selector=app", "--all-containers", "--prefix", "--tail=6", "--max-log-requests=50"]
-        events = "\n".join(f"{event['reason']}: {event['message']}" for event in self.warnings())
+        events = "\n".join(f"{event['reason']}: {event['message']}" for event in self.namespace.drain_warnings())
         sender = f"The sender's last error: {self.last_error}"
         return f"{sender}\n{kubectl('get', 'pods')}{self.drain_statuses()}\n{events}\n{kubectl(*logs)}"

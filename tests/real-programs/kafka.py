@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from cluster import HOST, Failure, wait
+from cluster import HOST, Failure, free_port, wait
 
 JARS = Path(os.environ["KAFKA_JARS"])
 
@@ -55,9 +55,3 @@ class Broker:
     def stop(self) -> None:
         self.process.kill()
         self.process.wait()
-
-
-def free_port() -> int:
-    with socket.create_server((HOST, 0)) as listener:
-        port: int = listener.getsockname()[1]
-        return port

@@ -55,7 +55,7 @@ def scale_down_in_an_outage(it: Installation) -> None:
     with it.outage(LONG_OUTAGE):
         it.scale(1)
         if it.is_drained:
-            wait("the check to hold a pod", lambda: "drained-when" in str(it.leaving()))
+            wait("a pod to be held", lambda: any(pod["waitingFor"] == it.app.held_by for pod in it.leaving()))
             time.sleep(10)
             it.require(len(it.namespace.list("pods", "app=app")) > 1, "the pods left while the backend was down")
 
@@ -86,7 +86,7 @@ def run_steps(it: Installation) -> Count:
         it.require(not redone or not it.app.stops_intake, f"{redone} jobs were cut off")
         # Refusing everything would lose nothing either.
         it.require(acknowledged > 0.8 * sent, f"too few were acknowledged; the sender's last error: {it.last_error}")
-        alarms = [event["message"] for event in it.warnings() if event["reason"] in ALARMS]
+        alarms = [event["message"] for event in it.namespace.drain_warnings() if event["reason"] in ALARMS]
         # On a busy machine a program can take so long to start that Drainwell says so.
         alarms = [alarm for alarm in alarms if not alarm.startswith("not serving yet")]
         it.require(not alarms, f"Drainwell warned: {alarms}")
@@ -104,7 +104,7 @@ def run_giving_up(it: Installation) -> Count:
         it.wait_at_rest()
     count = it.count()
     lost = count.acknowledged - count.arrived
-    messages = [event["message"] for event in it.warnings() if event["reason"] == "Lossy"]
+    messages = [event["message"] for event in it.namespace.drain_warnings() if event["reason"] == "Lossy"]
     reported = sum(int(amount) for message in messages for amount in re.findall(r"rose by (\d+)", message))
     print(f"{it.label}: lost {lost} of {count.acknowledged}; the Warnings add up to {reported}", flush=True)
     it.require(lost > 0 and reported == lost, f"{lost} items were lost, and the Warnings say {messages}")

@@ -71,10 +71,13 @@ fn a_problem_with_a_key_that_the_user_never_wrote_names_the_preset() {
 fn the_policy_keys_of_a_preset_never_change() {
     let released = [
         ("celery", "delay=5s"),
+        ("cortex", "delay=6h group=cortex-ingester max-unavailable=1"),
         ("fluent-bit", "delay=10s"),
         ("loki", "delay=30m"),
         ("opensearch", "delay=0s max-draining=1"),
         ("opentelemetry-collector", "delay=10s"),
+        ("pgbouncer", "delay=0s"),
+        ("postfix", "delay=0s"),
         ("prometheus", "delay=45s"),
         ("sidekiq", "delay=0s"),
         ("tempo", "delay=35m drain-on=scale-down group=tempo group-order=1"),

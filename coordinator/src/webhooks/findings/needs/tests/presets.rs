@@ -14,6 +14,11 @@ fn airflow() -> App {
     App::new("celery", "").container(r#"args: [bash, -c, "exec \\\nairflow celery worker"]"#)
 }
 
+fn cortex() -> App {
+    let app = App::new("cortex", "-config.file=/etc/app/main -target=ingester");
+    with_claims(&app.container("image: cortex:v1.21.1").file("server: {http_listen_port: 8080}"))
+}
+
 fn opensearch() -> App {
     App::new("opensearch", "-Enode.roles=data")
         .container("image: opensearchproject/opensearch:3")
@@ -73,6 +78,8 @@ fn meeting_every_need() -> Vec<App> {
         celery().arg("--hostname=celery@%h"),
         airflow()
             .container("env: [{name: CELERY_APP, value: a}, {name: AIRFLOW__OPERATORS__DEFAULT_QUEUE, value: celery}]"),
+        cortex(),
+        cortex().config("querier: {query_store_after: 12h}").key("delay", "13h"),
         fluent_bit(),
         fluent_bit().config("pipeline: {outputs: [{name: stdout}]}"),
         fluent_bit().config("service: null").arg("-H"),
@@ -105,6 +112,12 @@ fn failing_a_need() -> Vec<(App, &'static str)> {
         (airflow(), "only the queue"),
         (celery().arg("-n").arg("mail@%h"), "default name"),
         (celery().arg("-Qcelery,mail"), "only the queue"),
+        (cortex().container("args: [-target=querier]"), "are ingesters"),
+        (cortex().container("image: cortex:v1.18.1"), "1.19"),
+        (cortex().file("{}"), "8080"),
+        (cortex().config("querier: {query_store_after: 12h}"), "Within the delay"),
+        (cortex().key("delay", "30m"), "Within the delay"),
+        (cortex().merge("/spec", &yaml("volumeClaimTemplates: null")), "have claims"),
         (fluent_bit().config("pipeline: {inputs: [{name: tail}]}"), "forward input"),
         (fluent_bit().config("pipeline: {inputs: [{name: forward, tls: on}]}"), "forward input"),
         (fluent_bit().config("service: {http_port: 80}"), "HTTP server"),
