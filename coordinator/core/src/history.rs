@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crate::size::{DesiredSize, count};
-use crate::{Time, Workload, backoff};
+use crate::{Drain, Time, Workload, backoff};
 
 /// From this many overwrites in a row, it is a fight and not a slip.
 const FIGHT: u32 = 2;
@@ -80,12 +80,17 @@ impl History {
         let shortfall = controller.uncreated().filter(|_| knows_every_pod && workload.config.managed).map(|_| {
             self.shortfall.filter(|known| known.pods == pods).unwrap_or(Shortfall { since: now, pods, nudges: 0 })
         });
-        let (drain, is_unreached) = (self.saved_drain(workload), self.is_unreached);
+        let (drain, is_unreached) = (self.saved_drain(workload.drain.as_ref(), workload), self.is_unreached);
         Self { drain, stalled_since, uncounted_since, shortfall, is_unreached, ..history }
     }
 
-    fn saved_drain(self, workload: &Workload) -> Option<SavedDrain> {
-        match &workload.drain {
+    /// The history with a Drain as it was when it was deleted, which no plan need have seen.
+    pub fn with_deleted(self, drain: &Drain, workload: &Workload) -> Self {
+        Self { drain: self.saved_drain(Some(drain), workload), ..self }
+    }
+
+    fn saved_drain(self, drain: Option<&Drain>, workload: &Workload) -> Option<SavedDrain> {
+        match drain {
             _ if !workload.config.managed => None,
             Some(drain) if drain.owner.as_deref() == Some(workload.uid()) => {
                 // A Drain that was made again has no status, so the last turn is carried over.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use drainwell_core::{Ending, ObjectVersion, Time};
+use drainwell_core::{Drain, Ending, ObjectVersion, Time};
 
 use super::WorkloadKey;
 use super::changes::concerned;
@@ -29,6 +29,8 @@ pub struct Store {
     pub(super) tracks_changes: bool,
     /// The workloads that are to be planned again.
     pub dirty: BTreeSet<WorkloadKey>,
+    /// By namespace and name, the Drains that have been deleted since their workload was last planned.
+    deleted_drains: HashMap<(String, String), Drain>,
     /// By name, when each node that is doomed will be taken away.
     pub(super) node_ends: HashMap<String, Time>,
     pub(super) ends_tidied_at: Time,
@@ -46,6 +48,7 @@ impl Store {
             sources: HashMap::new(),
             tracks_changes: false,
             dirty: BTreeSet::new(),
+            deleted_drains: HashMap::new(),
             node_ends: HashMap::new(),
             ends_tidied_at: clock.now(),
         }
@@ -68,6 +71,7 @@ impl Store {
     /// Drops the changes so far, and says whether to note further ones.
     pub fn restart_changes(&mut self, tracks_changes: bool) {
         self.dirty.clear();
+        self.deleted_drains.clear();
         self.tracks_changes = tracks_changes;
     }
 
@@ -184,8 +188,16 @@ impl Store {
             if class == ObjectKind::Pod {
                 self.keep_gone(namespace, name, Ending::Removed);
             }
+            if class == ObjectKind::Drain && self.tracks_changes {
+                let last = self.namespace(namespace).drain(name).map(|facts| facts.drain.clone());
+                self.deleted_drains.extend(last.map(|drain| ((namespace.to_owned(), name.to_owned()), drain)));
+            }
             self.replace(namespace, class, name, None);
         }
+    }
+
+    pub fn take_deleted_drain(&mut self, key: &WorkloadKey) -> Option<Drain> {
+        self.deleted_drains.remove(&(key.namespace.clone(), key.drain_name()))
     }
 
     /// Drops what the watch delivered before this list, and did not deliver again.

@@ -103,6 +103,17 @@ fn a_terminating_pod_stays_in_the_plan_of_a_deleted_workload_and_ends_with_its_l
 }
 
 #[test]
+fn a_deleted_drain_is_handed_to_the_next_plan_as_it_last_was() {
+    let (mut store, name) = (deployment_with_a_pod(), key().drain_name());
+    store.restart_changes(true);
+    put(&mut store, ObjectKind::Drain, &name, 1, &json!({"spec": {"cancelled": false}}));
+    put(&mut store, ObjectKind::Drain, &name, 2, &json!({"spec": {"cancelled": true}}));
+    store.remove(&key().namespace, ObjectKind::Drain, &name, ORIGIN.reflector);
+    assert!(store.take_deleted_drain(&key()).is_some_and(|drain| drain.cancelled));
+    assert!(store.take_deleted_drain(&key()).is_none());
+}
+
+#[test]
 fn a_close_is_in_flight_until_a_newer_version_of_the_pod_is_seen() {
     let mut store = deployment_with_a_pod();
     let pod = |store: &Store| store.snapshot(&key()).unwrap().workload.pods.remove(0);

@@ -147,7 +147,10 @@ impl Leader {
     /// The workload's snapshot; `None` if there is nothing to do about it.
     fn look_at(&mut self, key: &WorkloadKey) -> Option<(Zone, Workload)> {
         let all_pods = self.states.get(key).is_some_and(WorkloadState::has_all_pods);
-        let found = self.executor.cache.lock().for_plan(key, &self.executor.pods.public_key());
+        let (found, deleted_drain) = {
+            let mut store = self.executor.cache.lock();
+            (store.for_plan(key, &self.executor.pods.public_key()), store.take_deleted_drain(key))
+        };
         let mut earlier = None;
         if self
             .states
@@ -168,12 +171,13 @@ impl Leader {
         let subject = Subject::new(key, &workload);
         let is_new = !self.states.contains_key(key);
         workload.all_pods = all_pods && !is_new;
-        self.states
-            .entry(key.clone())
-            .or_insert_with(|| {
-                WorkloadState::new(&workload, stored.as_ref()).after(earlier.filter(|_| workload.is_deleted))
-            })
-            .recall(&mut workload);
+        let state = self.states.entry(key.clone()).or_insert_with(|| {
+            WorkloadState::new(&workload, stored.as_ref()).after(earlier.filter(|_| workload.is_deleted))
+        });
+        if let Some(drain) = deleted_drain {
+            state.history = state.history.with_deleted(&drain, &workload);
+        }
+        state.recall(&mut workload);
         Some((Zone { subject, warnings: snapshot.warnings, selector, stored }, workload))
     }
 
