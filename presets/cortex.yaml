@@ -34,9 +34,9 @@ needs:
     fix: >-
       Raise drainwell.dev/delay in the value ingester.annotations to at least config.querier.query_store_after, and to
       three times config.blocks_storage.bucket_store.sync_interval.
-  - that: The pods have claims, so that an update or an eviction needs no drain.
+  - that: The ingesters have claims, so that an update or an eviction needs no drain.
     level: warning
-    test: claims
+    test: claims || !setting('-target', 'target', 'all').matches('ingester|all')
     fix: Set the values ingester.statefulSet.enabled and ingester.persistentVolume.enabled to true.
 keys:
   # This is how long an ingester keeps a block by default, and so the most that query_store_after can be.

@@ -961,7 +961,7 @@ spec:
         [oldObject, object].map(o, o == null ? ['', '', '', ''] : [
         string(o.metadata.?annotations[?'drainwell.dev/group'].orValue('')),
         string(o.?spec.?template.?metadata.?annotations[?'drainwell.dev/group'].orValue('')),
-        string(o.?spec.?template.?metadata.?annotations[?'drainwell.dev/preset'].orValue('')).lowerAscii().find('tempo'),
+        string(o.?spec.?template.?metadata.?annotations[?'drainwell.dev/preset'].orValue('')).lowerAscii().find('cortex|tempo'),
         ''])
     - name: kind
       expression: authorizer.group(request.resource.group).resource(request.resource.resource).namespace(request.namespace)

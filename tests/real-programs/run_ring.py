@@ -12,7 +12,7 @@ from cluster import Failure, api_server, load_image, wait
 from cortex.rings import SIZE, ZONES, DrainwellRing, OperatorRing, Ring
 
 # Longer than the delay.
-OUTAGE = 30
+OUTAGE = 35
 # Those of two zones at once, as an upgrade of two node pools does.
 DRAINED_NODES = ["local-2", "local-3"]
 
@@ -77,7 +77,7 @@ def measure(ring: Ring, step: Callable[[Ring], None]) -> tuple[bool, str]:
     cell = f"{bad} of {queries.total()} queries short or failed; {failed} samples refused; {writer.missing} missing"
     error = f"; {queries['failed']} failed, the last with {writer.last_error}" if queries["failed"] else ""
     print(f"{ring.name}: {step.__name__}: {cell}{error}", flush=True)
-    is_kept = queries["whole"] > 0 and failed == 0 and not (bad and ring.takes_zones_in_turn)
+    is_kept = queries["whole"] > 0 and failed == writer.missing == 0 and not (bad and ring.takes_zones_in_turn)
     return is_kept or not ring.has_promise, cell
 
 

@@ -9,6 +9,8 @@ config:
 ingester:
   extraArgs:
     ingester.availability-zone: a
+    # Two zones that each had an ingester JOINING would fail writes.
+    ingester.observe-period: 0s
     # An ingester that is only restarted stays in the ring, so that queriers know that its zone is not whole.
     ingester.unregister-on-shutdown: "false"
   lifecycle: null

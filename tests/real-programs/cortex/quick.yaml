@@ -6,7 +6,9 @@ config:
     filesystem: {dir: /store}
     tsdb: {ship_interval: 2s}
     # A querier looks for a new index only once a minute, so it scans the store instead.
-    bucket_store: {sync_interval: 5s, bucket_index: {enabled: false}}
+    bucket_store: {sync_interval: 5s, ignore_deletion_mark_delay: 2s, bucket_index: {enabled: false}}
+  # Until the zones' blocks are merged, a query of the store can show the gap that a restart left in one of them.
+  compactor: {compaction_interval: 4s, data_dir: /data/compactor}
   ingester:
     lifecycler:
       join_after: 2s
@@ -24,9 +26,12 @@ distributor: &front
   readinessProbe: &probe {periodSeconds: 2, timeoutSeconds: 10}
   livenessProbe: null
 querier: *front
-store_gateway:
+store_gateway: &unclaimed
   <<: *front
   persistentVolume: {enabled: false}
+compactor:
+  <<: *unclaimed
+  startupProbe: null
 ingester:
   resources: *resources
   readinessProbe: *probe

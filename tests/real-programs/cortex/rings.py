@@ -18,8 +18,9 @@ from cluster import ROOT, Failure, Json, Namespace, is_ready, pod, wait
 from cortex.writer import Writer
 
 ZONES = ["a", "b", "c"]
+COMPONENTS = ["compactor", "distributor", "querier", "store_gateway"]
 SIZE = 2
-DELAY = "20s"
+DELAY = "30s"
 QUICK = Path(__file__).with_name("quick.yaml")
 ZONE = ROOT / "deploy/examples/values/cortex-zone.yaml"
 
@@ -55,7 +56,7 @@ class Ring:
 
     def start(self) -> None:
         unused = {name: value for name, value in yaml.safe_load(ZONE.read_text()).items() if value == {"enabled": False}}
-        front = {name: self.with_store() | {"enabled": True} for name in ["distributor", "querier", "store_gateway"]}
+        front = {name: self.with_store() | {"enabled": True} for name in COMPONENTS}
         config = {"distributor": {"extend_writes": self.leaves_ring_on_restart}}
         self.helm("cortex", unused | front | {"ingester": {"enabled": False}, "config": config})
         for name in [f"storage-zone-{zone}-ingester-{ordinal}" for zone in ZONES for ordinal in range(SIZE)]:

@@ -77,7 +77,8 @@ impl<'a> Synced<'a> {
 
     fn wait_for_later_wave(&self, size: usize) {
         wait(&format!("the later wave of the size {size}"), || {
-            let is_synced = self.t.find("ConfigMap", "later").is_some_and(|it| it["data"]["size"] == size.to_string());
+            let is_synced =
+                self.t.find("ConfigMap", "later").is_some_and(|it| it["data"] == json!({"size": size.to_string()}));
             if is_synced { Ok(()) } else { Err(self.status().to_string()) }
         });
     }
