@@ -85,9 +85,11 @@ fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
             return is_accounted_for.then_some(DrainEdit::ForgetEarlierSize { replicas: size, pods });
         }
         // The Drain has missed the earlier size, and the pods that show it may be the first to go.
-        let earlier_size = largest_pool(workload);
-        if size < earlier_size && surplus.any(|pod| pod.annotations.cause.is_none()) {
-            return Some(DrainEdit::Replicas(earlier_size));
+        if surplus.any(|pod| pod.annotations.cause.is_none()) {
+            let earlier_size = largest_pool(workload);
+            if size < earlier_size {
+                return Some(DrainEdit::Replicas(earlier_size));
+            }
         }
     }
     (drain.replicas != size).then_some(DrainEdit::Replicas(size))

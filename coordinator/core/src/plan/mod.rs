@@ -121,8 +121,9 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
     actions.steps.extend(upkeep(context, is_scaling));
 
     let Actions { mut steps, wake } = actions;
-    let may_be_skewed = may_have_pods_ahead_of_their_owner(context.workload);
-    let needs_live_read = |step: &Step| step.needs_live_read() || may_be_skewed && matches!(step, Step::Mark { .. });
+    let is_mark = |step: &Step| matches!(step, Step::Mark { .. });
+    let may_be_skewed = steps.iter().any(is_mark) && may_have_pods_ahead_of_their_owner(context.workload);
+    let needs_live_read = |step: &Step| step.needs_live_read() || may_be_skewed && is_mark(step);
     let withheld = steps.extract_if(.., |step| !live && needs_live_read(step)).collect();
     let called = steps.iter().filter_map(Step::call).map(|(pod, _)| pod.uid.as_str()).collect();
     let mut hook_requests = hooks::hook_requests(context, &called, &asked);
