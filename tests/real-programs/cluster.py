@@ -115,6 +115,11 @@ class Namespace:
         return response
 
 
+def set_store_down(store: Path, is_down: bool) -> None:
+    """A folder that stands for an object store takes no writes while it is down."""
+    subprocess.run(["chmod", "--recursive", "--quiet", "a-w" if is_down else "a+w", store])
+
+
 def free_port() -> int:
     with socket.create_server((HOST, 0)) as listener:
         port: int = listener.getsockname()[1]

@@ -1,7 +1,6 @@
 """What Grafana's ingesters need around them: Kafka, a partition ring kept by gossip, and a folder as object store."""
 
 import shutil
-import subprocess
 from abc import abstractmethod
 
 import requests
@@ -9,7 +8,7 @@ import requests
 import kafka
 from application import Application
 from backend import items_in
-from cluster import Json, service, wait
+from cluster import Json, service, set_store_down, wait
 
 # As the ring's page numbers it.
 ACTIVE = 2
@@ -54,7 +53,7 @@ class RingMember(Application):
         return {"join_members": members, "abort_if_cluster_join_fails": False, "gossip_interval": "500ms"}
 
     def set_backend_down(self, is_down: bool) -> None:
-        subprocess.run(["chmod", "--recursive", "--quiet", "a-w" if is_down else "a+w", self.store])
+        set_store_down(self.store, is_down)
 
     @abstractmethod
     def query(self) -> requests.Response:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from cluster import Failure, api_server, load_image, wait
+from cluster import Failure, api_server, load_image, set_store_down, wait
 from cortex.rings import SIZE, ZONES, DrainwellRing, OperatorRing, Ring
 
 # Longer than the delay.
@@ -53,10 +53,10 @@ def drain_the_nodes_of_two_zones(ring: Ring) -> None:
 
 
 def scale_down_while_the_store_is_down(ring: Ring) -> None:
-    ring.set_store_down(True)
+    set_store_down(ring.store, True)
     ring.scale(SIZE - 1)
     time.sleep(OUTAGE)
-    ring.set_store_down(False)
+    set_store_down(ring.store, False)
 
 
 STEPS = [cancel, scale_down, scale_up, update, drain_the_nodes_of_two_zones, scale_down_while_the_store_is_down]

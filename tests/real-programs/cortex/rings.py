@@ -138,9 +138,6 @@ class Ring:
 
         wait(f"{self.name} to have {self.size} active ingesters in each zone", is_at_rest, limit=400)
 
-    def set_store_down(self, is_down: bool) -> None:
-        subprocess.run(["chmod", "--recursive", "--quiet", "a-w" if is_down else "a+w", self.store])
-
 
 class DrainwellRing(Ring):
     name = "drainwell"
