@@ -92,11 +92,6 @@ impl Document {
         metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or("(unnamed)")
     }
 
-    /// An object that names no namespace may be applied to any.
-    pub fn is_beside(&self, other: &Self) -> bool {
-        self.namespace().zip(other.namespace()).is_none_or(|(ours, theirs)| ours == theirs)
-    }
-
     pub fn namespace(&self) -> Option<&str> {
         self.value["metadata"]["namespace"].as_str().filter(|namespace| !namespace.is_empty())
     }

@@ -4,7 +4,9 @@
 
 mod document;
 mod explain;
+mod index;
 mod input;
+mod neighbours;
 mod preset;
 mod review;
 

@@ -1,10 +1,8 @@
 //! Judges each workload of the input, with the coordinator's own code and the objects that stand beside it.
 
-use std::collections::HashMap;
 use std::fmt;
 
 use drainwell_core::config::Description;
-use drainwell_core::config::services::Service;
 use drainwell_core::keys::is_ours;
 use drainwell_core::workloads::rollout;
 use drainwell_core::{Kind, WorkloadConfig};
@@ -14,12 +12,13 @@ use serde_json::Value;
 
 use super::document::Document;
 use super::explain::explain;
+use super::index::Index;
+use super::neighbours::Neighbourhood;
 use super::preset::expansion;
 use crate::cache::ReadOptions;
 use crate::cache::read::manifest::{Manifest, WorkloadFacts};
-use crate::cache::read::related;
 use crate::drain;
-use crate::webhooks::findings::{self, Install, Neighbours, Pods, Subject};
+use crate::webhooks::findings::{self, Install, Pods, Subject};
 use crate::webhooks::inject;
 
 /// What there is to say about one object, or one file.
@@ -58,43 +57,46 @@ impl fmt::Display for Finding {
     }
 }
 
+type Workload<'a> = (&'a Document, WorkloadFacts);
+
 struct Input<'a> {
-    workloads: Vec<(&'a Document, WorkloadFacts)>,
-    /// By one label that a pod must have to be selected.
-    services: HashMap<(String, String), Vec<(&'a Document, Service)>>,
-    /// By kind.
-    others: HashMap<&'a str, Vec<&'a Document>>,
+    /// By name.
+    deployments: Index<'a, &'a str, &'a Workload<'a>>,
+    /// By the name of the Deployment that they take their template from.
+    rollouts: Index<'a, &'a str, &'a Workload<'a>>,
+    neighbourhood: Neighbourhood<'a>,
     options: ReadOptions,
     install: &'a Install<'a>,
 }
 
 pub fn findings(documents: &[Document], options: ReadOptions, install: &Install) -> Vec<Finding> {
-    let mut findings = Vec::new();
-    let mut input = Input { workloads: Vec::new(), services: HashMap::new(), others: HashMap::new(), options, install };
+    let (mut findings, mut workloads) = (Vec::new(), Vec::<Workload>::new());
     for document in documents {
-        if let Some(kind) = document.workload_kind() {
-            match document.object().and_then(|object| Ok(Manifest::of(&object)?.facts(kind))) {
-                Ok(facts) => input.workloads.push((document, facts)),
-                Err(error) if document.has_keys(options.grafana) => {
-                    findings.push(Finding::unreadable(
-                        document.title(),
-                        format!("is not a valid {}: {error}", document.value["kind"].as_str().unwrap_or_default()),
-                    ));
-                }
-                Err(_) => {}
-            }
-        } else if document.is("", "Service") {
-            let Ok(service) = document.object().map(|object| related::service(&object)) else { continue };
-            let Some(label) = service.template_labels().next().map(|(key, value)| (key.clone(), value.clone())) else {
-                continue;
-            };
-            input.services.entry(label).or_default().push((document, service));
-        } else {
-            input.others.entry(document.value["kind"].as_str().unwrap_or_default()).or_default().push(document);
+        let Some(kind) = document.workload_kind() else {
             findings.extend(unsupported(document));
+            continue;
+        };
+        match document.object().and_then(|object| Ok(Manifest::of(&object)?.facts(kind))) {
+            Ok(facts) => workloads.push((document, facts)),
+            Err(error) if document.has_keys(options.grafana) => {
+                findings.push(Finding::unreadable(
+                    document.title(),
+                    format!("is not a valid {}: {error}", document.value["kind"].as_str().unwrap_or_default()),
+                ));
+            }
+            Err(_) => {}
         }
     }
-    findings.extend(input.workloads.iter().filter_map(|(document, facts)| input.workload(document, facts)));
+    let deployments = workloads.iter().filter(|(_, facts)| facts.description.kind == Kind::Deployment);
+    let rollouts = workloads.iter().filter_map(|it| Some((it.1.template_from.as_ref()?.0.as_str(), it.0, it)));
+    let input = Input {
+        deployments: Index::new(deployments.map(|it| (it.0.name(), it.0, it))),
+        rollouts: Index::new(rollouts),
+        neighbourhood: Neighbourhood::new(documents),
+        options,
+        install,
+    };
+    findings.extend(workloads.iter().filter_map(|(document, facts)| input.workload(document, facts)));
     findings
 }
 
@@ -135,7 +137,8 @@ impl Input<'_> {
             config: &config,
             pods,
         };
-        let found = findings::findings(&subject, &self.neighbours(document, &description), self.install);
+        let neighbours = self.neighbourhood.of(document, subject.template, &description);
+        let found = findings::findings(&subject, &neighbours, self.install);
         finding.managed = config.managed;
         if config.managed {
             finding.errors.extend(document.unquoted.iter().cloned().chain(template.malformed()));
@@ -164,48 +167,15 @@ impl Input<'_> {
         Some(finding)
     }
 
-    fn neighbours(&self, workload: &Document, description: &Description) -> Neighbours<'_> {
-        let beside = |group: &str, kind: &str| {
-            let all = self.others.get(kind).into_iter().flatten();
-            all.filter(|other| other.is(group, kind) && other.is_beside(workload))
-                .map(|other| &other.value)
-                .collect::<Vec<_>>()
-        };
-        let namespace =
-            beside("", "Namespace").into_iter().find(|it| it["metadata"]["name"].as_str() == workload.namespace());
-        // Only a Service that has one of the template's labels can select it.
-        let labelled = description
-            .template
-            .labels
-            .iter()
-            .filter_map(|(key, value)| self.services.get(&(key.clone(), value.clone())));
-        Neighbours {
-            namespace_labels: namespace.map(|it| inject::strings(&it["metadata"]["labels"])).unwrap_or_default(),
-            services: labelled
-                .flatten()
-                .filter(|(document, _)| document.is_beside(workload))
-                .map(|(_, service)| service)
-                .collect(),
-            autoscalers: [beside("autoscaling", "HorizontalPodAutoscaler"), beside("keda.sh", "ScaledObject")].concat(),
-            quotas: beside("", "ResourceQuota"),
-            limit_ranges: beside("", "LimitRange"),
-            network_policies: beside("networking.k8s.io", "NetworkPolicy"),
-            config_maps: Some(beside("", "ConfigMap")),
-        }
-    }
-
     /// The description as the engine would have it, and the document that holds the pod template.
     fn describe<'a>(&'a self, document: &'a Document, facts: &WorkloadFacts) -> Option<(Description, &'a Document)> {
         let own = &facts.description;
-        let mut beside = self.workloads.iter().filter(|(other, _)| other.is_beside(document));
         if let Some((name, _)) = &facts.template_from {
-            let (source, facts) =
-                beside.find(|(other, facts)| facts.description.kind == Kind::Deployment && other.name() == name)?;
+            let (source, facts) = self.deployments.beside(document, [name.as_str()]).into_iter().next()?;
             return Some((rollout::with_template(own, &facts.description), source));
         }
-        let refers =
-            |facts: &WorkloadFacts| facts.template_from.as_ref().is_some_and(|(name, _)| name == document.name());
-        let user = beside.find(|(_, facts)| own.kind == Kind::Deployment && refers(facts));
+        let name = (own.kind == Kind::Deployment).then(|| document.name());
+        let user = self.rollouts.beside(document, name).into_iter().next();
         Some((user.map_or_else(|| own.clone(), |(_, user)| rollout::as_template(own, &user.description)), document))
     }
 }
