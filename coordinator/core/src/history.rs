@@ -78,6 +78,8 @@ impl History {
         let uncounted_since = (workload.counted > pods).then(|| self.uncounted_since.unwrap_or(now));
         let knows_every_pod = workload.all_pods || uncounted_since.is_none();
         let shortfall = controller.uncreated().filter(|_| knows_every_pod && workload.config.managed).map(|_| {
+            // An earlier workload's pod may have had the name, and its end does not wake this one's controller.
+            let pods = pods + count(workload.former_pods.iter().filter(|pod| !pod.has_ended(now)));
             self.shortfall.filter(|known| known.pods == pods).unwrap_or(Shortfall { since: now, pods, nudges: 0 })
         });
         let (drain, is_unreached) = (self.saved_drain(workload.drain.as_ref(), workload), self.is_unreached);

@@ -24,6 +24,18 @@ fn a_stateful_set_is_nudged_three_times_within_15_s_and_blocked_until_the_pod_co
 }
 
 #[test]
+fn the_end_of_an_earlier_stateful_sets_pod_brings_new_nudges() {
+    let mut world = World::stateful_set(2, &[]);
+    world.workload.former_pods.push(pod(2, Some(2)));
+    world.scale(3);
+    world.pass(60);
+    assert_eq!(nudges(&world), 3);
+    world.workload.former_pods.clear();
+    world.pass(15);
+    assert_eq!(nudges(&world), 6);
+}
+
+#[test]
 fn a_replica_set_is_nudged_only_once_it_has_failed_and_the_drain_quotes_it() {
     let mut world = World::deployment(2, &[]);
     world.scale(3);
