@@ -1,15 +1,19 @@
 //! Requests that go past the cache: reads of what must not be stale, and writes whose answer updates it.
 
+use std::collections::HashSet;
+
 use drainwell_core::config::opts_in;
 use drainwell_core::{Kind, ObjectVersion, Pod, PodRef, Time, VolumeClaims, Workload};
 use futures::future::try_join_all;
 use kube::ResourceExt;
 use kube::api::ListParams;
+use kube::core::SelectorExt;
 use serde_json::Value;
 
 use super::scale_source::SourceReading;
 use super::{Cache, WorkloadKey};
 use crate::cache::read::pod::PodObject;
+use crate::cache::read::selector::Labels;
 use crate::cache::read::{self, Facts, Object};
 use crate::k8s::{ApiObject, ApiServer, Error, ObjectKind, in_time};
 
@@ -114,22 +118,47 @@ async fn read_sets(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<
     Ok(())
 }
 
+/// Brings the cache up to date on the workload's pods.
+pub async fn read_pods(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<(), Error> {
+    let mut unconfirmed: HashSet<_> = {
+        let store = cache.lock();
+        let objects = store.namespace(&key.namespace);
+        let Some(workload) = objects.get(ObjectKind::Workload(key.kind), &key.name) else { return Ok(()) };
+        // An Experiment's pods have labels of their own.
+        let is_selected =
+            |labels: &Labels| workload.workload().is_some_and(|it| objects.selector(it).matches(&labels.to_map()));
+        let pods = objects.pods_under(workload).into_iter().filter_map(Object::pod);
+        let expected = pods.filter(|facts| facts.pod.is_active() && is_selected(&facts.labels));
+        expected.map(|facts| facts.pod.uid().to_owned()).collect()
+    };
+    let pods = list_pods(api, cache, key).await?;
+    let mut store = cache.lock();
+    for pod in pods {
+        unconfirmed.remove(&pod.object_version.uid);
+        store.refresh(&key.namespace, ObjectKind::Pod, pod);
+    }
+    if unconfirmed.is_empty() { Ok(()) } else { Err(Error::Behind(key.name.clone())) }
+}
+
+/// All that the workload selects, in one page, which the API server serves from memory and as of one moment.
+async fn list_pods(api: &ApiServer, cache: &Cache, key: &WorkloadKey) -> Result<Vec<Object>, Error> {
+    let labels = {
+        let store = cache.lock();
+        let objects = store.namespace(&key.namespace);
+        let workload = objects.workload(key.kind, &key.name).ok_or_else(|| Error::Behind(key.name.clone()))?;
+        objects.selector(workload).to_string()
+    };
+    let pods = api.api::<PodObject>(&ObjectKind::Pod.resource(), Some(&key.namespace));
+    let pods = in_time(pods.list(&ListParams::default().labels(&labels))).await?;
+    Ok(pods.items.iter().map(read::pod).collect())
+}
+
 /// Each zone's snapshot, with its pods as the API server has them now. The cache is left as it is.
 pub async fn read_zones(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -> Result<Vec<Workload>, Error> {
     try_join_all(group.iter().map(|key| async move {
-        let gone = || Error::Behind(key.name.clone());
-        let labels = {
-            let store = cache.lock();
-            let objects = store.namespace(&key.namespace);
-            objects.selector(objects.workload(key.kind, &key.name).ok_or_else(gone)?).to_string()
-        };
-        // One zone in one page, which the API server serves from memory and as of one moment.
-        let pods = api.api::<PodObject>(&ObjectKind::Pod.resource(), Some(&key.namespace));
-        let pods = in_time(pods.list(&ListParams::default().labels(&labels))).await?;
-        let pods: Vec<_> = pods.items.iter().map(read::pod).collect();
-
+        let pods = list_pods(api, cache, key).await?;
         let store = cache.lock();
-        let mut zone = store.snapshot(key).ok_or_else(gone)?.workload;
+        let mut zone = store.snapshot(key).ok_or_else(|| Error::Behind(key.name.clone()))?.workload;
         let objects = store.namespace(&key.namespace);
         let own =
             pods.iter().filter(|pod| objects.owner_of(pod).is_some_and(|owner| owner.object_version.uid == zone.uid()));

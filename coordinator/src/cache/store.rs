@@ -188,10 +188,6 @@ impl Store {
             if class == ObjectKind::Pod {
                 self.keep_gone(namespace, name, Ending::Removed);
             }
-            if class == ObjectKind::Drain && self.tracks_changes {
-                let last = self.namespace(namespace).drain(name).map(|facts| facts.drain.clone());
-                self.deleted_drains.extend(last.map(|drain| ((namespace.to_owned(), name.to_owned()), drain)));
-            }
             self.replace(namespace, class, name, None);
         }
     }
@@ -230,6 +226,10 @@ impl Store {
     }
 
     fn replace(&mut self, namespace: &str, class: ObjectKind, name: &str, mut entry: Option<Entry>) {
+        if class == ObjectKind::Drain && entry.is_none() && self.tracks_changes {
+            let last = self.namespace(namespace).drain(name).map(|facts| facts.drain.clone());
+            self.deleted_drains.extend(last.map(|drain| ((namespace.to_owned(), name.to_owned()), drain)));
+        }
         let old = self.namespace(namespace).get(class, name);
         let is_changed_node =
             class == ObjectKind::Node && old.map(|old| &old.facts) != entry.as_ref().map(|new| &new.object.facts);

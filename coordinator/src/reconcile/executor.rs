@@ -8,6 +8,7 @@ use drainwell_core::{DrainEdit, End, Kind, ObjectVersion, Step, VolumeClaims};
 use drainwell_protocol::hooks::HookRequest;
 use drainwell_protocol::keys;
 use drainwell_protocol::token::ExtraClaims;
+use futures::future::try_join_all;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -48,8 +49,10 @@ pub enum StepOutcome {
 }
 
 impl Executor {
-    pub async fn read_live(&self, group: &[WorkloadKey]) -> Result<(), Error> {
+    /// Reads the pods too, of the zones in `with_pods`.
+    pub async fn read_live(&self, group: &[WorkloadKey], with_pods: &[WorkloadKey]) -> Result<(), Error> {
         let _permit = self.limiter.acquire().await;
+        try_join_all(with_pods.iter().map(|key| live::read_pods(&self.api, &self.cache, key))).await?;
         live::read_group(&self.api, &self.cache, group).await
     }
 

@@ -25,6 +25,8 @@ pub(super) struct WorkloadState {
     /// With the [`claims_basis`] from before they were read.
     pub claims: Option<(u64, VolumeClaims)>,
     pub namespace_is_going: bool,
+    /// By this leader.
+    pub was_read_live: bool,
     /// Since when the Drain's status has differed from the plan.
     pub status_outdated_since: Option<Time>,
     pub wake: Option<Time>,

@@ -67,7 +67,7 @@ pub struct Plan {
 /// Plans the zones of one group together; a workload without a group is a group of one.
 ///
 /// `live` says that all but the pods was read from the API server just now.
-/// Pods may be stale either way, since every write to one is conditional.
+/// Pods may be stale either way, since every write to one is conditional. They must only show every leader's releases.
 pub fn plan(group: &[Workload], live: bool, now: Time) -> Vec<Plan> {
     let group = Group::new(group, now);
     let mut plans = Vec::new();

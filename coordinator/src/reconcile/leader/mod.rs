@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drainwell_core::{LastCall, Plan, Step, Time, Workload, plan};
+use drainwell_core::{Kind, LastCall, Plan, Step, Time, Workload, plan};
 use drainwell_protocol::token::Signer;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -190,8 +190,12 @@ impl Leader {
         let target = StepTarget::LiveRead(group[0].clone());
         if is_worth_it && self.tracker.try_enter(&target, None, self.now(), wakes) {
             let (executor, group, subject) = (self.executor.clone(), group.to_vec(), zones[0].subject.clone());
+            // A ReplicaSet's surplus is a count of pods, and the cache may still lack an earlier leader's releases.
+            let is_first = |key: &&WorkloadKey| self.states.get(key).is_some_and(|state| !state.was_read_live);
+            let counts_pods = |key: &&WorkloadKey| matches!(key.kind, Kind::Deployment | Kind::Rollout);
+            let with_pods: Vec<_> = group.iter().filter(is_first).filter(counts_pods).cloned().collect();
             self.tasks.spawn(async move {
-                let result = executor.read_live(&group).await.map(|()| StepOutcome::ReadLive(group));
+                let result = executor.read_live(&group, &with_pods).await.map(|()| StepOutcome::ReadLive(group));
                 Done { subject, target, step: None, claims_basis: 0, result }
             });
         }
@@ -291,6 +295,9 @@ impl Leader {
             }
         }
         if let Some(group) = just_read {
+            for key in &group {
+                self.states.entry(key.clone()).and_modify(|state| state.was_read_live = true);
+            }
             self.plan(&subject.key, &group);
         } else {
             self.executor.cache.lock().dirty.insert(subject.key);
