@@ -67,6 +67,7 @@ impl Control {
         let (gate, machine) = (&self.proxy.gate, self.machine.borrow());
         Status {
             no_writes: machine.had_no_work_but_writes() && !gate.has_passed_a_write(),
+            has_passed_a_write: gate.has_passed_a_write(),
             oldest_write_ms: u64::try_from(gate.oldest_write().as_millis()).unwrap_or(u64::MAX),
             writes_cut: gate.writes_cut(),
             connections_moved: gate.connections_moved(),

@@ -83,6 +83,8 @@ pub struct Status {
     pub extra_claims_number: u64,
     /// The pod is closed, its gate has never passed a write, and its application has never been seen up.
     pub no_writes: bool,
+    /// Its gate has passed a write, or may have before the sidecar lost its state.
+    pub has_passed_a_write: bool,
     /// Present while the clock runs, from the first result of `drained-when` on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,

@@ -112,7 +112,8 @@ fn only_a_shut_gate_that_no_process_of_the_pod_has_let_a_write_through_says_no_w
     let mut sidecar = Sidecar::gating(app.port, &[]);
     assert!(!sidecar.status().no_writes, "an open gate may pass one at any moment");
     sidecar.restart();
-    assert!(sidecar.signed(Action::Prepare, 1).status().no_writes);
+    let status = sidecar.signed(Action::Prepare, 1).status();
+    assert!(status.no_writes && !status.has_passed_a_write);
 
     sidecar.signed(Action::Cancel, 2);
     assert_eq!(sidecar.write(), 200);
@@ -121,6 +122,7 @@ fn only_a_shut_gate_that_no_process_of_the_pod_has_let_a_write_through_says_no_w
     sidecar.signed(Action::Prepare, 3);
     wait("the gate to shut", || sidecar.status().state != State::Open);
     assert_eq!((sidecar.write(), sidecar.status().no_writes), (503, false));
+    assert!(sidecar.status().has_passed_a_write);
 
     let ungated = Sidecar::start(&[&format!("--on-prepare=POST :{}/prepare", app.port)]);
     assert!(!ungated.drain().no_writes);

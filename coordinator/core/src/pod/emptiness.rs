@@ -4,7 +4,7 @@
 
 use drainwell_protocol::status::Status;
 
-use crate::{Pod, Release};
+use crate::{Endpoint, Pod, Release};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Emptiness {
@@ -46,22 +46,27 @@ impl Pod {
     }
 }
 
-/// An application may fetch work without being Ready. One that has never answered its check either cannot have, nor one
-/// that gets its work through a gate.
+/// A pod that was never Ready may still have had work. A hash ring or a headless Service sends it writes, which only its
+/// sidecar can tell of. An application may also fetch work, unless it has a gate or has never answered its check.
 fn has_never_been_up(pod: &Pod) -> bool {
-    let is_unanswered = |status: &Status| status.hooks.unproven_check.is_some() && status.restarts >= pod.restarts;
-    let has_not_fetched_work = if pod.hooks.has_check {
-        // Closing it raises its epoch, so a release on an earlier answer would lapse at once.
-        pod.annotations.is_leaving() && pod.current_status().is_some_and(is_unanswered)
+    let answer = answer_in_this_drain(pod);
+    let has_taken_no_write = pod.endpoint != Endpoint::Sidecar || answer.is_some_and(|it| !it.has_passed_a_write);
+    let has_fetched_no_work = if pod.hooks.has_check {
+        answer.is_some_and(|status| status.hooks.unproven_check.is_some())
     } else {
         !pod.is_stopped_by_hooks_alone
     };
-    pod.never_ready && has_not_fetched_work
+    pod.never_ready && has_taken_no_write && has_fetched_no_work
 }
 
-/// The sidecar's word counts only from this drain, and only if the application has not run again since. A sidecar that
-/// has lost its state takes itself for the pod's first.
+/// A sidecar that has lost its state takes itself for the pod's first.
 fn gate_passed_nothing(pod: &Pod) -> bool {
-    let says_so = pod.current_status().is_some_and(|status| status.no_writes && status.restarts >= pod.restarts);
-    says_so && pod.volatile_sidecar_restarts == 0 && pod.annotations.is_leaving() && !pod.is_cancelled_by_hand()
+    let says_so = answer_in_this_drain(pod).is_some_and(|status| status.no_writes);
+    says_so && pod.volatile_sidecar_restarts == 0 && !pod.is_cancelled_by_hand()
+}
+
+/// Closing a pod raises its epoch, so a release on an earlier answer would lapse at once. Nor does an answer count if the
+/// application has run again since.
+fn answer_in_this_drain(pod: &Pod) -> Option<&Status> {
+    pod.current_status().filter(|status| pod.annotations.is_leaving() && status.restarts >= pod.restarts)
 }

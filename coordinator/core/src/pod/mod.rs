@@ -145,11 +145,18 @@ impl Pod {
     /// Whether its application has crashed since it was closed. Only a claim is taken to keep data through that.
     pub(crate) fn has_crashed_in_its_drain(&self, is_down: bool) -> bool {
         let has_run = self.started && self.annotations.restarts.is_some_and(|restarts| restarts <= self.restarts);
-        // Without a gate it fetches its own work, Ready or not, and `on-prepare` has shown that it was up.
-        let was_up = !self.never_ready || self.is_stopped_by_hooks_alone && self.annotations.prepared_at.is_some();
-        let had_work = has_run && was_up && self.claims.is_empty();
+        let had_work = has_run && (!self.never_ready || self.may_have_worked_unready()) && self.claims.is_empty();
         let lost_its_memory = is_down && self.no_writable_volume && !self.exited_in_its_drain();
         self.annotations.crashed || had_work && (self.has_restarted_since_marked() || lost_its_memory)
+    }
+
+    fn may_have_worked_unready(&self) -> bool {
+        if self.is_stopped_by_hooks_alone {
+            // It fetches its own work, and `on-prepare` has shown that it was up.
+            self.annotations.prepared_at.is_some()
+        } else {
+            self.endpoint == Endpoint::Sidecar && self.status().is_none_or(|status| status.has_passed_a_write)
+        }
     }
 
     pub(crate) fn is_running(&self) -> bool {

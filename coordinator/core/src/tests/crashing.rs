@@ -1,7 +1,7 @@
 //! Pods whose application is down.
 
 use super::world::{World, object_version};
-use crate::verdict::{self, Deletion, Eviction, Owner, Zones};
+use crate::verdict::{self, Deletion, Owner};
 use crate::{DrainAnnotations, Ingest, Phase, Release, Time, VolumeClaim};
 
 /// Pod 1 is surplus once the size is 1. Its application is down, so its check fails.
@@ -36,11 +36,34 @@ fn a_pod_goes_undrained_exactly_when_it_holds_nothing() {
         (world.sidecar(1).no_writes, world.sidecar(1).down) = (no_writes, unreachable);
         world.scale(1);
 
-        let never_had_work = never_ready || no_writes && !unreachable;
+        let never_had_work = (never_ready || no_writes) && !unreachable;
         let holds_nothing = down && (no_volume || never_had_work && !(has_claim && claim_is_old));
         assert_eq!(passes_the_gate(&mut world), holds_nothing, "case {case:07b}, at once");
         world.pass(65);
         assert_eq!(passes_the_gate(&mut world), holds_nothing, "case {case:07b}, later");
+    }
+}
+
+#[test]
+fn a_pod_that_took_writes_without_being_ready_is_kept() {
+    let mut world = crashing();
+    (world.pod(1).never_ready, world.sidecar(1).has_passed_a_write) = (true, true);
+    world.scale(1);
+    world.pass(65);
+    assert!(!passes_the_gate(&mut world));
+}
+
+#[test]
+fn the_crash_of_a_pod_that_was_never_ready_is_a_loss_unless_its_gate_passed_nothing() {
+    for has_passed_a_write in [false, true] {
+        let mut world = World::stateful_set(2, &[]);
+        (world.pod(1).ready, world.pod(1).never_ready, world.pod(1).no_writable_volume) = (false, true, true);
+        world.sidecar(1).has_passed_a_write = has_passed_a_write;
+        world.scale(1);
+        world.pod(1).application_down = true;
+        world.settle();
+        let annotations = &world.pod(1).annotations;
+        assert_eq!((annotations.released, annotations.crashed), (Some(Release::Empty), has_passed_a_write));
     }
 }
 
@@ -95,10 +118,10 @@ fn the_fix_of_a_crashing_stateful_set_is_not_kept_waiting() {
     (world.ordinals().ordered, world.ordinals().update_revision) = (false, "b".to_owned());
     world.settle();
     assert_eq!(world.released(), [1]);
-    assert_eq!(
-        verdict::eviction(&world.pod(0).clone(), &world.workload, &[], Zones::Cached, world.now),
-        Eviction::Pass
-    );
+    // Its sidecar is asked first.
+    assert!(!world.try_evict(0));
+    world.settle();
+    assert!(world.try_evict(0));
 }
 
 #[test]

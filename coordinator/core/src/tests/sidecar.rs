@@ -18,6 +18,7 @@ pub struct Sidecar {
     pub seal_fails: bool,
     /// Its gate has passed no write.
     pub no_writes: bool,
+    pub has_passed_a_write: bool,
     pub seals_asked: u32,
     /// `on-cancel` answers 405.
     pub irreversible: bool,
@@ -94,7 +95,7 @@ impl Sidecar {
             restarts: self.restarts,
             held: self.held,
             no_writes: self.no_writes && self.closed_at.is_some(),
-
+            has_passed_a_write: self.has_passed_a_write,
             permanent,
             hooks,
             in_flight: self.in_flight,

@@ -40,7 +40,7 @@ fn a_status_keeps_the_names_of_its_fields() {
     let sent = json!({
         "timestamp": 1, "state": "draining", "epoch": 3, "elapsed_ms": 4, "restarts": 5, "held": true, "in_flight": 6,
         "oldest_write_ms": 7, "writes_cut": 8, "attachment": 9, "no_writes": true, "problem": "p", "permanent": true,
-        "check": {"passing": true, "detail": "d"}, "connections_moved": 10,
+        "check": {"passing": true, "detail": "d"}, "connections_moved": 10, "has_passed_a_write": true,
         "hooks": {
             "starting": true, "start_problem": "s", "idle": true, "lost": 2,
             "trial": {"missing": "m", "check": "c", "corrected": true, "refusal": "r"},

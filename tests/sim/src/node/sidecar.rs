@@ -269,7 +269,8 @@ impl World {
     }
 
     fn answer_calls(&mut self, id: usize) {
-        let (clocks, now, has_check) = (self.node_clocks(id), self.now(), self.scenario.pod.check);
+        let (clocks, now) = (self.node_clocks(id), self.now());
+        let (has_check, is_gated) = (self.scenario.pod.check, self.scenario.pod.gated);
         for call in std::mem::take(&mut self.containers_of(id).sidecar.calls) {
             let containers = self.containers_of(id);
             let Some(machine) = &containers.sidecar.machine else { return };
@@ -284,6 +285,7 @@ impl World {
             };
             let mut status = machine.status(clocks, containers.application.in_flight(now));
             status.no_writes = machine.had_no_work_but_writes() && !containers.application.has_writes_on_record;
+            status.has_passed_a_write = is_gated && containers.application.has_writes_on_record;
             status.extra_claims_number = containers.sidecar.told_last;
             status.hooks.unproven_check =
                 (has_check && !containers.application.has_answered).then(UnprovenCheck::default);
