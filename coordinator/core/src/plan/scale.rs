@@ -1,14 +1,14 @@
 //! Brings `spec.replicas` to a declared size: up at once, down as far as released pods allow.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use super::actions::Actions;
 use super::context::Context;
 use super::limits::{Removal, ZoneTurn};
-use super::pod::Decision;
+use super::pod::{Decision, Direction};
 use crate::size::DesiredSize;
 use crate::workloads::MissingPod;
-use crate::{Release, Step, Wait};
+use crate::{Cause, Step, Wait};
 
 pub(super) struct Scaling {
     pub actions: Actions,
@@ -50,14 +50,16 @@ fn lower_towards(
     turn: &mut ZoneTurn,
 ) -> Result<u32, Wait> {
     let replicas = context.workload.replicas;
-    let released: BTreeMap<&str, Release> =
-        decisions.iter().filter_map(|decision| Some((decision.pod.uid(), decision.release?))).collect();
-    let for_pods = context.workload.controller().lowest_safe_size(&|pod| released.contains_key(pod.uid()));
+    let released: BTreeSet<&str> = decisions.iter().filter(|it| it.release.is_some()).map(|it| it.pod.uid()).collect();
+    let for_pods = context.workload.controller().lowest_safe_size(&|pod| released.contains(pod.uid()));
     let for_missing = blocking.map_or(0, |missing| missing.kept_from_size);
     let size = for_pods.max(for_missing).clamp(declared, replicas);
     if size == replicas || context.halt().is_some() {
         return Ok(replicas);
     }
-    turn.take(released.values().map(|release| Removal::of(*release)).max().unwrap_or(Removal::Ordinary))?;
+    // A pod that is released for an update or an eviction is not this removal's.
+    let is_surplus = |it: &&Decision| matches!(it.direction, Direction::Leaving(departure, _) if departure.cause == Cause::ScaleDown);
+    let removals = decisions.iter().filter(is_surplus).filter_map(|decision| decision.release.map(Removal::of));
+    turn.take(removals.max().unwrap_or(Removal::Ordinary))?;
     Ok(size)
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::sidecar::Sidecar;
 use super::world::{World, object_version, pod};
 use crate::{
-    Cause, Change, DisruptionBudget, DrainAnnotations, DrainEdit, History, Phase, Plan, Pod, Release, ReplicaSet, Step,
-    Time, Workload, plan,
+    Cause, Change, DisruptionBudget, DrainAnnotations, DrainEdit, History, Ingest, Phase, Plan, Pod, Release,
+    ReplicaSet, Step, Time, Workload, plan,
 };
 
 #[test]
@@ -272,4 +272,26 @@ fn a_crashing_pod_of_a_superseded_replica_set_is_no_hole_in_its_zone() {
         first.workload.pods.push(Pod { revision: "b".to_owned(), ready: false, ..pod(1, None) });
         assert_eq!(takes_a_turn(&plan_together([first, ripe()])[1]), !is_hole);
     }
+}
+
+#[test]
+fn a_pod_that_is_released_for_an_update_does_not_make_an_empty_pods_removal_wait_for_a_whole_group() {
+    let mut first = World::stateful_set(2, &[("replicas", "2")]);
+    first.ordinals().update_revision = "b".to_owned();
+    first.pass(60);
+    assert_eq!(first.released(), [1]);
+    let annotations = DrainAnnotations {
+        ingest: Some(Ingest::Closed),
+        epoch: 1,
+        cause: Some(Cause::ScaleDown),
+        released: Some(Release::NeverStarted),
+        ..DrainAnnotations::default()
+    };
+    first.workload.pods.push(Pod { started: false, ready: false, annotations, ..pod(2, Some(2)) });
+    (first.workload.replicas, first.workload.history) = (3, History::default());
+    first.drain().turn_until = Some(first.now + Duration::from_secs(4));
+    let mut broken = World::stateful_set(2, &[]);
+    broken.pod(0).ready = false;
+    let plans = plan_together([first, broken]);
+    assert!(plans[0].steps.iter().any(|step| matches!(step, Step::Scale { replicas: 2, .. })), "{:#?}", plans[0]);
 }
