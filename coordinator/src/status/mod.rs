@@ -217,10 +217,6 @@ fn announce(step: &Step) -> Option<Note> {
                 .map_or("force-after has passed".to_owned(), |why| format!("force-remove: {why:?}"));
             Note::warning("Forced", format!("released {pod} undrained: {why}"))
         }
-        (Change::Release, _) if annotations.lost > 0 => {
-            let text = format!("released {pod}, but its losses counter rose by {} during the drain", annotations.lost);
-            Note::warning("Lossy", text)
-        }
         (Change::Release, release) => {
             let mut text =
                 format!("released {pod}: {}; it leaves for {}", release?.stored(), annotations.cause?.as_str());
