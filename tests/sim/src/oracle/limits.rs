@@ -58,7 +58,12 @@ impl World {
         let counts = |other: &&Arc<Object>| {
             // A StatefulSet shrinks from its highest ordinal, so the limit is on a pod and those that go before it.
             let is_in_line = self.scenario.kind() == Kind::StatefulSet && pod.cause() == Some("scale-down");
-            let is_excused = is_in_line && other.ordinal() < pod.ordinal() || is_zone_budget && !other.is_leaving();
+            // Another leader may have closed a reopening pod again, after the last version that reached the sender.
+            let may_seem_to_reopen = self.truth.leaders_overlapped
+                && !self.closed_earlier_by_sender(sent, other)
+                && !self.held_throughout(sent, other, Object::is_leaving);
+            let is_reopening = !other.is_leaving() || may_seem_to_reopen;
+            let is_excused = is_in_line && other.ordinal() < pod.ordinal() || is_zone_budget && is_reopening;
             other.id != pod.id && other.is_active() && self.is_knowably_closed(sent, other) && !is_excused
         };
         let others: Vec<_> = self.pods(pod.zone()).filter(counts).map(|other| other.name.as_str()).collect();
