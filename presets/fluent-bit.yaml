@@ -18,10 +18,7 @@ needs:
       each('pipeline.inputs').exists(input, setting(input + '.name', '') == 'forward'
         && setting(input + '.port', '24224') == '24224' && !(setting(input + '.tls', 'off') in ['on', 'true', 'yes']))
       || isSet('--input', '-i') && unseen('an input is given by flags')
-    fix: >-
-      Add it to the value config.pipeline.inputs. Nothing stops an agent that reads files, as that of the chart fluent-bit
-      does, so add drainwell.dev/ingest-ports: none and drainwell.dev/late-writes: "" to its podAnnotations. It then goes
-      at a moment when it is empty.
+    fix: Add it to the value config.pipeline.inputs. For an agent that reads files, use the preset fluent-bit-agent.
   - that: Its HTTP server is on port 2020.
     for: [drained-when]
     test: >-

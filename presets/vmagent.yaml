@@ -1,5 +1,5 @@
 summary: Hands pushes to the other pods, and stays until every block has reached the remote storage.
-run-against: vmagent 1.140.0
+run-against: vmagent 1.150.0
 chart:
   name: victoria-metrics-agent
   version: 0.46.0

@@ -6,10 +6,9 @@ import subprocess
 import time
 
 from cluster import Json, wait
-from installation import DELAY, Count, Installation
+from installation import Count, Installation
 from steps import SHORT_OUTAGE
-
-ENABLED = "drainwell.dev/enabled"
+from workloads import ENABLED
 
 
 def run_adoption(it: Installation) -> Count:
@@ -18,14 +17,14 @@ def run_adoption(it: Installation) -> Count:
         with it.outage(SHORT_OUTAGE):
             if it.keys:
                 look(it, it.keys)
-            change_keys(it, it.keys)
+            it.update(is_opted_in=it.is_drained)
         if it.keys:
             free_kept_pods(it)
         it.wait_at_rest()
     report(it, "opt in")
     with it.sending():
         with it.outage(SHORT_OUTAGE):
-            change_keys(it, None)
+            it.update(is_opted_in=False)
         it.wait_at_rest()
     return report(it, "opt out")
 
@@ -40,31 +39,23 @@ def look(it: Installation, keys: Json) -> None:
     finding = json.loads(plugin(it, "check", f"{it.app.kind}/app", *flags, "--output=json"))["findings"][0]
     lines = [line.strip() for line in finding["explanation"] if line.startswith("  app-")]
     print(f"{it.label}: check says:", *lines, *finding["warnings"], sep="\n  ", flush=True)
-    it.keeps_old_pods = any("cannot be drained from outside" in warning for warning in finding["warnings"])
+    # With claims an update is not drained, and neither is the one that opts in.
+    cannot_drain = any("cannot be drained from outside" in warning for warning in finding["warnings"])
+    it.keeps_old_pods = cannot_drain and not it.app.claim or it.app.is_never_idle
     has_backlog = any("would lose" in line for line in lines)
     it.require(has_backlog or not it.app.shows_backlog, "check did not show what the pods hold")
-
-
-def change_keys(it: Installation, keys: Json | None) -> None:
-    """Touches nothing but the workloads."""
-    it.revision += 1
-    it.is_opted_in = keys is not None
-    for name in it.workloads:
-        annotations = keys[name] if keys else dict.fromkeys((it.keys or {}).get(name, {}))
-        labels = {"revision": str(it.revision), ENABLED: "true" if keys else None}
-        template = {"metadata": {"labels": labels, "annotations": annotations}}
-        policy = {DELAY: it.app.delay if keys else None}
-        it.namespace.patch(it.plural, name, {"metadata": {"annotations": policy}, "spec": {"template": template}})
 
 
 def free_kept_pods(it: Installation) -> None:
     """Their owner would wait for a quiet moment. Here they are replaced once the backlog has had time to clear."""
     if not it.keeps_old_pods:
         return
-    wait("the old pods to be kept", lambda: "no-sidecar" in str(it.leaving()))
+    word = "drained-when" if it.app.is_never_idle else "no-sidecar"
+    wait("the old pods to be kept", lambda: any(pod["waitingFor"] == word for pod in it.leaving()))
     time.sleep(SHORT_OUTAGE)
     old = [pod for pod in it.pods() if ENABLED not in pod["metadata"]["labels"]]
-    it.require(len(old) == it.size, "an old pod went although nothing could drain it")
+    # One that is never idle may still be found empty by chance.
+    it.require(len(old) == it.wanted.size or it.app.is_never_idle, "an old pod went although nothing could drain it")
     plugin(it, "force", f"{it.app.kind}/app", "--without-sidecar", "--reason=the backlog has cleared")
 
 

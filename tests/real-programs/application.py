@@ -22,10 +22,17 @@ class Application(ABC):
     programs: list[str] = []
     # Those of the programs that tests/tools can fetch, in its spelling.
     packages: list[str] = []
+    # Its official chart, as a folder under --charts, and the value that sets its size.
+    chart: str | None = None
+    size_value: str | None = None
     kind = "Deployment"
+    # The name of its volume claim template.
+    claim: str | None = None
     # Of a StatefulSet, as its chart has it.
     pod_management = "Parallel"
     size = 3
+    # What it is scaled down to.
+    least = 1
     items_a_second = 5.0
     # The pod's terminationGracePeriodSeconds. Outages last longer, as real ones outlast the usual 30 s.
     grace = 8
@@ -37,10 +44,12 @@ class Application(ABC):
     stops_intake = True
     # Whether its Service gets Drainwell's label in its selector. A chart's Service has no place for that.
     selects_open_pods = False
-    # What a pod that is to leave waits for while the backend is down.
-    held_by = "drained-when"
+    # What a pod that is to leave waits for while the backend is down; `None` if it has no backend.
+    held_by: str | None = "drained-when"
     # Whether `check` can see from outside what a running pod holds while the backend is down.
     shows_backlog = False
+    # Whether its senders keep their connections, so that a pod without a gate is never empty.
+    is_never_idle = False
     # Whether `gives_up` changes its settings.
     can_give_up = False
     # The preset of a second workload, which has that name and is scaled with the first.
@@ -54,6 +63,14 @@ class Application(ABC):
         # A folder that stands for an object store.
         self.store = Path(tempfile.mkdtemp(dir=os.environ["DRAINWELL_CLUSTER_DIR"]))
         self.store.chmod(0o777)
+        for claim in [f"{self.claim}-app-{ordinal}" for ordinal in range(self.size) if self.claim]:
+            (self.store / claim).mkdir()
+            (self.store / claim).chmod(0o777)
+            namespace.offer_volume(claim, self.store / claim)
+
+    @classmethod
+    def preset(cls) -> str:
+        return cls.__module__.removeprefix("scenarios.").replace("_", "-")
 
     @classmethod
     def fetch(cls) -> None:
@@ -69,17 +86,28 @@ class Application(ABC):
 
     @classmethod
     def missing(cls) -> list[str]:
-        return [program for program in cls.programs if not shutil.which(program)]
+        charts = os.environ.get("DRAINWELL_CHARTS")
+        lacks_chart = cls.chart and not (charts and Path(charts, cls.chart, "Chart.yaml").exists())
+        programs = [program for program in cls.programs if not shutil.which(program)]
+        return [*programs, f"the chart {cls.chart}"] if lacks_chart else programs
 
     @abstractmethod
     def install(self) -> Json:
-        """Creates all that stands around the workload, and returns the spec of its pods."""
+        """Creates all that stands around the workload, and returns its chart's values, or else the spec of its pods."""
+
+    def usual_values(self, image: str) -> Json:
+        """Those that most charts spell alike."""
+        image_values = {"repository": f"localhost/{image}", "tag": "test"}
+        return {"fullnameOverride": "app", "image": image_values, "terminationGracePeriodSeconds": self.grace}
 
     def companion_pod(self) -> Json:
         raise NotImplementedError
 
     def prepare(self) -> None:
         """Runs once the workload's first pods are Ready."""
+
+    def tend(self, size: int) -> None:
+        """What its operator does once its pods are Ready after any change, such as joining new ones to the others."""
 
     @abstractmethod
     def connect(self) -> Sender: ...
@@ -95,6 +123,18 @@ class Application(ABC):
 
     def stop(self) -> None:
         """Ends whatever `install` started outside the namespace."""
+
+
+class Scripted(Application):
+    """Its pods run this machine's programs; see `machine_files`."""
+
+    has_image = False
+
+    @classmethod
+    def load_images(cls) -> None:
+        if not Scripted.has_image:
+            load_image("machine", "true")
+            Scripted.has_image = True
 
 
 class Worker(Application):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
@@ -18,6 +19,7 @@ T = TypeVar("T")
 ROOT = Path(__file__).resolve().parents[2]
 # Where pods reach this process.
 HOST = "10.88.0.1"
+OWN_FIELDS = {"MY_POD_IP": "status.podIP", "MY_POD_NAME": "metadata.name"}
 # The sidecar's test build is not static, so an image in which it runs commands needs its libraries.
 RUNNER = ["--program", str(Path(os.environ["DRAINWELL_PLUGIN"]).with_name("drainwell-sidecar"))]
 
@@ -33,6 +35,11 @@ def wait(what: str, condition: Callable[[], T | None], limit: float = 600) -> T:
             raise Failure(f"waited {limit:.0f} s for {what}")
         time.sleep(1)
     return result
+
+
+def merged(base: Json, change: Json) -> Json:
+    both = {key: merged(base[key], value) for key, value in change.items() if isinstance(base.get(key), dict)}
+    return base | change | both
 
 
 def load_image(name: str, program: str, *options: str) -> None:
@@ -105,7 +112,8 @@ class Namespace:
         wait(f"the Service {name}", lambda: accepts_connections(self.host(name), ports[0]))
 
     def _path(self, plural: str) -> str:
-        groups = {"deployments": "apis/apps/v1", "statefulsets": "apis/apps/v1", "drains": "apis/drainwell.dev/v1alpha1"}
+        groups = dict.fromkeys(["daemonsets", "deployments", "statefulsets"], "apis/apps/v1")
+        groups["drains"] = "apis/drainwell.dev/v1alpha1"
         return f"{groups.get(plural, 'api/v1')}/namespaces/{self.name}/{plural}"
 
     def _call(self, method: str, path: str, **options: Any) -> requests.Response:
@@ -161,7 +169,7 @@ def pod(
         "image": f"localhost/{image}:test",
         "args": args,
         "ports": [{"name": name, "containerPort": port} for name, port in (ports or {}).items()],
-        "env": [{"name": "MY_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}]
+        "env": [{"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}} for name, path in OWN_FIELDS.items()]
         + [{"name": name, "value": value} for name, value in (env or {}).items()],
         # Without a request, a pod can wait seconds for the processor on a busy machine.
         "resources": {"requests": {"cpu": "20m"}},
@@ -180,3 +188,26 @@ def pod(
         volumes.append({"name": "store", "hostPath": {"path": str(store)}})
     container["volumeMounts"] = [{"name": volume["name"], "mountPath": f"/{volume['name']}"} for volume in volumes]
     return {"containers": [container], "volumes": volumes, "enableServiceLinks": False}
+
+
+def prefix_of(program: str) -> Path:
+    """The conda environment that has it."""
+    return next(up for up in Path(shutil.which(program) or "").resolve().parents if (up / "conda-meta").exists())
+
+
+def machine_files(*more: Path) -> tuple[list[Json], list[Json]]:
+    """The volumes and the mounts that give a container this machine's programs, and these folders, at their own paths.
+    They stand in for an image with a shell, Ruby or Java, which would be too large to pack for each run."""
+    folders = [*map(Path, ["/usr/bin", "/usr/lib", "/usr/share", "/bin", "/lib", "/lib64", "/etc/alternatives"]), *more]
+    paths = {f"machine-{index}": folder for index, folder in enumerate(folders) if folder.exists()}
+    volumes = [{"name": name, "hostPath": {"path": str(path.resolve())}} for name, path in paths.items()]
+    return volumes, [{"name": name, "mountPath": str(path), "readOnly": True} for name, path in paths.items()]
+
+
+def script_pod(script: str, ready: tuple[int, str] | int, *folders: Path, env: dict[str, str] | None = None) -> Json:
+    """A pod that runs a shell script with this machine's programs. Its scratch folder is an emptyDir."""
+    spec = pod("machine", [], ready=ready, env=env, command=["sh", "-ec", script], resources={"requests": {"cpu": "50m"}})
+    volumes, mounts = machine_files(*folders)
+    spec["volumes"] += [*volumes, {"name": "tmp", "emptyDir": {}}]
+    spec["containers"][0]["volumeMounts"] += [*mounts, {"name": "tmp", "mountPath": "/tmp"}]
+    return spec

@@ -5,15 +5,16 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from application import Application, Sender
 from backend import item
 from cluster import Json, Namespace, is_ready, wait
+from workloads import Manifests, Release, Wanted
 
 # Enough that a pod which leaves nearly always has one.
 CONNECTIONS = 6
-DELAY = "drainwell.dev/delay"
 
 
 @dataclass
@@ -32,28 +33,19 @@ class Installation:
         self.label = label
         self.keys = keys
         self.is_drained = keys is not None
-        # An adoption starts without the keys, and ends without them.
-        self.is_opted_in = self.is_drained
         self.keeps_old_pods = False
         self.namespace = Namespace(label)
         self.app = application(self.namespace, gives_up)
-        self.size = self.app.size
-        self.revision = 0
+        self.wanted = Wanted(self.app.size, self.is_drained, self.app.delay)
+        self.workloads = (Release if self.app.chart else Manifests)(self.app, label, keys)
         self.has_failed = False
         self.last_error = "none"
         self.sent: set[str] = set()
         self.acknowledged: set[str] = set()
         self.numbers = itertools.count()
-        self.plural = f"{self.app.kind.lower()}s"
-        self.workloads = ["app", *filter(None, [self.app.companion])]
 
     def start(self) -> None:
-        spec = self.app.install()
-        if self.is_opted_in and self.app.selects_open_pods:
-            self.namespace.patch("services", "app", {"spec": {"selector": {"drainwell.dev/ingest": "open"}}})
-        self.create_workload("app", spec)
-        if self.app.companion:
-            self.create_workload(self.app.companion, self.app.companion_pod())
+        self.workloads.create(self.wanted)
         self.wait_at_rest()
         self.app.prepare()
         self.wait_for_a_first_item()
@@ -75,42 +67,18 @@ class Installation:
         self.namespace.delete()
         self.app.stop()
 
-    def create_workload(self, name: str, spec: Json) -> None:
-        spec = spec | {"terminationGracePeriodSeconds": self.app.grace}
-        labels = {"app": name, "revision": "0"} | ({"drainwell.dev/enabled": "true"} if self.is_opted_in else {})
-        keys = self.keys[name] if self.keys and self.is_opted_in else None
-        template = {"metadata": {"labels": labels, "annotations": keys}, "spec": spec}
-        workload = {"replicas": self.size, "selector": {"matchLabels": {"app": name}}, "template": template}
-        if self.app.kind == "StatefulSet":
-            workload |= {"serviceName": "pods", "podManagementPolicy": self.app.pod_management}
-        annotations = {DELAY: self.app.delay} if self.is_opted_in and self.app.delay else {}
-        metadata = {"name": name, "annotations": annotations}
-        warnings = self.namespace.create({"kind": self.app.kind, "metadata": metadata, "spec": workload})
-        if warnings:
-            print(f"{self.label}: warned when applied: {warnings}", flush=True)
-
-    def patch(self, change: Json) -> None:
-        for name in self.workloads:
-            self.namespace.patch(self.plural, name, change)
-
     def pods(self) -> list[Json]:
-        return self.namespace.list("pods", f"app in ({','.join(self.workloads)})")
+        return self.namespace.list("pods", f"app in ({','.join(self.workloads.names)})")
 
     def uids(self) -> set[str]:
         return {pod["metadata"]["uid"] for pod in self.pods()}
 
-    def scale(self, size: int) -> None:
-        self.size = size
-        self.patch({"spec": {"replicas": size}})
+    def change(self, **changes: Any) -> None:
+        self.wanted = replace(self.wanted, **changes)
+        self.workloads.apply(self.wanted)
 
-    def update(self) -> None:
-        self.revision += 1
-        template = {"metadata": {"labels": {"revision": str(self.revision)}}}
-        self.patch({"spec": {"template": template}})
-
-    def set_delay(self, delay: str | None) -> None:
-        if self.is_drained:
-            self.patch({"metadata": {"annotations": {DELAY: delay}}})
+    def update(self, **changes: Any) -> None:
+        self.change(revision=self.wanted.revision + 1, **changes)
 
     def drain_statuses(self) -> list[Json]:
         return [drain.get("status", {}) for drain in self.namespace.list("drains")]
@@ -122,15 +90,21 @@ class Installation:
         def serves(pod: Json) -> bool:
             metadata = pod["metadata"]
             is_open = metadata["labels"].get("drainwell.dev/ingest") != "closed" and "deletionTimestamp" not in metadata
-            return is_open and metadata["labels"]["revision"] == str(self.revision) and is_ready(pod)
+            return is_open and metadata["labels"]["revision"] == str(self.wanted.revision) and is_ready(pod)
 
         def is_at_rest() -> bool:
             pods = self.pods()
             phases = [status.get("phase") for status in self.drain_statuses()]
-            is_idle = phases == (["Idle"] * len(self.workloads) if self.is_opted_in else [])
-            return len(pods) == self.size * len(self.workloads) and all(map(serves, pods)) and is_idle
+            if self.app.kind == "DaemonSet":
+                # It has a Drain only while there is something to say.
+                is_idle = phases in ([], ["Idle"])
+            else:
+                is_idle = phases == (["Idle"] * count if self.wanted.is_opted_in else [])
+            return len(pods) == size * count and all(map(serves, pods)) and is_idle
 
-        wait(f"{self.size} open and Ready pods", is_at_rest)
+        size, count = self.wanted.size, len(self.workloads.names)
+        wait(f"{size} open and Ready pods", is_at_rest)
+        self.app.tend(size)
 
     @contextmanager
     def sending(self) -> Iterator[None]:

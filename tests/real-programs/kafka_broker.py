@@ -9,6 +9,9 @@ from pathlib import Path
 from cluster import HOST, Failure, free_port, wait
 
 JARS = Path(os.environ["KAFKA_JARS"])
+# The quick compiler alone leaves more of a small machine to the application.
+JAVA = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-classpath", f"{JARS}/*"]
+JAVA.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=error")
 
 
 def fetch() -> None:
@@ -36,12 +39,9 @@ class Broker:
         }
         file = folder / "server.properties"
         file.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
-        # The quick compiler alone leaves more of a small machine to the application.
-        java = ["java", "-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-classpath", f"{JARS}/*"]
-        java.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=error")
         storage = ["kafka.tools.StorageTool", "format", "--cluster-id", "drainwell-tests-000000", "--config", file]
-        subprocess.run([*java, *storage], stdout=subprocess.DEVNULL, check=True, timeout=120)
-        self.process = subprocess.Popen([*java, "kafka.Kafka", file])
+        subprocess.run([*JAVA, *storage], stdout=subprocess.DEVNULL, check=True, timeout=120)
+        self.process = subprocess.Popen([*JAVA, "kafka.Kafka", file])
 
     def wait_until_listening(self) -> None:
         def is_listening() -> bool:

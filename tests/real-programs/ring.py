@@ -5,7 +5,7 @@ from abc import abstractmethod
 
 import requests
 
-import kafka
+import kafka_broker
 from application import Application
 from backend import items_in
 from cluster import Json, service, set_store_down, wait
@@ -25,12 +25,12 @@ class RingMember(Application):
     patience = 60
     # The port of every component's HTTP API.
     port: int
-    broker: kafka.Broker | None = None
+    broker: kafka_broker.Broker | None = None
 
     @classmethod
     def fetch(cls) -> None:
         if not cls.missing():
-            kafka.fetch()
+            kafka_broker.fetch()
 
     @classmethod
     def missing(cls) -> list[str]:
@@ -38,7 +38,7 @@ class RingMember(Application):
 
     def start_kafka(self) -> str:
         """Returns its address."""
-        self.broker = kafka.Broker(partitions=self.size)
+        self.broker = kafka_broker.Broker(partitions=self.size)
         self.broker.wait_until_listening()
         return self.broker.address
 

@@ -58,9 +58,9 @@ def run_application(name: str, options: argparse.Namespace) -> tuple[bool, str]:
     if app.companion:
         annotations[app.companion] = keys(app.companion, options.from_files)
     if app.missing():
-        return False, f"| {name} | NOT RUN: give a folder that has {' and '.join(app.missing())} | |"
+        return False, f"| {name} | NOT RUN: it lacks {' and '.join(app.missing())} | |"
     drained, scenario = Installation(app, name, annotations), run_adoption if options.adoption else run_steps
-    drained.is_opted_in = not options.adoption
+    drained.wanted.is_opted_in = not options.adoption
     runs = [(drained, scenario)]
     if not options.no_control:
         runs.append((Installation(app, f"{name}-control", None), scenario))

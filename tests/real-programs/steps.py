@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 
-from cluster import wait
+from cluster import Json, wait
 from installation import Count, Installation
 
 # Longer than the delay and the grace period, and than the 2 s for which clients are moved away.
@@ -17,26 +17,29 @@ ALARMS = {"Lossy", "Forced", "Vanished", "Unknown", "OutOfTime", "WritesCut", "C
 
 def cancel(it: Installation) -> None:
     before = it.pods()
-    it.set_delay("9m")
-    it.scale(1)
+    it.change(delay="9m")
+    it.change(size=it.app.least)
     if it.is_drained:
-        surplus = len(before) - len(it.workloads)
-        wait("the surplus pods to drain", lambda: [pod["state"] for pod in it.leaving()].count("draining") == surplus)
+        wait("every pod that has its turn to drain", lambda: is_all_draining(it.leaving()))
     time.sleep(3)
-    it.scale(it.app.size)
-    it.set_delay(it.app.delay)
+    it.change(size=it.app.size)
+    it.change(delay=it.app.delay)
     it.wait_at_rest()
     is_replaced = before[0]["metadata"].get("annotations", {}).get("drainwell.dev/on-cancel") == "replace"
     is_same = it.uids() == {pod["metadata"]["uid"] for pod in before}
     it.require(is_same != is_replaced, "a cancel must bring back the same pods, unless on-cancel is replace")
 
 
+def is_all_draining(leaving: list[Json]) -> bool:
+    return bool(leaving) and all(pod["state"] == "draining" or pod["waitingFor"] == "max-draining" for pod in leaving)
+
+
 def scale_down(it: Installation) -> None:
-    it.scale(1)
+    it.change(size=it.app.least)
 
 
 def scale_back_up(it: Installation) -> None:
-    it.scale(it.app.size)
+    it.change(size=it.app.size)
 
 
 def rolling_update(it: Installation) -> None:
@@ -53,11 +56,11 @@ def delete_pod(it: Installation) -> None:
 
 def scale_down_in_an_outage(it: Installation) -> None:
     with it.outage(LONG_OUTAGE):
-        it.scale(1)
-        if it.is_drained:
+        it.change(size=it.app.least)
+        if it.is_drained and it.app.held_by:
             wait("a pod to be held", lambda: any(pod["waitingFor"] == it.app.held_by for pod in it.leaving()))
             time.sleep(10)
-            it.require(len(it.namespace.list("pods", "app=app")) > 1, "the pods left while the backend was down")
+            it.require(len(it.namespace.list("pods", "app=app")) > it.app.least, "the pods left while the backend was down")
 
 
 STEPS: list[Callable[[Installation], None]] = [
@@ -68,12 +71,13 @@ STEPS: list[Callable[[Installation], None]] = [
     delete_pod,
     scale_down_in_an_outage,
 ]
+DAEMON_SET_STEPS = [rolling_update, delete_pod]
 
 
 def run_steps(it: Installation) -> Count:
     """Each step's line has what is missing after it, of all steps so far: a store can lose what had once arrived."""
     count = Count(0, 0, 0, 0)
-    for step in STEPS:
+    for step in DAEMON_SET_STEPS if it.app.kind == "DaemonSet" else STEPS:
         with it.sending():
             step(it)
             it.wait_at_rest()
@@ -91,7 +95,7 @@ def run_steps(it: Installation) -> Count:
         alarms = [alarm for alarm in alarms if not alarm.startswith("not serving yet")]
         it.require(not alarms, f"Drainwell warned: {alarms}")
         if it.is_drained:
-            it.app.verify(it.size)
+            it.app.verify(it.wanted.size)
     return count
 
 
@@ -100,7 +104,7 @@ def run_giving_up(it: Installation) -> Count:
     with it.outage(0):
         with it.sending():
             pass
-        it.scale(0)
+        it.change(size=0)
         it.wait_at_rest()
     count = it.count()
     lost = count.acknowledged - count.arrived

@@ -14,7 +14,7 @@ from pathlib import Path
 import requests
 import yaml
 
-from cluster import ROOT, Failure, Json, Namespace, is_ready, pod, wait
+from cluster import ROOT, Failure, Json, Namespace, is_ready, merged, pod, wait
 from cortex.writer import Writer
 
 ZONES = ["a", "b", "c"]
@@ -23,11 +23,6 @@ SIZE = 2
 DELAY = "30s"
 QUICK = Path(__file__).with_name("quick.yaml")
 ZONE = ROOT / "deploy/examples/values/cortex-zone.yaml"
-
-
-def merged(base: Json, change: Json) -> Json:
-    both = {key: merged(base[key], value) for key, value in change.items() if isinstance(base.get(key), dict)}
-    return base | change | both
 
 
 class Ring:

@@ -1,27 +1,35 @@
-"""Fluent Bit, with the ports, the Service and the storage of the chart fluent-bit-aggregator 1.1."""
+"""Fluent Bit as an aggregator."""
+
+import os
+import shutil
+import tempfile
 
 from fluent.sender import FluentSender
 
 from application import Application, Sender
-from cluster import HOST, Json, pod, service
+from cluster import HOST, Json, load_image
 
 
 class Scenario(Application):
     programs = ["fluent-bit"]
+    chart, size_value = "fluent-bit-aggregator", "replicas"
     kind = "StatefulSet"
-    pod_management = "OrderedReady"
-    can_give_up = True
+    is_never_idle = shows_backlog = can_give_up = True
+
+    @classmethod
+    def load_images(cls) -> None:
+        """With the files where the charts look for them."""
+        with tempfile.NamedTemporaryFile("w") as parsers:
+            print("[PARSER]\n    Name json\n    Format json", file=parsers, flush=True)
+            os.chmod(parsers.name, 0o644)
+            copies = ["--copy", f"{shutil.which('fluent-bit')}=/fluent-bit/bin/fluent-bit"]
+            load_image("fluent-bit", "fluent-bit", *copies, "--copy", f"{parsers.name}=/fluent-bit/etc/parsers.conf")
 
     def install(self) -> Json:
-        settings = {"http_server": True, "storage.path": "/data", "storage.metrics": True}
-        settings |= {"scheduler.base": 1, "scheduler.cap": 2}
-        source = {"name": "forward", "port": 24224, "storage.type": "filesystem"}
         output = {"name": "http", "match": "*", "host": HOST, "port": self.backend.port, "format": "json"}
         output["retry_limit"] = 12 if self.gives_up else "no_limits"
-        self.namespace.configure(main={"service": settings, "pipeline": {"inputs": [source], "outputs": [output]}})
-        self.namespace.create(service("app", {2020: "http", 24224: "http-forward"}))
-        ports = {"http": 2020, "http-forward": 24224}
-        return pod("fluent-bit", ["--config=/config/main.yaml"], ports, (2020, "/"))
+        config = {"service": {"scheduler.base": 1, "scheduler.cap": 2}, "pipeline": {"outputs": [output]}}
+        return self.usual_values("fluent-bit") | {"config": config, "readinessProbe": {"initialDelaySeconds": 1}}
 
     def connect(self) -> Sender:
         """This client asks for no acknowledgement, so an item counts as acknowledged once its socket has taken it."""

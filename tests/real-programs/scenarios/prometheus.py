@@ -1,25 +1,36 @@
-"""Prometheus, which scrapes, receives and remote-writes, with the port and the Service of the chart prometheus 29.27."""
+"""Prometheus, which scrapes, receives and remote-writes."""
 
 import senders
 from application import Application, Sender
-from cluster import Json, pod, service
+from cluster import Json
+
+SUBCHARTS = ["alertmanager", "kube-state-metrics", "prometheus-node-exporter", "prometheus-pushgateway"]
 
 
 class Scenario(Application):
     programs = packages = ["prometheus"]
+    chart, size_value = "prometheus", "server.replicaCount"
     kind = "StatefulSet"
-    pod_management = "OrderedReady"
     size = 2
 
     def install(self) -> Json:
         own = [{"targets": ["127.0.0.1:9090"]}]
         scrape = {"job_name": "self", "scrape_interval": "2s", "metrics_path": "/-/healthy", "static_configs": own}
-        self.namespace.configure(main={"scrape_configs": [scrape], "remote_write": [{"url": self.backend.url}]})
-        self.namespace.create(service("app", {80: 9090}))
-        args = ["--config.file=/config/main.yaml", "--storage.tsdb.path=/data", "--web.enable-remote-write-receiver"]
-        spec = pod("prometheus", args, ready=(9090, "/-/ready"))
-        spec["containers"][0]["ports"] = [{"containerPort": 9090}]
-        return spec
+        server = self.usual_values("prometheus") | {
+            "statefulSet": {"enabled": True},
+            "persistentVolume": {"enabled": False},
+            "remoteWrite": [{"url": self.backend.url}],
+            "extraFlags": ["web.enable-remote-write-receiver"],
+            "readinessProbeInitialDelay": 1,
+        }
+        return {name: {"enabled": False} for name in SUBCHARTS} | {
+            "server": server,
+            "configmapReload": {"prometheus": {"enabled": False}},
+            # By default it scrapes the cluster, with a ClusterRole that has the release's name.
+            "scrapeConfigs": None,
+            "serverFiles": {"prometheus.yml": {"scrape_configs": [scrape]}},
+            "rbac": {"create": False},
+        }
 
     def connect(self) -> Sender:
         return senders.samples(f"http://{self.namespace.host('app')}/api/v1/write")

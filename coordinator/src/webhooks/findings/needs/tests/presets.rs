@@ -19,6 +19,14 @@ fn cortex() -> App {
     with_claims(&app.container("image: cortex:v1.21.1").file("server: {http_listen_port: 8080}"))
 }
 
+fn agent() -> App {
+    App::new("fluent-bit-agent", "-H -c /etc/app/main").file("pipeline: {inputs: [{name: tail, db: /var/log/db}]}")
+}
+
+fn nats() -> App {
+    App::new("nats", "").env("NATS_SYSTEM_PASSWORD", "p").container("image: nats:2.14.2-alpine")
+}
+
 fn opensearch() -> App {
     App::new("opensearch", "-Enode.roles=data")
         .container("image: opensearchproject/opensearch:3")
@@ -83,6 +91,8 @@ fn meeting_every_need() -> Vec<App> {
         fluent_bit(),
         fluent_bit().config("pipeline: {outputs: [{name: stdout}]}"),
         fluent_bit().config("service: null").arg("-H"),
+        agent(),
+        nats(),
         loki(),
         loki().arg("-target=write"),
         without_kafka().arg("-ingester.kafka-ingestion-enabled"),
@@ -124,6 +134,12 @@ fn failing_a_need() -> Vec<(App, &'static str)> {
         (fluent_bit().config("service: null"), "HTTP server"),
         (fluent_bit().config("service: {storage.metrics: off}"), "storage metrics"),
         (fluent_bit().config("pipeline: {outputs: [{name: stdout}, {name: es}]}"), "Each output"),
+        (agent().config("pipeline: {inputs: [{name: tail, db: a}, {name: systemd}]}"), "has a DB"),
+        (agent().config("service: {http_port: 80}"), "HTTP server"),
+        (agent().config("service: {storage.metrics: off}"), "storage metrics"),
+        (agent().config("pipeline: {outputs: [{name: es}]}"), "Each output"),
+        (nats().container("env: []"), "system account"),
+        (nats().container("image: nats:2.14.2"), "has a shell"),
         (loki().container("args: [-target=querier]"), "are ingesters"),
         (without_kafka(), "Kafka"),
         (loki().arg("-ingester.kafka-ingestion-enabled=false"), "Kafka"),
