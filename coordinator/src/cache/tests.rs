@@ -103,6 +103,23 @@ fn a_terminating_pod_stays_in_the_plan_of_a_deleted_workload_and_ends_with_its_l
 }
 
 #[test]
+fn a_pod_counts_as_evicted_only_if_it_had_not_failed_already() {
+    for phase_before in ["Running", "Failed"] {
+        let mut store = deployment_with_a_pod();
+        let mut pod = owned_by("ReplicaSet", "set");
+        pod["status"] = json!({"phase": phase_before});
+        put(&mut store, ObjectKind::Pod, "pod", 2, &pod);
+        let condition = json!({"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"});
+        pod["status"] = json!({"phase": "Failed", "conditions": [condition]});
+        for version in [3, 4] {
+            put(&mut store, ObjectKind::Pod, "pod", version, &deleted(pod.clone()));
+        }
+        store.remove("n", ObjectKind::Pod, "pod", 1);
+        assert_eq!(former_pods(&store, &key())[0].deletion.is_evicted, phase_before == "Running");
+    }
+}
+
+#[test]
 fn a_deleted_drain_is_handed_to_the_next_plan_as_it_last_was() {
     let (mut store, name) = (deployment_with_a_pod(), key().drain_name());
     store.restart_changes(true);

@@ -95,6 +95,10 @@ impl Pod {
         }
         let was_down = if before.is_active() { before.application_down } else { before.deletion.was_down };
         self.deletion.was_down = was_down && (self.started, self.restarts) == (before.started, before.restarts);
+        if before.deletion.ending != Ending::NotYet {
+            // An eviction that only clears a failed pod away is not what ended it.
+            self.deletion.is_evicted = before.deletion.is_evicted;
+        }
         self.completed |= before.completed;
         self.never_ready |= before.never_ready && self.deletion.was_down;
     }

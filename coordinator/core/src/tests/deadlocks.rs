@@ -287,7 +287,13 @@ fn a_pod_that_is_released_for_an_update_does_not_make_an_empty_pods_removal_wait
         released: Some(Release::NeverStarted),
         ..DrainAnnotations::default()
     };
-    first.workload.pods.push(Pod { started: false, ready: false, annotations, ..pod(2, Some(2)) });
+    first.workload.pods.push(Pod {
+        started: false,
+        ready: false,
+        revision: "b".to_owned(),
+        annotations,
+        ..pod(2, Some(2))
+    });
     (first.workload.replicas, first.workload.history) = (3, History::default());
     first.drain().turn_until = Some(first.now + Duration::from_secs(4));
     let mut broken = World::stateful_set(2, &[]);
