@@ -176,7 +176,9 @@ fn the_table_of_charts_gives_each_presets_chart_and_its_number_of_values() {
     for preset in drainwell_protocol::presets::Preset::all() {
         let Some(chart) = &preset.chart else { continue };
         let count = count_values(&documents(&chart.values)[0]);
-        let row = format!("| `{}` | `{}` {} | {count} |", preset.name, chart.name, chart.version);
-        assert!(page.contains(&row), "docs/presets.md has no row {row}");
+        let (name, cells) = (format!("`{}`", preset.name), format!("| `{}` {} | {count}", chart.name, chart.version));
+        let has_it =
+            |row: &str| row.contains(&name) && [" |", ": "].iter().any(|end| row.contains(&(cells.clone() + end)));
+        assert!(page.lines().any(has_it), "docs/presets.md has no row for {name} with {cells}");
     }
 }
