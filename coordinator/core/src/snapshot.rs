@@ -122,6 +122,7 @@ pub struct Scale {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Drain {
     pub object_version: ObjectVersion,
+    pub created: Time,
     /// The UID of the workload that owns it.
     pub owner: Option<String>,
     /// The garbage collector leaves it when its workload goes, so it is the coordinator's to delete.

@@ -163,12 +163,13 @@ fn a_pod_that_went_while_nobody_led_is_reported_once_even_if_its_name_is_in_use_
 }
 
 #[test]
-fn a_pod_that_went_unseen_is_a_loss_only_if_its_claim_went_too() {
-    for (is_claim_new, expected) in [(false, Outcome::Other), (true, Outcome::Unknown)] {
+fn a_pod_that_went_unseen_is_a_loss_unless_its_claim_is_known_to_have_stayed() {
+    // A claim of middle age may have been made for a pod in between.
+    for (age, expected) in [(None, Outcome::Other), (Some(0), Outcome::Unknown), (Some(5000), Outcome::Unknown)] {
         let mut world = injected(Claims::MayBeDeleted, &[], None);
         world.remove(2);
         world.workload.pods.push(successor(2, world.now));
-        let created = if is_claim_new { world.now } else { Time(0) };
+        let created = age.map_or(Time(0), |age| Time(world.now.0 - age));
         world.claims.push(VolumeClaim {
             object_version: object_version("data-w-2"),
             created,

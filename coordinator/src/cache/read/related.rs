@@ -57,6 +57,7 @@ pub fn drain(object: &ApiObject) -> Result<DrainFacts, serde_json::Error> {
     let is_other_owners = object.labels().contains_key(OTHER_OWNER);
     let drain = Drain {
         object_version: object_version(&object.metadata),
+        created: created(&object.metadata),
         owner: if is_other_owners {
             Some(object.name_any())
         } else {
