@@ -59,7 +59,8 @@ fn lower_towards(
     }
     // A pod that is released for an update or an eviction is not this removal's.
     let is_surplus = |it: &&Decision| matches!(it.direction, Direction::Leaving(departure, _) if departure.cause == Cause::ScaleDown);
-    let removals = decisions.iter().filter(is_surplus).filter_map(|decision| decision.release.map(Removal::of));
+    let removals =
+        decisions.iter().filter(is_surplus).filter_map(|decision| Some(Removal::of(decision.pod, decision.release?)));
     turn.take(removals.max().unwrap_or(Removal::Ordinary))?;
     Ok(size)
 }

@@ -301,3 +301,17 @@ fn a_pod_that_is_released_for_an_update_does_not_make_an_empty_pods_removal_wait
     let plans = plan_together([first, broken]);
     assert!(plans[0].steps.iter().any(|step| matches!(step, Step::Scale { replicas: 2, .. })), "{:#?}", plans[0]);
 }
+
+#[test]
+fn a_drained_pod_that_has_crashed_since_does_not_wait_for_a_whole_group() {
+    for is_down in [false, true] {
+        let mut first = World::stateful_set(2, &[]);
+        first.scale(1);
+        first.pass(60);
+        assert_eq!(first.released(), [1]);
+        (first.pod(1).application_down, first.pod(1).no_writable_volume) = (is_down, true);
+        let mut broken = World::stateful_set(2, &[]);
+        broken.pod(0).ready = false;
+        assert_eq!(takes_a_turn(&plan_together([first, broken])[0]), is_down);
+    }
+}

@@ -42,7 +42,7 @@ impl<'a> RemovalQueue<'a> {
         if matches!(state, State::Closed(Closed::ReadyToSeal)) {
             self.check_seal(departure)?;
         }
-        if departure.cause == Cause::ScaleDown { turn.take(Removal::of(release)) } else { Ok(()) }
+        if departure.cause == Cause::ScaleDown { turn.take(Removal::of(departure.pod, release)) } else { Ok(()) }
     }
 
     fn check_seal(&self, departure: &Departure) -> Result<(), Wait> {

@@ -12,6 +12,7 @@ use crate::departure::{Order, Readiness};
 use crate::plan::actions::Actions;
 use crate::plan::context::Context;
 use crate::plan::desired::DesiredState;
+use crate::pod::Emptiness;
 use crate::size::count;
 use crate::{Cause, DrainEdit, Lifecycle, Pod, Release, Step, Time, Wait, Workload, compat};
 
@@ -31,10 +32,12 @@ pub(in crate::plan) enum Removal {
 }
 
 impl Removal {
-    pub fn of(release: Release) -> Self {
+    pub fn of(pod: &Pod, release: Release) -> Self {
         match release {
             Release::Forced => Self::Forced,
             Release::NeverStarted | Release::Empty | Release::NoWrites => Self::Empty,
+            // Its application may have gone down since its release.
+            Release::Drained if Emptiness::of(pod) != Emptiness::MayHoldData => Self::Empty,
             Release::Drained | Release::Exempt | Release::ZoneRoom => Self::Ordinary,
         }
     }
