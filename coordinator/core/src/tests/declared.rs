@@ -140,3 +140,14 @@ fn the_drain_follows_the_size_until_it_is_the_source() {
     world.settle();
     assert!(matches!(world.log.last(), Some(Step::Scale { replicas: 7, .. })));
 }
+
+#[test]
+fn a_size_is_not_lowered_while_its_replica_set_is_still_creating_pods() {
+    let mut world = World::deployment(3, &[]);
+    (world.workload.replicas, world.sets()[0].replicas, world.sets()[0].observed) = (5, 5, false);
+    world.declare(3);
+    assert_eq!(world.workload.replicas, 5);
+    world.sets()[0].observed = true;
+    world.settle();
+    assert_eq!(world.workload.replicas, 3);
+}

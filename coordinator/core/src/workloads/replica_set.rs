@@ -52,8 +52,8 @@ pub(super) fn scale_down_obstacle(settled: Settled) -> Option<String> {
 
 pub(super) fn lowest_safe_size(workload: &Workload, settled: Settled, is_released: &dyn Fn(&Pod) -> bool) -> u32 {
     match settled {
-        // Until the ReplicaSet has the workload's size, more pods may be coming than can be counted.
-        Ok(set) if workload.observed && set.replicas == workload.replicas => {
+        // Until the ReplicaSet has the workload's size and has acted on it, more pods may be coming than can be counted.
+        Ok(set) if workload.observed && set.observed && set.replicas == workload.replicas => {
             count(pods_of(workload, set).filter(|pod| !is_released(pod)))
         }
         _ => workload.replicas,
