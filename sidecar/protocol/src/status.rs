@@ -59,6 +59,7 @@ pub struct Check {
 /// The body of every 200, 409 and 503 from the prepare and seal routes. Refusals add an `error` text.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Status {
     /// When ingest stopped, in Unix seconds; 0 unless draining, sealing or sealed.
     pub timestamp: u64,

@@ -122,7 +122,10 @@ impl Pod {
     /// The test ingester's `queued`, `accepted`, `lastWriteMs`, and hook `calls` as `METHOD /path`.
     #[track_caller]
     pub fn state(&self) -> Value {
-        self.http("GET", 8080, "/state", "").ok()
+        let read = || self.http("GET", 8080, "/state", "");
+        // A pod that closes ends its idle connections, and the API server may be just about to use one.
+        let first = read();
+        if first.status == 503 { read().ok() } else { first.ok() }
     }
 
     /// Makes the test ingester pass or fail its probe, and waits until the pod shows it.
