@@ -25,14 +25,12 @@ pub(super) fn has_older_claim(workload: &Workload, pod: &Pod) -> Option<bool> {
 
 /// Whether `next` mounts the very claims that an earlier pod of its name did. `None` until they have been read.
 pub(crate) fn kept_its_claims(workload: &Workload, earlier: Option<&Pod>, next: &Pod) -> Option<bool> {
+    let is_newer_than_drain =
+        |claim: &VolumeClaim| workload.drain.as_ref().is_none_or(|drain| claim.created > drain.created + MADE_TOGETHER);
     let is_new = |claim: &VolumeClaim| match earlier {
         Some(earlier) => claim.created > earlier.created + MADE_TOGETHER,
         // Other pods may have come and gone unseen too. All that is known of this one is that the Drain listed it.
-        None => {
-            let is_newer_than_drain =
-                workload.drain.as_ref().is_none_or(|it| claim.created > it.created + MADE_TOGETHER);
-            is_newer_than_drain || claim.created + MADE_TOGETHER >= next.created
-        }
+        None => is_newer_than_drain(claim) || claim.created + MADE_TOGETHER >= next.created,
     };
     any_claim(workload, &next.claims, is_new).map(|any_is_new| !any_is_new)
 }
