@@ -197,12 +197,12 @@ pub async fn is_gone(
     let is_controlled = controller.is_some_and(|it| it.uid == owner || it.class == Some(ObjectKind::ReplicaSet));
     let config = cache.lock().namespace(&key.namespace).config(key).cloned();
     let is_adopted = config.is_some_and(|it| it.policy.grafana.direct || facts.pod.annotations.ingest.is_some());
-    // No watch may tell of a held pod's end, so it is reported from here as soon as it has stopped.
+    // No watch may tell of its end, so it is reported from here as soon as it has stopped.
     let is_held = facts.pod.annotations.ingest.is_some();
     if facts.is_enabled || is_held && facts.pod.is_terminating() || is_adopted && is_controlled {
         Err(Error::Behind(pod.name()))
     } else {
-        Ok(is_held && !facts.pod.is_active())
+        Ok(!facts.pod.is_active())
     }
 }
 

@@ -2,7 +2,7 @@
 
 use drainwell_simulation::{Count, Tally, run};
 
-const SCHEDULES: u64 = 200;
+const SCHEDULES: u64 = 300;
 
 #[test]
 fn no_pod_goes_undrained_no_limit_is_broken_and_everything_settles() {
