@@ -196,12 +196,12 @@ pub async fn is_gone(
     let controller = found.as_ref().and_then(|found| found.controller.as_ref());
     let is_controlled = controller.is_some_and(|it| it.uid == owner || it.class == Some(ObjectKind::ReplicaSet));
     let config = cache.lock().namespace(&key.namespace).config(key).cloned();
-    let is_adopted = config.is_some_and(|it| it.policy.grafana.direct || facts.pod.annotations.ingest.is_some());
-    // No watch may tell of its end, so it is reported from here as soon as it has stopped.
     let is_held = facts.pod.annotations.ingest.is_some();
+    let is_adopted = config.is_some_and(|it| it.policy.grafana.direct || is_held);
     if facts.is_enabled || is_held && facts.pod.is_terminating() || is_adopted && is_controlled {
         Err(Error::Behind(pod.name()))
     } else {
+        // No watch may tell of its end, so it is reported from here as soon as it has stopped.
         Ok(!facts.pod.is_active())
     }
 }
