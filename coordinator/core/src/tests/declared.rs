@@ -151,3 +151,10 @@ fn a_size_is_not_lowered_while_its_replica_set_is_still_creating_pods() {
     world.settle();
     assert_eq!(world.workload.replicas, 3);
 }
+
+#[test]
+fn a_new_leader_lists_the_pods_only_where_it_could_choose_others_than_the_last_one_did() {
+    assert!(World::deployment(3, &[]).workload.needs_pods_listed());
+    assert!(!World::stateful_set(3, &[]).workload.needs_pods_listed());
+    assert!(!World::other_owner(&[&[]]).workload.needs_pods_listed());
+}

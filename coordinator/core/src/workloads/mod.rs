@@ -100,6 +100,12 @@ impl Workload {
         }
     }
 
+    /// Whether a new leader must list the pods before it releases one. Its cache may still lack the last leader's
+    /// releases, and it would then release other pods for the same surplus.
+    pub fn needs_pods_listed(&self) -> bool {
+        self.controller().counts_surplus()
+    }
+
     /// `Some` for a StatefulSet.
     pub fn ordinals(&self) -> Option<&StatefulSet> {
         match &self.layout {
@@ -149,6 +155,11 @@ pub(crate) trait Controller<'a> {
     /// Names the pods among which Drainwell chooses, if any of them could be the surplus one in this pod's place.
     fn pool_of<'p>(&self, _pod: &'p Pod) -> Option<&'p str> {
         None
+    }
+
+    /// Whether any pods will do as the surplus, so that it is a count, and each release lowers it.
+    fn counts_surplus(&self) -> bool {
+        true
     }
 
     /// Whether the snapshot has pods that its copy of the controller has neither asked for nor counted. They may be a

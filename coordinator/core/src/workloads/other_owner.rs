@@ -54,6 +54,10 @@ impl<'a> Controller<'a> for OtherController<'a> {
         self.workload.replicas
     }
 
+    fn counts_surplus(&self) -> bool {
+        false
+    }
+
     fn has_size(&self) -> bool {
         false
     }

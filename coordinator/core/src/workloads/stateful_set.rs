@@ -105,6 +105,10 @@ impl<'a> Controller<'a> for StatefulSetController<'a> {
         Some(self.in_range().filter(|pod| !after.keeps(replicas, pod)).collect())
     }
 
+    fn counts_surplus(&self) -> bool {
+        false
+    }
+
     fn updates_in_place(&self, pod: &Pod) -> bool {
         self.spec.keeps(self.workload.replicas, pod) && self.spec.is_outdated(pod)
     }

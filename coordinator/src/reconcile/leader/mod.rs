@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use drainwell_core::{Kind, LastCall, Plan, Step, Time, Workload, plan};
+use drainwell_core::{LastCall, Plan, Step, Time, Workload, plan};
 use drainwell_protocol::token::Signer;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -125,7 +125,7 @@ impl Leader {
         }
         let mut plans = plan(&workloads, live, self.now());
         let mut wakes = Vec::new();
-        self.read_live(&zones, &plans, &group, &mut wakes);
+        self.read_live(&zones, &workloads, &plans, &group, &mut wakes);
         for (zone, plan) in zones.iter().zip(&mut plans) {
             if let Some((step, error)) = self.tracker.persistent_failure(plan, &zone.subject.key, &group[0]) {
                 drain_status::show_failure(&mut plan.report, step, error);
@@ -182,7 +182,14 @@ impl Leader {
     }
 
     /// Reads the group live, if a step that is withheld for want of that could then start.
-    fn read_live(&mut self, zones: &[Zone], plans: &[Plan], group: &[WorkloadKey], wakes: &mut Vec<Time>) {
+    fn read_live(
+        &mut self,
+        zones: &[Zone],
+        workloads: &[Workload],
+        plans: &[Plan],
+        group: &[WorkloadKey],
+        wakes: &mut Vec<Time>,
+    ) {
         let is_worth_it = zones.iter().zip(plans).any(|(zone, plan)| {
             let mut targets = plan.withheld.iter().map(|step| StepTarget::of(step, &zone.subject.key, &group[0]));
             targets.any(|(target, assumes)| self.tracker.is_free(&target, assumes, self.now(), wakes))
@@ -190,10 +197,11 @@ impl Leader {
         let target = StepTarget::LiveRead(group[0].clone());
         if is_worth_it && self.tracker.try_enter(&target, None, self.now(), wakes) {
             let (executor, group, subject) = (self.executor.clone(), group.to_vec(), zones[0].subject.clone());
-            // A ReplicaSet's surplus is a count of pods, and the cache may still lack an earlier leader's releases.
-            let is_first = |key: &&WorkloadKey| self.states.get(key).is_some_and(|state| !state.was_read_live);
-            let counts_pods = |key: &&WorkloadKey| matches!(key.kind, Kind::Deployment | Kind::Rollout);
-            let with_pods: Vec<_> = group.iter().filter(is_first).filter(counts_pods).cloned().collect();
+            let with_pods: Vec<_> = (zones.iter().zip(workloads))
+                .filter(|(_, workload)| workload.needs_pods_listed())
+                .map(|(zone, _)| zone.subject.key.clone())
+                .filter(|key| self.states.get(key).is_some_and(|state| !state.was_read_live))
+                .collect();
             self.tasks.spawn(async move {
                 let result = executor.read_live(&group, &with_pods).await.map(|()| StepOutcome::ReadLive(group));
                 Done { subject, target, step: None, claims_basis: 0, result }
