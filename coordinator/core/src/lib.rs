@@ -32,7 +32,7 @@ pub use config::{OptIn, Policy, Size, Source, WorkloadConfig};
 pub use drainwell_protocol::settings::Problem;
 pub use end::{End, EndCause, Outcome, PodRef, Roster};
 pub use history::{History, SavedDrain, Shortfall};
-pub use plan::{Plan, plan};
+pub use plan::{Plan, may_have_pods_ahead_of_their_owner, plan};
 pub use pod::{
     Application, Cause, ContainerState, DrainAnnotations, EVICTION_LAPSE, Ending, Endpoint, EvictionDetails, Ingest,
     LastCall, LastStatus, Lifecycle, ObservedContainer, Placement, Pod, PodDeletion, PodHooks, PodRehearsal, Release,

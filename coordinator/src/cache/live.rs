@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 
 use drainwell_core::config::opts_in;
-use drainwell_core::{Kind, ObjectVersion, Pod, PodRef, Time, VolumeClaims, Workload};
+use drainwell_core::{
+    Kind, ObjectVersion, Pod, PodRef, Time, VolumeClaims, Workload, may_have_pods_ahead_of_their_owner,
+};
 use futures::future::try_join_all;
 use kube::ResourceExt;
 use kube::api::ListParams;
@@ -21,10 +23,12 @@ use crate::k8s::{ApiObject, ApiServer, Error, ObjectKind, in_time};
 ///
 /// A workload and its ReplicaSets must show one moment, and the watches go on changing the cache meanwhile. If the
 /// workload were older than their sizes, a scale-down would look like an update. If it were newer, it would vouch for
-/// sizes that its controller has replaced. Nor may a cancel be newer than the sizes that it is judged by.
+/// sizes that its controller has replaced. Nor may a cancel be newer than the sizes that it is judged by, or a pod
+/// newer than the sizes that make it surplus.
 pub async fn read_group(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -> Result<(), Error> {
     let sizes_before: Vec<_> = group.iter().map(|key| set_sizes(cache, key)).collect();
     let cancels_before = cancels(cache, group);
+    let pods_before: HashSet<_> = group.iter().flat_map(|key| pod_uids(cache, key)).collect();
     let progress_as_read = try_join_all(group.iter().map(|key| async move {
         let (followed, reading) = {
             let store = cache.lock();
@@ -55,7 +59,9 @@ pub async fn read_group(api: &ApiServer, cache: &Cache, group: &[WorkloadKey]) -
     for ((key, sizes), as_read) in group.iter().zip(sizes_before).zip(progress_as_read) {
         let has_resized =
             key.kind != Kind::StatefulSet && (set_sizes(cache, key) != sizes || progress(cache, key) != as_read);
-        if has_resized || cache.lock().reading(key).is_some_and(SourceReading::is_outdated) {
+        let has_newer_surplus = pod_uids(cache, key).iter().any(|uid| !pods_before.contains(uid))
+            && cache.lock().snapshot(key).is_some_and(|it| may_have_pods_ahead_of_their_owner(&it.workload));
+        if has_resized || has_newer_surplus || cache.lock().reading(key).is_some_and(SourceReading::is_outdated) {
             return Err(Error::Behind(key.name.clone()));
         }
     }
@@ -74,6 +80,13 @@ fn progress(cache: &Cache, key: &WorkloadKey) -> Option<(i64, bool)> {
     let store = cache.lock();
     let facts = store.namespace(&key.namespace).workload(key.kind, &key.name);
     facts.map(|facts| (facts.generation, facts.observed))
+}
+
+fn pod_uids(cache: &Cache, key: &WorkloadKey) -> Vec<String> {
+    let store = cache.lock();
+    let objects = store.namespace(&key.namespace);
+    let workload = objects.get(ObjectKind::Workload(key.kind), &key.name);
+    workload.into_iter().flat_map(|it| objects.pods_under(it)).map(|pod| pod.object_version.uid.clone()).collect()
 }
 
 /// The `spec.replicas` of each of its cached ReplicaSets.

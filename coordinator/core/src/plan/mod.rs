@@ -145,7 +145,7 @@ fn plan_workload<'a>(context: Context<'a>, used: &mut GroupUse<'a>, turn: &mut Z
 
 /// Each kind has a watch of its own. Pods that arrive before the write which made them look like a scale-down's
 /// surplus, or, after an opt-in, like an opt-out under the pods' keys and so with none of the workload's limits.
-fn may_have_pods_ahead_of_their_owner(workload: &Workload) -> bool {
+pub fn may_have_pods_ahead_of_their_owner(workload: &Workload) -> bool {
     workload.controller().lags_its_pods() || workload.config.opt_in == OptIn::Withdrawn
 }
 
