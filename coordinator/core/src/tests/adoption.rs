@@ -4,6 +4,7 @@ use drainwell_protocol::keys;
 use drainwell_protocol::settings::ContainerPort;
 
 use super::world::{World, description};
+use crate::verdict::{self, Deletion, Owner};
 use crate::{
     DrainAnnotations, Ending, Endpoint, Ingest, Kind, ObservedContainer, Outcome, Phase, Release, Wait, WorkloadConfig,
 };
@@ -149,4 +150,17 @@ fn a_new_leader_knows_from_the_roster_or_the_controllers_count_that_it_has_yet_t
     assert!(!world.workload.may_have_unlabelled_pods());
     world.workload.counted = 3;
     assert!(world.workload.may_have_unlabelled_pods());
+}
+
+#[test]
+fn a_replica_that_has_yet_to_see_the_opt_in_does_not_take_their_release_on_trust() {
+    let mut world = opted_in(&[CHECK]);
+    world.scale(2);
+    world.pass(61);
+    let mut pod = world.pod(2).clone();
+    assert_eq!(verdict::gate(&pod, Owner::Workload(&world.workload), false), Deletion::Pass);
+
+    pod.endpoint = Endpoint::Missing;
+    assert_eq!(verdict::gate(&pod, Owner::Absent, false), Deletion::ReadLive);
+    assert_eq!(verdict::gate(&pod, Owner::Absent, true), Deletion::Pass);
 }

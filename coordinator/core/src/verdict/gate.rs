@@ -2,7 +2,7 @@
 
 use super::{invalid, is_free};
 use crate::wait::HOW_TO_FORCE;
-use crate::{Cause, Pod, Release, Workload};
+use crate::{Cause, Endpoint, Pod, Release, Workload};
 
 /// What the pod belongs to.
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,9 @@ pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Deletion {
     let name = &pod.object_version.name;
     let pass_if_live = if live { Deletion::Pass } else { Deletion::ReadLive };
     if is_free(pod) && !(pod.release() == Some(Release::ZoneRoom) && pod.is_active()) {
-        return Deletion::Pass;
+        // Without a sidecar, only the workload's keys say whether a restart has undone the drain.
+        let lacks_keys = pod.endpoint == Endpoint::Missing && pod.release() == Some(Release::Drained);
+        return if lacks_keys && pod.is_active() { pass_if_live } else { Deletion::Pass };
     }
     let workload = match owner {
         Owner::Absent | Owner::Other => return pass_if_live,
