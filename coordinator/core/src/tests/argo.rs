@@ -157,3 +157,12 @@ fn an_experiments_pod_is_drained_for_either_cause_and_never_taken_for_the_canary
         assert_eq!((world.which(|_| true), world.sidecar(7).sealed), (vec![0, 1, 10], true));
     }
 }
+
+#[test]
+fn a_canary_that_shrinks_without_an_abort_is_drained_since_the_size_may_have_come_and_gone_unseen() {
+    let mut world = rollout(3, &[("drain-on", "scale-down")]);
+    update(&mut world, 2);
+    resize(&mut world, [3, 1]);
+    assert_eq!(world.which(|pod| pod.annotations.cause == Some(Cause::ScaleDown)), [11]);
+    assert_eq!(world.released(), [0; 0]);
+}
