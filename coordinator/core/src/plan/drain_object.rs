@@ -80,7 +80,8 @@ fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
     if *source == Size::Hold && workload.controller().needs_earlier_size() {
         let mut surplus = desired.departures.iter().filter(|it| it.cause == Cause::ScaleDown).map(|it| it.pod);
         if size < drain.replicas {
-            let is_accounted_for = workload.observed && surplus.all(|pod| pod.annotations.is_leaving());
+            let is_marked = |pod: &Pod| pod.is_leaving_for(Cause::ScaleDown) || pod.release().is_some();
+            let is_accounted_for = workload.observed && surplus.all(is_marked);
             let pods = count(workload.active());
             return is_accounted_for.then_some(DrainEdit::ForgetEarlierSize { replicas: size, pods });
         }

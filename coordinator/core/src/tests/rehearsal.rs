@@ -5,7 +5,7 @@ use drainwell_protocol::token::Action;
 
 use super::argo::{rollout, update};
 use super::world::World;
-use crate::{DisruptionBudget, Phase, Step};
+use crate::{Cause, DisruptionBudget, Phase, Step};
 
 /// Pod 1 of three has a check that fails, and is asked to rehearse for this long.
 fn asked(limit: &str) -> World {
@@ -159,4 +159,22 @@ fn a_pod_that_has_yet_to_reopen_after_its_rehearsal_takes_room_in_the_zone_budge
     assert_eq!(steps.iter().filter_map(Step::pod).map(|pod| &pod.name).collect::<Vec<_>>(), ["w-0"]);
     world.settle();
     assert_eq!(world.closed(), [1]);
+}
+
+#[test]
+fn a_pod_that_rehearses_when_a_scale_down_takes_it_in_mid_update_is_drained_for_that() {
+    let mut world = rollout(2, &[("drain-on", "scale-down")]);
+    update(&mut world, 1);
+    for index in [0, 1] {
+        world.pod(index).hooks.has_check = true;
+        world.sidecar(index).check = Some(false);
+    }
+    world.pod(1).rehearsal.request = Some("10m".into());
+    world.pass(1);
+    assert_eq!(world.closed(), [1]);
+
+    world.workload.replicas = 1;
+    world.sets()[0].replicas = 1;
+    world.pass(10);
+    assert_eq!((world.which(|pod| pod.is_leaving_for(Cause::ScaleDown)), world.released()), (vec![1], vec![]));
 }
