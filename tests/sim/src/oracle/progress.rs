@@ -113,32 +113,28 @@ impl World {
     /// scale-down waits for that update.
     fn argo_has_stalled_by_itself(&self) -> bool {
         let mut unsettled = (0..self.scenario.zones).filter(|zone| self.unsettled_zone(*zone).is_some()).peekable();
-        let has_stalled = |zone: usize| {
-            let (rollout, sets) =
-                (self.workload(zone), self.store.objects.in_zone(Kind::ReplicaSet, zone).collect::<Vec<_>>());
-            let is_as_argo_asks = |set: &&Arc<Object>| {
-                self.pods(zone).filter(|pod| pod.owner_uid() == Some(set.uid())).count() == set.replicas()
-            };
-            let says_so = |drain: Arc<Object>| match rollout.replicas().cmp(&self.wanted(zone)) {
-                Ordering::Equal => drain.status("phase") == "Idle",
-                Ordering::Greater => {
-                    drain.status("phase") == "Blocked"
-                        && drain
-                            .status("reason")
-                            .as_str()
-                            .is_some_and(|reason| reason.contains("one settled ReplicaSet"))
-                }
-                Ordering::Less => false,
-            };
-            self.has_crashing_stable(zone)
-                && sets.iter().all(is_as_argo_asks)
-                && self
-                    .pods(zone)
-                    .all(|pod| self.is_open(pod) && (pod.is_ready() || pod.template() == CRASHING_TEMPLATE))
-                && rollout.template() != CRASHING_TEMPLATE
-                && self.drain(zone).is_some_and(says_so)
+        unsettled.peek().is_some() && unsettled.all(|zone| self.has_stalled(zone)) && self.awaited_eviction().is_none()
+    }
+
+    fn has_stalled(&self, zone: usize) -> bool {
+        let (rollout, sets) =
+            (self.workload(zone), self.store.objects.in_zone(Kind::ReplicaSet, zone).collect::<Vec<_>>());
+        let is_as_argo_asks = |set: &&Arc<Object>| {
+            self.pods(zone).filter(|pod| pod.owner_uid() == Some(set.uid())).count() == set.replicas()
         };
-        unsettled.peek().is_some() && unsettled.all(has_stalled) && self.awaited_eviction().is_none()
+        let says_so = |drain: Arc<Object>| match rollout.replicas().cmp(&self.wanted(zone)) {
+            Ordering::Equal => drain.status("phase") == "Idle",
+            Ordering::Greater => {
+                drain.status("phase") == "Blocked"
+                    && drain.status("reason").as_str().is_some_and(|reason| reason.contains("one settled ReplicaSet"))
+            }
+            Ordering::Less => false,
+        };
+        self.has_crashing_stable(zone)
+            && sets.iter().all(is_as_argo_asks)
+            && self.pods(zone).all(|pod| self.is_open(pod) && (pod.is_ready() || pod.template() == CRASHING_TEMPLATE))
+            && rollout.template() != CRASHING_TEMPLATE
+            && self.drain(zone).is_some_and(says_so)
     }
 
     /// Removes the first obstacle that is a person's to remove.
@@ -160,6 +156,8 @@ impl World {
         let is_evicted_beside_crashing_stable = |pod: &Arc<Object>| {
             self.truth.evictions.iter().any(|(id, _)| *id == pod.id) && self.has_crashing_stable(pod.zone())
         };
+        let is_beside_a_stalled_zone =
+            |pod: &Arc<Object>| zones.clone().any(|zone| zone != pod.zone() && self.has_stalled(zone));
 
         if self.is_cancelled() {
             self.resume();
@@ -190,6 +188,9 @@ impl World {
         } else if let Some(pod) = self.blocked_pod(&["max-unavailable"]).filter(is_evicted_beside_crashing_stable) {
             // Argo keeps those pods, so the zone never has room. Deleting one of them only brings another.
             self.delete_pod(&pod.name, &Writer::Person);
+        } else if let Some(pod) = self.blocked_pod(&["zone-not-whole"]).filter(is_beside_a_stalled_zone) {
+            // That zone will not be whole whatever is done to its pods.
+            self.force_remove(&pod);
         } else if let Some(pod) =
             dead_pod.filter(|_| self.blocked_pod(&["zone-not-whole", "max-unavailable"]).is_some())
         {
