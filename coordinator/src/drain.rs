@@ -103,6 +103,8 @@ pub struct DrainStatus {
     pub applied_holds: bool,
     /// The greatest size that the workload has had in an update that goes on and is not drained.
     pub peak: Option<i32>,
+    /// In hold mode, where updates are not drained, the workload's generation up to which no size has been missed.
+    pub sized_generation: Option<i64>,
     /// How often in a row something else has overwritten that size.
     pub overwrites: i32,
     /// When that last happened (RFC 3339).
@@ -208,6 +210,7 @@ mod tests {
         let drain: Drain = serde_json::from_value(stored.clone()).unwrap();
         (stored["status"]["cancelledBy"], stored["status"]["peak"]) = (json!(null), json!(null));
         (stored["status"]["withoutSidecar"], stored["status"]["coordinator"]) = (json!(0), json!(""));
+        stored["status"]["sizedGeneration"] = json!(null);
         for list in ["removed", "pods", "keys"] {
             stored["status"][list] = json!([]);
         }

@@ -25,6 +25,8 @@ pub struct History {
     /// A higher size than that, which the workload has had in an update that goes on. Until the update ends, any
     /// surplus may be a scale-down's.
     pub peak: Option<u32>,
+    /// In hold mode, the workload's generation up to which its Drain has recorded every size.
+    pub generation: Option<i64>,
     pub overwrites: u32,
     pub overwritten_at: Option<Time>,
     /// The workload's Drain as it was last seen.
@@ -83,7 +85,21 @@ impl History {
             self.shortfall.filter(|known| known.pods == pods).unwrap_or(Shortfall { since: now, pods, nudges: 0 })
         });
         let (drain, is_unreached) = (self.saved_drain(workload.drain.as_ref(), workload), self.is_unreached);
-        Self { drain, stalled_since, uncounted_since, shortfall, is_unreached, ..history }
+        let generation = self.recorded_generation(workload, size);
+        Self { generation, drain, stalled_since, uncounted_since, shortfall, is_unreached, ..history }
+    }
+
+    fn recorded_generation(self, workload: &Workload, size: DesiredSize) -> Option<i64> {
+        let earlier = self.generation.or(Some(workload.generation));
+        if !workload.config.problems.is_empty() {
+            earlier
+        } else if size != DesiredSize::Hold || !workload.controller().needs_earlier_size() {
+            None
+        } else if workload.drain.as_ref().is_some_and(|drain| drain.replicas >= workload.size_to_record()) {
+            Some(workload.generation)
+        } else {
+            earlier
+        }
     }
 
     /// The history with a Drain as it was when it was deleted, which no plan need have seen.

@@ -23,6 +23,8 @@ pub struct Workload {
     pub replicas: u32,
     /// `status.replicas`: how many pods its controller last counted, with Drainwell's label or without.
     pub counted: u32,
+    /// `metadata.generation`.
+    pub generation: i64,
     /// Its controller has acted on the present spec.
     pub observed: bool,
     pub config: Arc<WorkloadConfig>,
@@ -68,6 +70,16 @@ impl Workload {
     /// Stands in for its earlier size when no Drain has kept that. Any surplus may be a scale-down's.
     pub(crate) fn greatest_recent_size(&self) -> u32 {
         self.replicas.max(crate::size::count(self.active()))
+    }
+
+    /// Whether it has had a spec that is on no record, and so perhaps a greater size than its Drain has.
+    pub(crate) fn has_missed_a_generation(&self) -> bool {
+        self.history.generation.is_some_and(|recorded| self.generation > recorded + 1)
+    }
+
+    /// The least that its Drain must have, for any surplus that may be a scale-down's to be taken for one.
+    pub(crate) fn size_to_record(&self) -> u32 {
+        if self.has_missed_a_generation() { self.greatest_recent_size() } else { self.replicas }
     }
 
     /// The pod is released and its controller wants it gone, so it may be deleted at any moment.

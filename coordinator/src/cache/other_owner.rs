@@ -74,6 +74,7 @@ impl Store {
             object_version: ObjectVersion { name: key.name.clone(), uid: key.name.clone(), version: String::new() },
             replicas: u32::try_from(active).unwrap_or(u32::MAX),
             counted: 0,
+            generation: 0,
             observed: true,
             problems: Vec::new(),
             layout: PodLayout::Other(owner),

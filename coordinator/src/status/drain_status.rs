@@ -66,6 +66,7 @@ pub fn of(
         coordinator: old.coordinator.clone(),
         applied: history.applied.map(signed),
         peak: history.peak.map(signed),
+        sized_generation: history.generation,
         applied_holds: history.holds,
         overwrites: signed(history.overwrites),
         overwritten_at: history.overwritten_at.map(clock::format),

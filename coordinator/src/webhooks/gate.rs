@@ -46,7 +46,7 @@ async fn decide(context: &Context, request: &Request) -> Result<Deletion, Error>
         Found::Orphaned | Found::Unsupported => verdict::gate(&facts.pod, Owner::Unsupported, live),
         Found::Absent => verdict::gate(&facts.pod, Owner::Absent, live),
     };
-    // A pod with a sidecar shows by itself whether its release stands, so a wave of deletions needs no snapshots.
+    // A pod with a sidecar shows by itself whether it is drained, so a wave of such deletions needs no snapshots.
     if facts.pod.endpoint == Endpoint::Sidecar && ask(Found::Absent, false) == Deletion::Pass {
         return Ok(Deletion::Pass);
     }

@@ -243,6 +243,13 @@ spec:
                 default: ""
                 description: Selects the workload's open pods.
                 type: string
+              sizedGeneration:
+                description: >-
+                  In hold mode, where updates are not drained, the workload's generation up to
+                  which no size has been missed.
+                format: int64
+                nullable: true
+                type: integer
               turnUntil:
                 description: "In a group: when this zone's last turn to remove pods ends or ended (RFC 3339). The gap counts from here."
                 nullable: true

@@ -79,6 +79,9 @@ fn follow_size(context: Context, drain: &Drain) -> Option<DrainEdit> {
     // The earlier size is what marks the surplus as a scale-down's, until the pods' own annotations do.
     if *source == Size::Hold && workload.controller().needs_earlier_size() {
         let mut surplus = desired.departures.iter().filter(|it| it.cause == Cause::ScaleDown).map(|it| it.pod);
+        if drain.replicas < workload.size_to_record() {
+            return Some(DrainEdit::Replicas(workload.size_to_record()));
+        }
         if size < drain.replicas {
             let is_marked = |pod: &Pod| pod.is_leaving_for(Cause::ScaleDown) || pod.release().is_some();
             let is_accounted_for = workload.observed && surplus.all(is_marked);

@@ -159,10 +159,15 @@ fn an_experiments_pod_is_drained_for_either_cause_and_never_taken_for_the_canary
 }
 
 #[test]
-fn a_canary_that_shrinks_without_an_abort_is_drained_since_the_size_may_have_come_and_gone_unseen() {
-    let mut world = rollout(3, &[("drain-on", "scale-down")]);
-    update(&mut world, 2);
-    resize(&mut world, [3, 1]);
-    assert_eq!(world.which(|pod| pod.annotations.cause == Some(Cause::ScaleDown)), [11]);
-    assert_eq!(world.released(), [0; 0]);
+fn the_surplus_after_generations_that_no_plan_saw_is_drained_since_a_size_may_have_come_and_gone() {
+    for (edits, closed) in [(1, vec![]), (2, vec![11])] {
+        let mut world = rollout(3, &[("drain-on", "scale-down")]);
+        update(&mut world, 2);
+        world.workload.generation += edits;
+        resize(&mut world, [3, 1]);
+        assert_eq!(world.closed(), closed);
+        assert_eq!((world.drain().replicas, world.workload.has_missed_a_generation()), (3, false));
+        world.pass(61);
+        assert_eq!(world.which(|_| true), [0, 1, 2, 10]);
+    }
 }

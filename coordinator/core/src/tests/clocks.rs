@@ -30,6 +30,7 @@ fn workload() -> Workload {
         object_version: crate::ObjectVersion::default(),
         replicas: 0,
         counted: 0,
+        generation: 1,
         observed: true,
         config: Arc::new(WorkloadConfig { managed: true, policy, ..WorkloadConfig::default() }),
         problems: Vec::new(),

@@ -155,3 +155,14 @@ fn whatever_an_undo_brings_back_the_policy_stays_and_other_annotations_do_not() 
         assert_eq!(after.workload.annotations["team"], "old");
     }
 }
+
+#[test]
+fn a_pod_that_was_released_undrained_is_kept_once_its_replica_set_has_none_too_many() {
+    let mut world = World::deployment(3, &[("drain-on", "scale-down")]);
+    world.pod(2).annotations.released = Some(Release::Exempt);
+    assert!(matches!(gate(&mut world, 2, false), Deletion::Refuse(_)));
+    assert_eq!(verdict::gate(world.pod(2), Owner::Absent, false), Deletion::ReadLive);
+
+    world.sets()[0].replicas = 2;
+    assert_eq!(gate(&mut world, 2, false), Deletion::Pass);
+}

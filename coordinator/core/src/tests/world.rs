@@ -118,6 +118,7 @@ impl World {
             object_version: object_version("w"),
             replicas,
             counted: 0,
+            generation: 1,
             observed: true,
             config: Arc::default(),
             problems: Vec::new(),

@@ -47,6 +47,7 @@ fn zone(name: &str, wanted: u32, delay: Duration, max_unavailable: u32) -> Workl
         object_version: object_version(name.to_owned()),
         replicas: 4,
         counted: 4,
+        generation: 1,
         observed: true,
         config: Arc::new(WorkloadConfig { managed: true, policy, ..WorkloadConfig::default() }),
         problems: Vec::new(),

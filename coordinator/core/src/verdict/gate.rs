@@ -29,10 +29,17 @@ pub enum Deletion {
 pub fn gate(pod: &Pod, owner: Owner, live: bool) -> Deletion {
     let name = &pod.object_version.name;
     let pass_if_live = if live { Deletion::Pass } else { Deletion::ReadLive };
-    if is_free(pod) && !(pod.release() == Some(Release::ZoneRoom) && pod.is_active()) {
+    match (pod.release().filter(|_| pod.is_active()), owner) {
+        (Some(Release::ZoneRoom), _) => {}
+        // Two leaders may each have released a pod for the same surplus, or the update may have been taken back.
+        (Some(Release::Exempt), Owner::Workload(workload)) if workload.controller().has_no_surplus_beside(pod) => {
+            return Deletion::Refuse(format!("pod {name} is kept: its ReplicaSet no longer has a pod too many"));
+        }
+        (Some(Release::Exempt), Owner::Absent) => return pass_if_live,
         // Without a sidecar, only the workload's keys say whether a restart has undone the drain.
-        let lacks_keys = pod.endpoint == Endpoint::Missing && pod.release() == Some(Release::Drained);
-        return if lacks_keys && pod.is_active() { pass_if_live } else { Deletion::Pass };
+        (Some(Release::Drained), _) if pod.endpoint == Endpoint::Missing => return pass_if_live,
+        _ if is_free(pod) => return Deletion::Pass,
+        _ => {}
     }
     let workload = match owner {
         Owner::Absent | Owner::Other => return pass_if_live,

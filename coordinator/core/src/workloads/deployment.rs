@@ -51,6 +51,10 @@ impl<'a> Controller<'a> for DeploymentController<'a> {
         self.workload.config.policy.recreates && is_emptied
     }
 
+    fn has_no_surplus_beside(&self, pod: &Pod) -> bool {
+        replica_set::has_no_surplus_beside(self.workload, self.sets, pod)
+    }
+
     fn lags_its_pods(&self) -> bool {
         replica_set::lag_their_pods(self.workload, self.sets)
     }

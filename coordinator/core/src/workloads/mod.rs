@@ -162,6 +162,11 @@ pub(crate) trait Controller<'a> {
         true
     }
 
+    /// Whether it would put another pod just like this one in its place, since their pool has none too many.
+    fn has_no_surplus_beside(&self, _pod: &Pod) -> bool {
+        false
+    }
+
     /// Whether the snapshot has pods that its copy of the controller has neither asked for nor counted. They may be a
     /// scale-up's, of which that copy has yet to hear.
     fn lags_its_pods(&self) -> bool {

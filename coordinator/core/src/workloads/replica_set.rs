@@ -74,6 +74,10 @@ pub(super) fn lag_their_pods(workload: &Workload, sets: &[ReplicaSet]) -> bool {
     sets.iter().any(|set| count(pods_of(workload, set)) > set.replicas.max(set.counted))
 }
 
+pub(super) fn has_no_surplus_beside(workload: &Workload, sets: &[ReplicaSet], pod: &Pod) -> bool {
+    sets.iter().any(|set| set.name == pod.revision && count(pods_of(workload, set)) <= set.replicas)
+}
+
 fn pods_of<'a>(workload: &'a Workload, set: &ReplicaSet) -> impl Iterator<Item = &'a Pod> {
     workload.active().filter(move |pod| pod.revision == set.name)
 }
@@ -164,7 +168,8 @@ pub(super) fn drains_only_scale_downs(workload: &Workload) -> bool {
 fn size_before_scale_down(workload: &Workload, size: DesiredSize) -> u32 {
     let saved = workload.history.drain.map(|saved| saved.replicas);
     if workload.config.policy.size == Size::Hold {
-        workload.drain.as_ref().map(|drain| drain.replicas).or(saved).unwrap_or_else(|| workload.greatest_recent_size())
+        let recorded = workload.drain.as_ref().map(|drain| drain.replicas).or(saved);
+        recorded.map_or_else(|| workload.greatest_recent_size(), |recorded| recorded.max(workload.size_to_record()))
     } else {
         size.or(workload.replicas).max(workload.history.applied.max(workload.history.peak).unwrap_or(0))
     }

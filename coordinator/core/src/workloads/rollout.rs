@@ -61,6 +61,10 @@ impl<'a> Controller<'a> for RolloutController<'a> {
         Some(&pod.revision)
     }
 
+    fn has_no_surplus_beside(&self, pod: &Pod) -> bool {
+        replica_set::has_no_surplus_beside(self.workload, self.sets, pod)
+    }
+
     fn lags_its_pods(&self) -> bool {
         replica_set::lag_their_pods(self.workload, self.sets)
     }
@@ -150,14 +154,9 @@ impl<'a> RolloutController<'a> {
             // It is part of an update, and yet nothing takes its pods' place. So it is drained if either cause is.
             return self.workload.config.policy.drains(Cause::Update);
         }
-        let is_marked_for_update = surplus.pod.annotations.cause == Some(Cause::Update);
-        if self.target() == Some(surplus.set) && !self.status.aborted && self.needs_earlier_size() {
-            // Nothing replaces a canary that goes on, and a size that came and went unseen leaves just such a surplus.
-            return is_marked_for_update;
-        }
         // A size that was raised again may not have reached the ReplicaSet yet.
         let full_size = surplus.set.sized_for.unwrap_or(u32::MAX).min(self.workload.replicas);
-        surplus.set.replicas < full_size || is_marked_for_update
+        surplus.set.replicas < full_size || surplus.pod.annotations.cause == Some(Cause::Update)
     }
 }
 

@@ -78,6 +78,7 @@ pub fn history(status: &DrainStatus) -> History {
     History {
         applied: status.applied.map(i32::unsigned_abs),
         peak: status.peak.map(i32::unsigned_abs),
+        generation: status.sized_generation,
         holds: status.applied_holds,
         overwrites: status.overwrites.unsigned_abs(),
         overwritten_at: status.overwritten_at.as_deref().and_then(clock::parse),
