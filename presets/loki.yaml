@@ -1,5 +1,5 @@
-summary: Takes its Kafka partition out of the ring, and stays until its chunks are in the object store.
-run-against: Loki 3.7.8
+summary: For Loki with Kafka. Takes its Kafka partition out of the ring, and stays until its chunks are in the object store.
+run-against: Loki 3.7.6
 chart:
   name: loki
   version: 18.11.0
@@ -28,10 +28,10 @@ needs:
   - that: The pods are ingesters.
     test: values('-target', 'target').exists(target, target in ['ingester', 'write', 'all']) || !isSet('-target', 'target')
     fix: Give the label and the name in the values ingester.podLabels and ingester.podAnnotations only.
-  - that: They read from Kafka. Without it, Loki has no way to stop writes that can be undone.
+  - that: They read from Kafka.
     for: [on-prepare]
     test: setting('-ingester.kafka-ingestion-enabled', 'ingester.kafka_ingestion.enabled', 'false') == 'true'
-    fix: Set the value loki.structuredConfig.ingester.kafka_ingestion.enabled to true, and the other values for Kafka.
+    fix: Use the preset loki-classic, or set the value loki.structuredConfig.ingester.kafka_ingestion.enabled to true, and the other values for Kafka.
   - that: HTTP is on port 3100.
     for: [on-prepare, drained-when, on-seal, on-cancel, on-start]
     test: setting('-server.http-listen-port', 'server.http_listen_port', '3100') == '3100'

@@ -36,7 +36,7 @@ def plugin(it: Installation, *words: str) -> str:
 
 def look(it: Installation, keys: Json) -> None:
     flags = [f"--key={key}={value}" for key, value in keys["app"].items()]
-    finding = json.loads(plugin(it, "check", f"{it.app.kind}/app", *flags, "--output=json"))["findings"][0]
+    finding = json.loads(plugin(it, "check", f"{it.app.kind}/{it.app.workloads[0]}", *flags, "--output=json"))["findings"][0]
     lines = [line.strip() for line in finding["explanation"] if line.startswith("  app-")]
     print(f"{it.label}: check says:", *lines, *finding["warnings"], sep="\n  ", flush=True)
     # With claims an update is not drained, and neither is the one that opts in.

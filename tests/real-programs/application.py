@@ -16,7 +16,7 @@ Sender = Callable[[str], bool]
 
 
 class Application(ABC):
-    """One installation, in a namespace of its own. Its workload and its Service are named `app`."""
+    """One installation, in a namespace of its own. Its Service is named `app`, and its pods have the label app=app."""
 
     # Each becomes an image of its name. Without one of them on PATH, the application is not run.
     programs: list[str] = []
@@ -26,6 +26,10 @@ class Application(ABC):
     chart: str | None = None
     size_value: str | None = None
     kind = "Deployment"
+    # They all have the same size. Only a chart makes more than one.
+    workloads = ["app"]
+    # Whether the chart writes the size into the pod template, so that a resize is an update too.
+    restarts_on_resize = False
     # The name of its volume claim template.
     claim: str | None = None
     # Of a StatefulSet, as its chart has it.
@@ -38,6 +42,7 @@ class Application(ABC):
     grace = 8
     # In place of the preset's, where that is too long to wait for.
     delay: str | None = None
+    group_gap: str | None = None
     # How long acknowledged items may stay away, with no other arriving, before they count as lost.
     patience = 20
     # Otherwise a job can begin between the check and SIGTERM, and be cut off.
@@ -52,7 +57,7 @@ class Application(ABC):
     is_never_idle = False
     # Whether `gives_up` changes its settings.
     can_give_up = False
-    # The preset of a second workload, which has that name and is scaled with the first.
+    # The preset of one of the workloads, whose pods have that name as their label `app`.
     companion: str | None = None
 
     def __init__(self, namespace: Namespace, gives_up: bool) -> None:
@@ -63,7 +68,8 @@ class Application(ABC):
         # A folder that stands for an object store.
         self.store = Path(tempfile.mkdtemp(dir=os.environ["DRAINWELL_CLUSTER_DIR"]))
         self.store.chmod(0o777)
-        for claim in [f"{self.claim}-app-{ordinal}" for ordinal in range(self.size) if self.claim]:
+        pods = [f"{workload}-{ordinal}" for workload in self.workloads for ordinal in range(self.size)]
+        for claim in [f"{self.claim}-{name}" for name in pods if self.claim]:
             (self.store / claim).mkdir()
             (self.store / claim).chmod(0o777)
             namespace.offer_volume(claim, self.store / claim)
@@ -100,8 +106,9 @@ class Application(ABC):
         image_values = {"repository": f"localhost/{image}", "tag": "test"}
         return {"fullnameOverride": "app", "image": image_values, "terminationGracePeriodSeconds": self.grace}
 
-    def companion_pod(self) -> Json:
-        raise NotImplementedError
+    def size_values(self, size: int) -> dict[str, int]:
+        """The chart's values that give each workload that size."""
+        return {self.size_value: size} if self.size_value else {}
 
     def prepare(self) -> None:
         """Runs once the workload's first pods are Ready."""
@@ -128,13 +135,9 @@ class Application(ABC):
 class Scripted(Application):
     """Its pods run this machine's programs; see `machine_files`."""
 
-    has_image = False
-
     @classmethod
     def load_images(cls) -> None:
-        if not Scripted.has_image:
-            load_image("machine", "true")
-            Scripted.has_image = True
+        load_image("machine", "true")
 
 
 class Worker(Application):
@@ -148,14 +151,10 @@ class Worker(Application):
     def load_images(cls) -> None:
         super().load_images()
         # All three share one image, whose files tests/presets has fetched.
-        if not Worker.has_image:
-            files = Path(os.environ["WORKER_FILES"])
-            copies = [f"{ROOT}/tests/real-programs/jobs/.=/app", f"{files}/python=/app/python"]
-            copies += [f"{files}/root/{name}/.=/{name}" for name in ["bin", "lib", "lib64", "usr"]]
-            load_image("workers", "busybox", *(word for copy in copies for word in ["--copy", copy]))
-            Worker.has_image = True
-
-    has_image = False
+        files = Path(os.environ["WORKER_FILES"])
+        copies = [f"{ROOT}/tests/real-programs/jobs/.=/app", f"{files}/python=/app/python"]
+        copies += [f"{files}/root/{name}/.=/{name}" for name in ["bin", "lib", "lib64", "usr"]]
+        load_image("workers", "busybox", *(word for copy in copies for word in ["--copy", copy]))
 
     def worker_pod(self, command: list[str], ready: int | None = None, **env: str) -> Json:
         paths = {"PATH": "/usr/local/bin:/usr/bin:/bin:/app/python/bin", "PYTHONPATH": "/app/python"}

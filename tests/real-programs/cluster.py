@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -42,6 +43,7 @@ def merged(base: Json, change: Json) -> Json:
     return base | change | both
 
 
+@cache
 def load_image(name: str, program: str, *options: str) -> None:
     subprocess.run([ROOT / "tests/cluster", "image", f"localhost/{name}:test", program, *options], check=True)
 
@@ -59,13 +61,23 @@ class Namespace:
     """A new namespace. It allows privileged pods, for `intercept: redirect` and for folders of the host."""
 
     def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        self.warnings: set[str] = set()
         manifest = {"metadata": {"generateName": f"{prefix}-"}}
         self.name: str = self._call("POST", "api/v1/namespaces", json=manifest).json()["metadata"]["name"]
         wait("its service account", lambda: self.list("serviceaccounts"))
 
-    def create(self, manifest: Json) -> str:
-        """Returns the API server's warnings."""
-        return self._call("POST", self._path(f"{manifest['kind'].lower()}s"), json=manifest).headers.get("Warning", "")
+    def create(self, manifest: Json) -> None:
+        answer = self._call("POST", self._path(f"{manifest['kind'].lower()}s"), json=manifest)
+        self._show([answer.headers.get("Warning", "")])
+
+    def helm(self, release: str, chart: Path | str, values: Json, *flags: str) -> None:
+        """Installs or upgrades the release. These values win over any file that the flags name."""
+        command = ["helm", "upgrade", "--install", release, str(chart), "--namespace", self.name, "--force-conflicts"]
+        done = subprocess.run([*command, *flags, "--values", "-"], input=json.dumps(values), capture_output=True, text=True, timeout=300)
+        if done.returncode:
+            raise Failure(f"helm: {done.stderr}")
+        self._show(re.findall(r'"Warning: (.*)"', done.stderr))
 
     def list(self, plural: str, selector: str = "") -> list[Json]:
         items: list[Json] = self._call("GET", self._path(plural), params={"labelSelector": selector}).json()["items"]
@@ -110,6 +122,11 @@ class Namespace:
         self.create(service(name, {port: port for port in ports}))
         wait(f"the pod {name}", lambda: is_ready(self.list("pods", f"app={name}")[0]))
         wait(f"the Service {name}", lambda: accepts_connections(self.host(name), ports[0]))
+
+    def _show(self, warnings: Sequence[str]) -> None:
+        for warning in sorted(set(filter(None, warnings)) - self.warnings):
+            self.warnings.add(warning)
+            print(f"{self.prefix}: warned when applied: {warning}", flush=True)
 
     def _path(self, plural: str) -> str:
         groups = dict.fromkeys(["daemonsets", "deployments", "statefulsets"], "apis/apps/v1")
@@ -188,6 +205,14 @@ def pod(
         volumes.append({"name": "store", "hostPath": {"path": str(store)}})
     container["volumeMounts"] = [{"name": volume["name"], "mountPath": f"/{volume['name']}"} for volume in volumes]
     return {"containers": [container], "volumes": volumes, "enableServiceLinks": False}
+
+
+def host_folders(**folders: Path) -> Json:
+    """The values, as most charts spell them, that mount each of these folders of the host at /NAME."""
+    return {
+        "extraVolumes": [{"name": name, "hostPath": {"path": str(path)}} for name, path in folders.items()],
+        "extraVolumeMounts": [{"name": name, "mountPath": f"/{name}"} for name in folders],
+    }
 
 
 def prefix_of(program: str) -> Path:

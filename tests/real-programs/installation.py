@@ -29,7 +29,7 @@ class Count:
 
 class Installation:
     def __init__(self, application: type[Application], label: str, keys: Json | None, gives_up: bool = False) -> None:
-        """`keys` has the pods' annotations by the workload's name. Without it, this is plain Kubernetes."""
+        """`keys` has the pods' annotations by their label `app`. Without it, this is plain Kubernetes."""
         self.label = label
         self.keys = keys
         self.is_drained = keys is not None
@@ -37,7 +37,7 @@ class Installation:
         self.namespace = Namespace(label)
         self.app = application(self.namespace, gives_up)
         self.wanted = Wanted(self.app.size, self.is_drained, self.app.delay)
-        self.workloads = (Release if self.app.chart else Manifests)(self.app, label, keys)
+        self.workloads = (Release if self.app.chart else Manifests)(self.app, keys)
         self.has_failed = False
         self.last_error = "none"
         self.sent: set[str] = set()
@@ -68,7 +68,7 @@ class Installation:
         self.app.stop()
 
     def pods(self) -> list[Json]:
-        return self.namespace.list("pods", f"app in ({','.join(self.workloads.names)})")
+        return self.namespace.list("pods", f"app in (app,{self.app.companion or 'app'})")
 
     def uids(self) -> set[str]:
         return {pod["metadata"]["uid"] for pod in self.pods()}
@@ -100,11 +100,20 @@ class Installation:
                 is_idle = phases in ([], ["Idle"])
             else:
                 is_idle = phases == (["Idle"] * count if self.wanted.is_opted_in else [])
-            return len(pods) == size * count and all(map(serves, pods)) and is_idle
+            return len(pods) == size * count and all(map(serves, pods)) and is_idle and self.is_updated()
 
-        size, count = self.wanted.size, len(self.workloads.names)
+        size, count = self.wanted.size, len(self.app.workloads)
         wait(f"{size} open and Ready pods", is_at_rest)
         self.app.tend(size)
+
+    def is_updated(self) -> bool:
+        """An update that a resize brings does not show in the label `revision`."""
+        if not self.app.restarts_on_resize:
+            return True
+        [workload] = self.namespace.list(self.workloads.plural)
+        status = workload["status"]
+        is_observed = status["observedGeneration"] == workload["metadata"]["generation"]
+        return is_observed and all(pod["metadata"]["labels"]["controller-revision-hash"] == status["updateRevision"] for pod in self.pods())
 
     @contextmanager
     def sending(self) -> Iterator[None]:

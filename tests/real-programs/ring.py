@@ -1,19 +1,21 @@
-"""What Grafana's ingesters need around them: Kafka, a partition ring kept by gossip, and a folder as object store."""
+"""What Grafana's ingesters need around them: a folder as object store, and for most of them Kafka."""
 
 import shutil
 from abc import abstractmethod
+from pathlib import Path
 
 import requests
 
 import kafka_broker
 from application import Application
 from backend import items_in
-from cluster import Json, service, set_store_down, wait
+from cluster import Json, host_folders, set_store_down, wait
 
 # As the ring's page numbers it.
 ACTIVE = 2
 # Otherwise each client tries to change the broker's number of partitions, which Kafka refuses.
 TOPIC = {"topic": "ingest", "auto_create_topic_default_partitions": 0}
+QUICK_PROBE = {"readinessProbe": {"initialDelaySeconds": 1, "periodSeconds": 2, "timeoutSeconds": 10}}
 
 
 class RingMember(Application):
@@ -25,6 +27,43 @@ class RingMember(Application):
     patience = 60
     # The port of every component's HTTP API.
     port: int
+
+    @property
+    def bucket(self) -> Path:
+        return self.store / "bucket"
+
+    def with_bucket(self) -> Json:
+        """The values that mount it at /store."""
+        self.bucket.mkdir()
+        self.bucket.chmod(0o777)
+        return host_folders(store=self.bucket)
+
+    def url(self, component: str) -> str:
+        return f"http://{self.namespace.host(f'app-{component}')}:{self.port}"
+
+    def set_backend_down(self, is_down: bool) -> None:
+        set_store_down(self.bucket, is_down)
+
+    @abstractmethod
+    def query(self) -> requests.Response:
+        """Asks for every item."""
+
+    def arrived(self) -> set[str]:
+        try:
+            answer = self.query()
+        except requests.ConnectionError:
+            # The chart restarts every component when its configuration changes.
+            return set()
+        if not answer.ok:
+            print(f"{self.namespace.name}: a query failed: {answer.text[:200].strip()}", flush=True)
+        return items_in(answer.content)
+
+    def read_ring(self, page: str) -> Json:
+        ring: Json = requests.get(f"{self.url('distributor')}/{page}", headers={"Accept": "application/json"}, timeout=30).json()
+        return ring
+
+
+class PartitionOwner(RingMember):
     broker: kafka_broker.Broker | None = None
 
     @classmethod
@@ -46,29 +85,8 @@ class RingMember(Application):
         if self.broker:
             self.broker.stop()
 
-    def start_gossip(self) -> Json:
-        """Returns the `memberlist` settings."""
-        self.namespace.create(service("gossip", {7946: 7946}, {"app": "front"}, clusterIP="None", publishNotReadyAddresses=True))
-        members = [f"dns+{self.namespace.host('gossip')}:7946"]
-        return {"join_members": members, "abort_if_cluster_join_fails": False, "gossip_interval": "500ms"}
-
-    def set_backend_down(self, is_down: bool) -> None:
-        set_store_down(self.store, is_down)
-
-    @abstractmethod
-    def query(self) -> requests.Response:
-        """Asks for every item."""
-
-    def arrived(self) -> set[str]:
-        answer = self.query()
-        if not answer.ok:
-            print(f"{self.namespace.name}: a query failed: {answer.text[:200].strip()}", flush=True)
-        return items_in(answer.content)
-
     def verify(self, size: int) -> None:
         def active() -> list[int]:
-            url = f"http://{self.namespace.host('front')}:{self.port}/partition-ring"
-            ring = requests.get(url, headers={"Accept": "application/json"}, timeout=30).json()
-            return sorted(partition["id"] for partition in ring["partitions"] if partition["state"] == ACTIVE)
+            return sorted(it["id"] for it in self.read_ring("partition-ring")["partitions"] if it["state"] == ACTIVE)
 
         wait(f"just the partitions below {size} to be ACTIVE", lambda: active() == list(range(size)), limit=60)

@@ -41,6 +41,16 @@ def update(ring: Ring) -> None:
     ring.update()
 
 
+def opt_in(ring: Ring) -> None:
+    ring.set_opted_in(True)
+    ring.update()
+
+
+def opt_out(ring: Ring) -> None:
+    ring.set_opted_in(False)
+    ring.update()
+
+
 def drain_the_nodes_of_two_zones(ring: Ring) -> None:
     def drain(node: str) -> None:
         flags = [f"--pod-selector=ring={ring.name}", "--delete-emptydir-data", "--timeout=500s"]
@@ -60,6 +70,7 @@ def scale_down_while_the_store_is_down(ring: Ring) -> None:
 
 
 STEPS = [cancel, scale_down, scale_up, update, drain_the_nodes_of_two_zones, scale_down_while_the_store_is_down]
+ADOPTION = [opt_in, opt_out]
 
 
 def measure(ring: Ring, step: Callable[[Ring], None]) -> tuple[bool, str]:
@@ -86,7 +97,7 @@ def load_given(name: str, program: str) -> None:
         load_image(name, shutil.copy(program, f"{folder}/{name}"))
 
 
-def main(cortex: str, chart: str, operator: str | None = None) -> int:
+def main(steps: str, cortex: str, chart: str, operator: str | None = None) -> int:
     api_server()
     load_given("cortex", cortex)
     rings = [DrainwellRing(chart), Ring(chart)]
@@ -95,11 +106,12 @@ def main(cortex: str, chart: str, operator: str | None = None) -> int:
         rings.append(OperatorRing(chart))
     else:
         print("NOT RUN: the ring under rollout-operator, whose program was not given")
+    rings[0].set_opted_in(steps != "adoption")
     rows, has_passed = [], True
     try:
         with ThreadPoolExecutor() as pool:
             list(pool.map(lambda ring: ring.start(), rings))
-            for step in STEPS:
+            for step in ADOPTION if steps == "adoption" else STEPS:
                 results = list(pool.map(measure, rings, [step] * len(rings)))
                 has_passed &= all(is_kept for is_kept, _ in results)
                 rows.append([step.__name__.replace("_", " "), *(cell for _, cell in results)])

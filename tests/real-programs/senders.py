@@ -1,8 +1,9 @@
-"""The OpenTelemetry SDK's exporters, each sending one item a request with its default retries."""
+"""The OpenTelemetry SDK's exporters and Fluent's logger, each sending one item a request with its default retries."""
 
 import time
 from typing import Any
 
+from fluent.sender import FluentSender
 from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 from opentelemetry.exporter.otlp.proto.http.log_exporter import OTLPLogExporter
 from opentelemetry.exporter.prometheus_remote_write import PrometheusRemoteWriteMetricsExporter
@@ -58,3 +59,9 @@ def samples(url: str) -> Sender:
         return exporter.export(data) == export.MetricExportResult.SUCCESS
 
     return send
+
+
+def records(host: str) -> Sender:
+    """An item is a record. This client asks for no acknowledgement, so it counts as one that its socket has taken it."""
+    sender = FluentSender("items", host=host)
+    return lambda name: bool(sender.emit(None, {"name": name}))

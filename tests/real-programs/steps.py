@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Callable
 
-from cluster import Json, wait
+from cluster import wait
 from installation import Count, Installation
 
 # Longer than the delay and the grace period, and than the 2 s for which clients are moved away.
@@ -20,18 +20,22 @@ def cancel(it: Installation) -> None:
     it.change(delay="9m")
     it.change(size=it.app.least)
     if it.is_drained:
-        wait("every pod that has its turn to drain", lambda: is_all_draining(it.leaving()))
+        wait("every pod that has its turn to drain", lambda: is_all_draining(it))
     time.sleep(3)
     it.change(size=it.app.size)
     it.change(delay=it.app.delay)
     it.wait_at_rest()
     is_replaced = before[0]["metadata"].get("annotations", {}).get("drainwell.dev/on-cancel") == "replace"
-    is_same = it.uids() == {pod["metadata"]["uid"] for pod in before}
+    # A resize may restart the pods that stay, and the pods are in order of name.
+    watched = before[it.app.least :] if it.app.restarts_on_resize else before
+    is_same = it.uids() >= {pod["metadata"]["uid"] for pod in watched}
     it.require(is_same != is_replaced, "a cancel must bring back the same pods, unless on-cancel is replace")
 
 
-def is_all_draining(leaving: list[Json]) -> bool:
-    return bool(leaving) and all(pod["state"] == "draining" or pod["waitingFor"] == "max-draining" for pod in leaving)
+def is_all_draining(it: Installation) -> bool:
+    leaving, surplus = it.leaving(), (it.app.size - it.app.least) * len(it.app.workloads)
+    have_their_turn = [pod for pod in leaving if pod["waitingFor"] != "max-draining"]
+    return len(leaving) == surplus and {pod["state"] for pod in have_their_turn} == {"draining"}
 
 
 def scale_down(it: Installation) -> None:
@@ -60,7 +64,7 @@ def scale_down_in_an_outage(it: Installation) -> None:
         if it.is_drained and it.app.held_by:
             wait("a pod to be held", lambda: any(pod["waitingFor"] == it.app.held_by for pod in it.leaving()))
             time.sleep(10)
-            it.require(len(it.namespace.list("pods", "app=app")) > it.app.least, "the pods left while the backend was down")
+            it.require(len(it.pods()) > it.app.least * len(it.app.workloads), "the pods left while the backend was down")
 
 
 STEPS: list[Callable[[Installation], None]] = [

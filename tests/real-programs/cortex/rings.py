@@ -14,7 +14,7 @@ from pathlib import Path
 import requests
 import yaml
 
-from cluster import ROOT, Failure, Json, Namespace, is_ready, merged, pod, wait
+from cluster import ROOT, Failure, Json, Namespace, host_folders, is_ready, merged, pod, wait
 from cortex.writer import Writer
 
 ZONES = ["a", "b", "c"]
@@ -42,7 +42,6 @@ class Ring:
         self.folder = Path(tempfile.mkdtemp(dir=os.environ["DRAINWELL_CLUSTER_DIR"]))
         self.store = self.open_folder("store")
         self.size, self.revision, self.delay = SIZE, 0, DELAY
-        self.warnings: set[str] = set()
 
     def open_folder(self, name: str) -> Path:
         (self.folder / name).mkdir()
@@ -51,7 +50,7 @@ class Ring:
 
     def start(self) -> None:
         unused = {name: value for name, value in yaml.safe_load(ZONE.read_text()).items() if value == {"enabled": False}}
-        front = {name: self.with_store() | {"enabled": True} for name in COMPONENTS}
+        front = {name: host_folders(store=self.store) | {"enabled": True} for name in COMPONENTS}
         config = {"distributor": {"extend_writes": self.leaves_ring_on_restart}}
         self.helm("cortex", unused | front | {"ingester": {"enabled": False}, "config": config})
         for name in [f"storage-zone-{zone}-ingester-{ordinal}" for zone in ZONES for ordinal in range(SIZE)]:
@@ -65,19 +64,8 @@ class Ring:
     def url(self, component: str) -> str:
         return f"http://{self.namespace.host(f'cortex-{component}')}:8080"
 
-    def with_store(self) -> Json:
-        volume = {"name": "store", "hostPath": {"path": str(self.store)}}
-        return {"extraVolumes": [volume], "extraVolumeMounts": [{"name": "store", "mountPath": "/store"}]}
-
     def helm(self, release: str, values: Json) -> None:
-        command = ["helm", "upgrade", "--install", release, self.chart, "--namespace", self.namespace.name]
-        command += ["--force-conflicts", "--values", str(QUICK), "--values", "-"]
-        done = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, timeout=300)
-        if done.returncode:
-            raise Failure(f"helm: {done.stderr}")
-        for warning in set(re.findall(r'"Warning: (.*)"', done.stderr)) - self.warnings:
-            self.warnings.add(warning)
-            print(f"{self.name}: warned when applied: {warning}", flush=True)
+        self.namespace.helm(release, self.chart, values, "--values", str(QUICK))
 
     def own_values(self, zone: str) -> Json:
         """Nothing would update pods under OnDelete."""
@@ -92,7 +80,7 @@ class Ring:
         term = {"matchExpressions": [{"key": "topology.kubernetes.io/zone", "operator": "In", "values": [zone]}]}
         # A zone has only one node, so its pods may go to another while that is drained.
         near = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "preference": term}]}
-        ingester = self.with_store() | {
+        ingester = host_folders(store=self.store) | {
             "replicas": self.size,
             "extraArgs": {"ingester.availability-zone": zone},
             "podLabels": {"ring": self.name, "revision": str(self.revision)},
@@ -110,6 +98,9 @@ class Ring:
     def update(self) -> None:
         self.revision += 1
         self.apply()
+
+    def set_opted_in(self, is_opted_in: bool) -> None:
+        """Only a ring that Drainwell drives differs."""
 
     def ingesters(self) -> list[Json]:
         return self.namespace.list("pods", "ring")
@@ -140,7 +131,12 @@ class DrainwellRing(Ring):
     takes_zones_in_turn = True
     leaves_ring_on_restart = False
 
+    def set_opted_in(self, is_opted_in: bool) -> None:
+        self.takes_zones_in_turn = is_opted_in
+
     def own_values(self, zone: str) -> Json:
+        if not self.takes_zones_in_turn:
+            return super().own_values(zone)
         preset = subprocess.check_output([os.environ["DRAINWELL_PLUGIN"], "presets", "cortex"], text=True)
         return merged(yaml.safe_load(preset), {"ingester": {"annotations": {"drainwell.dev/delay": self.delay}}})
 
@@ -195,7 +191,7 @@ class OperatorRing(Ring):
             "annotations": annotations,
             "podLabels": {"name": f"zone-{zone}-ingester", "rollout-group": "ingester"},
             "initContainers": [sidecar],
-            "extraVolumes": [*self.with_store()["extraVolumes"], {"name": "state", "emptyDir": {}}],
+            "extraVolumes": [*host_folders(store=self.store)["extraVolumes"], {"name": "state", "emptyDir": {}}],
         }
         return {"ingester": ingester}
 

@@ -4,8 +4,7 @@ import os
 import shutil
 import tempfile
 
-from fluent.sender import FluentSender
-
+import senders
 from application import Application, Sender
 from cluster import HOST, Json, load_image
 
@@ -32,6 +31,4 @@ class Scenario(Application):
         return self.usual_values("fluent-bit") | {"config": config, "readinessProbe": {"initialDelaySeconds": 1}}
 
     def connect(self) -> Sender:
-        """This client asks for no acknowledgement, so an item counts as acknowledged once its socket has taken it."""
-        sender = FluentSender("items", host=self.namespace.host("app"))
-        return lambda name: bool(sender.emit(None, {"name": name}))
+        return senders.records(self.namespace.host("app"))

@@ -3,8 +3,7 @@
 import shutil
 from pathlib import Path
 
-from fluent.sender import FluentSender
-
+import senders
 from application import Application, Sender
 from cluster import Json, load_image, machine_files
 
@@ -46,6 +45,4 @@ class Scenario(Application):
         }
 
     def connect(self) -> Sender:
-        """This client asks for no acknowledgement, so an item counts as acknowledged once its socket has taken it."""
-        sender = FluentSender("items", host=self.namespace.host("app"))
-        return lambda name: bool(sender.emit(None, {"name": name}))
+        return senders.records(self.namespace.host("app"))

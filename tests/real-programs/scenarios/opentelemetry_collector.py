@@ -1,30 +1,33 @@
-"""The Collector, with the ports, the Service and the telemetry of the chart opentelemetry-collector 0.170."""
+"""The Collector's core build, which lacks the chart's health check and all its receivers but OTLP."""
 
 import senders
 from application import Application, Sender
-from cluster import Json, pod, service
-
-PORTS = {"otlp": 4317, "otlp-http": 4318, "jaeger-grpc": 14250, "jaeger-thrift": 14268, "zipkin": 9411}
-IP = "${env:MY_POD_IP}"
+from cluster import Json
 
 
 class Scenario(Application):
     programs = ["otelcol"]
-    can_give_up = True
+    chart, size_value = "opentelemetry-collector", "replicaCount"
+    shows_backlog = can_give_up = True
 
     def install(self) -> Json:
-        retry = {"initial_interval": "1s", "max_interval": "2s", "max_elapsed_time": "60s" if self.gives_up else "0s"}
-        pipeline = {"receivers": ["otlp"], "processors": ["batch"], "exporters": ["otlp_http"]}
-        metrics = {"readers": [{"pull": {"exporter": {"prometheus": {"host": IP, "port": 8888}}}}]}
+        retry = {"initial_interval": "1s", "max_interval": "2s"} | ({"max_elapsed_time": "60s"} if self.gives_up else {})
+        probe = {"httpGet": {"port": 8888, "path": "/metrics"}, "periodSeconds": 2, "timeoutSeconds": 10}
         config = {
-            "receivers": {"otlp": {"protocols": {"grpc": {"endpoint": f"{IP}:4317"}}}},
-            "processors": {"batch": {}},
+            "receivers": dict.fromkeys(["jaeger", "prometheus", "zipkin"]),
+            "extensions": {"health_check": None},
             "exporters": {"otlp_http": {"endpoint": self.backend.url, "retry_on_failure": retry}},
-            "service": {"pipelines": {"traces": pipeline}, "telemetry": {"metrics": metrics}},
+            "service": {"pipelines": {name: {"receivers": ["otlp"]} for name in ["metrics", "traces"]}},
         }
-        self.namespace.configure(main=config)
-        self.namespace.create(service("app", {port: port for port in PORTS.values()}))
-        return pod("otelcol", ["--config=/config/main.yaml"], PORTS, (8888, "/metrics"))
+        return self.usual_values("otelcol") | {
+            "mode": "deployment",
+            "config": config,
+            # The chart refuses a configuration that does not name the health check.
+            "command": {"extraArgs": ["--set=service.extensions=[]"]},
+            "readinessProbe": probe,
+            "livenessProbe": probe,
+            "resources": {"requests": {"cpu": "20m"}},
+        }
 
     def connect(self) -> Sender:
         return senders.spans(f"{self.namespace.host('app')}:4317")

@@ -143,7 +143,7 @@ fn a_need_is_lifted_once_all_the_keys_that_have_it_are_your_own() {
 #[test]
 fn a_manifest_that_shows_nothing_meets_no_need_and_fails_none() {
     for preset in drainwell_protocol::presets::Preset::all() {
-        let app = App::new(preset.name, "").container("command: [/start.sh]");
+        let app = App::new(preset.name, "").container("{command: [/start.sh], envFrom: [{secretRef: {name: hidden}}]}");
         let needs = app.needs();
         assert_eq!(needs.len(), preset.needs.len());
         for (outcome, need) in needs {

@@ -33,6 +33,14 @@ fn opensearch() -> App {
         .file("plugins.security.disabled: true")
 }
 
+fn secure_opensearch() -> App {
+    App::new("opensearch-secure", "-Enode.roles=data").file("").env("OPENSEARCH_INITIAL_ADMIN_PASSWORD", "a")
+}
+
+fn classic_loki() -> App {
+    with_claims(&App::new("loki-classic", "-config.file=/etc/app/main -target=ingester").file("{}"))
+}
+
 fn collector() -> App {
     App::new("opentelemetry-collector", "--config=file:/etc/app/main").file(
         "
@@ -97,7 +105,11 @@ fn meeting_every_need() -> Vec<App> {
         loki().arg("-target=write"),
         without_kafka().arg("-ingester.kafka-ingestion-enabled"),
         with_claims(&in_a_zone()),
+        classic_loki(),
+        secure_opensearch(),
         opensearch(),
+        opensearch().env("node.roles", "master,ingest,data,"),
+        opensearch().container("args: [-Ea=b]"),
         opensearch().file("").env("DISABLE_SECURITY_PLUGIN", "true"),
         opensearch().container("env: [{name: node.name, valueFrom: {fieldRef: {fieldPath: metadata.name}}}]"),
         collector(),
@@ -148,10 +160,17 @@ fn failing_a_need() -> Vec<(App, &'static str)> {
         (in_a_zone(), "Zones"),
         (with_claims(&in_a_zone()).key("drain-on", "scale-down, update"), "Zones"),
         (loki().config("ingester: {chunk_retain_period: 1h}"), "retain"),
+        (classic_loki().container("args: [-target=querier]"), "are ingesters"),
+        (classic_loki().arg("-ingester.kafka-ingestion-enabled"), "Kafka"),
+        (classic_loki().config("server: {http_listen_port: 80}"), "3100"),
+        (classic_loki().merge("/spec", &yaml("volumeClaimTemplates: null")), "have claims"),
+        (secure_opensearch().file("plugins.security.disabled: true"), "has TLS"),
+        (secure_opensearch().file("plugins.security.ssl.http.enabled: false"), "has TLS"),
+        (secure_opensearch().container("env: []"), "password"),
+        (secure_opensearch().container("args: [-Enode.roles=master]"), "data nodes"),
+        (secure_opensearch().file("node.name: one"), "pod's name"),
         (opensearch().file(""), "no TLS"),
-        (opensearch().env("node.roles", "master,ingest,data,"), "cluster manager"),
-        (opensearch().container("args: [-Ea=b]").config("node: {roles: [data, cluster_manager]}"), "cluster manager"),
-        (opensearch().container("args: [-Ea=b]"), "cluster manager"),
+        (opensearch().env("node.roles", "master,"), "data nodes"),
         (opensearch().config("node.name: one"), "pod's name"),
         (reader(9999), "8888"),
         (collector().config("service: {telemetry: {metrics: {level: None}}}"), "8888"),
