@@ -19,6 +19,8 @@ mod foretold;
 mod helm;
 mod hold;
 mod keda;
+mod kubevela;
+mod linkerd;
 mod lone_pods;
 mod network_policy;
 mod olm;
