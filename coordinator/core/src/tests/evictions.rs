@@ -134,3 +134,15 @@ fn a_pod_that_is_evicted_again_while_it_reopens_gets_the_place_before_an_open_on
     evict(&mut world, &[0, 1]);
     assert_eq!(world.closed(), [1]);
 }
+
+#[test]
+fn a_pod_whose_closing_may_yet_land_keeps_its_place_when_it_turns_out_to_need_no_drain() {
+    let mut world = World::stateful_set(4, &[]);
+    for pod in [0, 1] {
+        world.pod(pod).eviction_seen = Some(world.now);
+    }
+    (world.pod(0).close_in_flight, world.pod(0).annotations.force) = (true, Some("stuck".to_owned()));
+    let steps = plan(std::slice::from_ref(&world.workload), true, world.now).remove(0).steps;
+    let closes = |step: &Step| matches!(step, Step::Mark { pod, annotations, .. } if pod.name == "w-1" && annotations.is_leaving());
+    assert!(!steps.iter().any(closes), "{steps:?}");
+}

@@ -88,7 +88,7 @@ impl<'a, 'group> Limits<'a, 'group> {
         match state {
             State::CannotDrain(wait) => Err(wait.clone()),
             // It goes without waiting for a place.
-            State::NeedsNoDrain(_) if departure.pod.is_open() => Ok(()),
+            State::NeedsNoDrain(_) if !departure.pod.counts_as_closed() => Ok(()),
             State::Open => match self.context.halt_of(departure) {
                 Some(wait) => Err(wait),
                 None => self.closing.admit(departure, &mut self.used.budgets),
