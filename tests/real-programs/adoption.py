@@ -39,9 +39,8 @@ def look(it: Installation, keys: Json) -> None:
     finding = json.loads(plugin(it, "check", f"{it.app.kind}/{it.app.workloads[0]}", *flags, "--output=json"))["findings"][0]
     lines = [line.strip() for line in finding["explanation"] if line.startswith("  app-")]
     print(f"{it.label}: check says:", *lines, *finding["warnings"], sep="\n  ", flush=True)
-    # With claims an update is not drained, and neither is the one that opts in.
     cannot_drain = any("cannot be drained from outside" in warning for warning in finding["warnings"])
-    it.keeps_old_pods = cannot_drain and not it.app.claim or it.app.is_never_idle
+    it.keeps_old_pods = cannot_drain or it.app.is_never_idle
     has_backlog = any("would lose" in line for line in lines)
     it.require(has_backlog or not it.app.shows_backlog, "check did not show what the pods hold")
 

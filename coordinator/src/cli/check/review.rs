@@ -5,7 +5,7 @@ use std::fmt;
 use drainwell_core::config::Description;
 use drainwell_core::keys::is_ours;
 use drainwell_core::workloads::rollout;
-use drainwell_core::{Kind, WorkloadConfig};
+use drainwell_core::{Cause, Kind, WorkloadConfig};
 use drainwell_protocol::settings::Settings;
 use serde::Serialize;
 use serde_json::Value;
@@ -34,7 +34,7 @@ pub struct Finding {
     pub pod: Option<Value>,
     #[serde(skip)]
     pub settings: Option<Settings>,
-    /// Why its pods from before an opt-in could not be drained, in words that follow "its".
+    /// Why the update that opts in would keep its running pods, in words that follow "its".
     #[serde(skip)]
     pub keeps_old_pods: Option<String>,
 }
@@ -163,7 +163,7 @@ impl Input<'_> {
             let yaml = serde_saphyr::to_string(&policy).expect("JSON is YAML");
             finding.explanation.extend(yaml.lines().map(|line| format!("  {line}")));
         }
-        finding.keeps_old_pods = config.why_not_from_outside();
+        finding.keeps_old_pods = config.why_not_from_outside().filter(|_| config.policy.drains(Cause::Update));
         Some(finding)
     }
 
