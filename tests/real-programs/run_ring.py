@@ -47,8 +47,9 @@ def opt_in(ring: Ring) -> None:
 
 
 def opt_out(ring: Ring) -> None:
+    """A release that has opted out no longer waits for the other zones."""
     ring.set_opted_in(False)
-    ring.update()
+    ring.update_zone_by_zone()
 
 
 def drain_the_nodes_of_two_zones(ring: Ring) -> None:

@@ -99,6 +99,12 @@ class Ring:
         self.revision += 1
         self.apply()
 
+    def update_zone_by_zone(self) -> None:
+        self.revision += 1
+        for zone in ZONES:
+            self.apply_zone(zone)
+            self.wait_at_rest(f"zone-{zone}")
+
     def set_opted_in(self, is_opted_in: bool) -> None:
         """Only a ring that Drainwell drives differs."""
 
@@ -113,9 +119,12 @@ class Ring:
         except requests.RequestException:
             return []
 
-    def wait_at_rest(self) -> None:
+    def wait_at_rest(self, updated: str = "") -> None:
+        """The pods whose names begin with `updated` must have the present revision."""
+
         def serves(pod: Json) -> bool:
-            is_current = pod["metadata"]["labels"]["revision"] == str(self.revision)
+            is_due = pod["metadata"]["name"].startswith(updated)
+            is_current = pod["metadata"]["labels"]["revision"] == str(self.revision) or not is_due
             return is_current and is_ready(pod) and "deletionTimestamp" not in pod["metadata"]
 
         def is_at_rest() -> bool:

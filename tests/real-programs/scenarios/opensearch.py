@@ -45,6 +45,8 @@ class Scenario(Application):
         for folder in ["agent", "lib", *(f"modules/{name}" for name in self.modules)]:
             shutil.copytree(package / folder, self.home / folder, copy_function=os.link)
         shutil.copytree(package / "config", self.home / "config")
+        for folder in ["bin", "plugins"]:
+            (self.home / folder).mkdir()
         return (
             self.usual_values("opensearch")
             | host_folders(opensearch=self.home, conda=prefix_of("opensearch"))

@@ -28,7 +28,6 @@ class Scenario(opensearch.Scenario):
         values, folder = super().install(), self.home / "plugins" / PLUGIN
         shutil.copytree(plugin(), folder)
         shutil.move(folder / "config", self.home / "config" / PLUGIN)
-        (self.home / "bin").mkdir()
         installer = ["bash", str(folder / "tools/install_demo_configuration.sh"), "-y", "-i", "-s"]
         variables = os.environ | PASSWORD | {"JAVA_HOME": str(prefix_of("opensearch") / "lib/jvm")}
         subprocess.run(installer, env=variables, stdout=subprocess.DEVNULL, check=True, timeout=300)
