@@ -163,18 +163,17 @@ fn a_pod_that_has_yet_to_reopen_after_its_rehearsal_takes_room_in_the_zone_budge
 
 #[test]
 fn a_pod_that_rehearses_when_a_scale_down_takes_it_in_mid_update_is_drained_for_that() {
-    let mut world = rollout(2, &[("drain-on", "scale-down")]);
+    let mut world = rollout(3, &[("drain-on", "scale-down")]);
+    world.workload.replicas = 4;
     update(&mut world, 1);
-    for index in [0, 1] {
-        world.pod(index).hooks.has_check = true;
-        world.sidecar(index).check = Some(false);
-    }
+    world.pod(1).hooks.has_check = true;
+    world.sidecar(1).check = Some(false);
     world.pod(1).rehearsal.request = Some("10m".into());
     world.pass(1);
     assert_eq!(world.closed(), [1]);
 
-    world.workload.replicas = 1;
-    world.sets()[0].replicas = 1;
+    world.workload.replicas = 3;
+    world.sets()[0].replicas = 2;
     world.pass(10);
     assert_eq!((world.which(|pod| pod.is_leaving_for(Cause::ScaleDown)), world.released()), (vec![1], vec![]));
 }
