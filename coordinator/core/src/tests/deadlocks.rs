@@ -315,3 +315,21 @@ fn a_drained_pod_that_has_crashed_since_does_not_wait_for_a_whole_group() {
         assert_eq!(takes_a_turn(&plan_together([first, broken])[0]), is_down);
     }
 }
+
+#[test]
+fn pods_that_a_scale_down_takes_after_their_release_for_an_eviction_do_not_wait_for_each_other() {
+    let released_and_overtaken = || {
+        let mut world = World::stateful_set(2, &[("max-unavailable", "1")]);
+        for _ in 0..2 {
+            world.pod(1).eviction_seen = Some(world.now);
+            world.pass(31);
+        }
+        assert_eq!(world.released(), [1]);
+        world.workload.replicas = 1;
+        world
+    };
+    let revokes = |step: &Step| matches!(step, Step::Mark { change: Change::Revoke, .. });
+    for plan in plan_together([released_and_overtaken(), released_and_overtaken()]) {
+        assert!(plan.steps.iter().any(revokes), "{plan:#?}");
+    }
+}

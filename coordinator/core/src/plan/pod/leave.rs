@@ -67,7 +67,10 @@ pub(super) fn advance(context: Context, departure: &Departure, state: State) -> 
 
 /// A pod whose removal a limit holds back is only watched, so that a cancel by hand or a failing check is noticed.
 pub(super) fn pause(departure: &Departure, state: &State, wait: &Wait, now: Time) -> Actions {
+    let is_overtaken = departure.cause == Cause::ScaleDown && departure.pod.is_leaving_for(Cause::Eviction);
     match state {
+        // While it is released for its eviction its zone is not whole, so two such pods would wait for each other.
+        State::Released(_) if is_overtaken && matches!(wait, Wait::ZoneNotWhole { .. }) => revoke(departure.pod),
         // The eviction webhook counts every released pod as down, so this one would hold up those before it in line.
         State::Released(_) if matches!(wait, Wait::ZoneBudget { .. }) => revoke(departure.pod),
         State::Closed(_) => calls::to_departing(departure, Action::Status, Pace::POLL, now),
