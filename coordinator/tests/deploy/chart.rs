@@ -177,7 +177,7 @@ fn the_policy_on_groups_knows_each_preset_that_joins_one() {
         .iter()
         .filter(|preset| read(format!("presets/{}.yaml", preset.name)).contains("\n  group:"))
         .collect();
-    let known = ["cortex", "tempo"];
+    let known = ["cortex", "loki-classic", "tempo"];
     assert!(!joining.is_empty() && policies.contains(&format!(".find('{}')", known.join("|"))));
     let is_known = |name: &str| known.iter().any(|word| name.contains(word));
     assert!(joining.iter().all(|preset| is_known(preset.name)), "add the new one to the policy");

@@ -55,7 +55,7 @@ spec:
         [oldObject, object].map(o, o == null ? ['', '', '', ''] : [
         string(o.metadata.?annotations[?'drainwell.dev/group'].orValue('')),
         string(o.?spec.?template.?metadata.?annotations[?'drainwell.dev/group'].orValue('')),
-        string(o.?spec.?template.?metadata.?annotations[?'drainwell.dev/preset'].orValue('')).lowerAscii().find('cortex|tempo'),
+        string(o.?spec.?template.?metadata.?annotations[?'drainwell.dev/preset'].orValue('')).lowerAscii().find('cortex|loki-classic|tempo'),
         {{ if .Values.grafanaAnnotations }}string(o.metadata.?labels[?'rollout-group'].orValue('')){{ else }}''{{ end }}])
     - name: kind
       expression: authorizer.group(request.resource.group).resource(request.resource.resource).namespace(request.namespace)
