@@ -109,11 +109,6 @@ class Namespace:
     def host(self, service: str) -> str:
         return f"{service}.{self.name}.svc.cluster.local."
 
-    def configure(self, **files: Any) -> None:
-        """Makes the files that every pod has in /config, as NAME.yaml."""
-        data = {f"{name}.yaml": json.dumps(content) for name, content in files.items()}
-        self.create({"kind": "ConfigMap", "metadata": {"name": "config"}, "data": data})
-
     def start(self, name: str, spec: Json, *ports: int) -> None:
         """Starts a pod that stays for the whole run, with a Service of its name, and waits until that reaches it."""
         labels = {"app": name}
@@ -176,11 +171,10 @@ def pod(
     ports: dict[str, int] | None = None,
     ready: tuple[int, str] | int | None = None,
     env: dict[str, str] | None = None,
-    store: Path | None = None,
     **fields: Any,
 ) -> Json:
     """A pod's spec. It is `ready` once that port answers that path, or accepts connections. It has an emptyDir at
-    /data, as the charts give it, and the host's folder `store` at /store. `fields` are those of its container."""
+    /data, as the charts give it. `fields` are those of its container."""
     container: Json = {
         "name": "main",
         "image": f"localhost/{image}:test",
@@ -201,8 +195,6 @@ def pod(
         {"name": "config", "configMap": {"name": "config", "optional": True}},
         {"name": "data", "emptyDir": {}},
     ]
-    if store:
-        volumes.append({"name": "store", "hostPath": {"path": str(store)}})
     container["volumeMounts"] = [{"name": volume["name"], "mountPath": f"/{volume['name']}"} for volume in volumes]
     return {"containers": [container], "volumes": volumes, "enableServiceLinks": False}
 

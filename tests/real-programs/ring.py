@@ -52,7 +52,7 @@ class RingMember(Application):
         try:
             answer = self.query()
         except requests.ConnectionError:
-            # The chart restarts every component when its configuration changes.
+            # Only the workloads are waited for, so the querier may not listen yet.
             return set()
         if not answer.ok:
             print(f"{self.namespace.name}: a query failed: {answer.text[:200].strip()}", flush=True)
